@@ -1,0 +1,115 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+
+bool path_format(Path *path, Error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path->text, sizeof path->text, format, arguments);
+    va_end(arguments);
+    if (length < 0 || (size_t)length >= sizeof path->text)
+        return FAIL(error, CLEAVE_ERROR_LIMIT, "the path %.60s... is too long", path->text);
+    return true;
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static bool read_stream(FILE *stream, const char *path, size_t limit, Buffer *contents,
+                        Error *error) {
+    struct stat status;
+    if (fstat(fileno(stream), &status) != 0)
+        return FAIL_ERRNO(error, "cannot read %s", path);
+    /* A pipe has no size, so the stated one is only where reading starts. */
+    uint64_t expected = (uint64_t)status.st_size;
+    contents->size = 0;
+    while (expected <= limit) {
+        size_t had = contents->size;
+        if (!buffer_resize(contents, (size_t)expected + 1, error))
+            return false;
+        contents->size = had + fread(contents->data + had, 1, contents->size - had, stream);
+        if (ferror(stream))
+            return FAIL_ERRNO(error, "cannot read %s", path);
+        if (feof(stream))
+            return true;
+        expected = MAX(contents->size, MIN(2 * contents->size, limit));
+    }
+    return FAIL(error, CLEAVE_ERROR_LIMIT, "%s is larger than the limit of %s", path,
+                bytes_text(limit).text);
+}
+
+bool file_read(const char *path, size_t limit, Buffer *contents, Error *error) {
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return FAIL_ERRNO(error, "cannot open %s", path);
+    bool ok = read_stream(stream, path, limit, contents, error);
+    fclose(stream);
+    return ok;
+}
+
+bool folder_create(const char *path, Error *error) {
+    Path partial;
+    if (!path_format(&partial, error, "%s/", path))
+        return false;
+    for (char *slash = strchr(partial.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = 0;
+        if (mkdir(partial.text, 0777) != 0 && errno != EEXIST)
+            return FAIL_ERRNO(error, "cannot create the folder %s", partial.text);
+        *slash = '/';
+    }
+    if (access(partial.text, W_OK) != 0)
+        return FAIL_ERRNO(error, "cannot write in %s", path);
+    return true;
+}
+
+bool atomic_file_open(AtomicFile *file, const char *path, Error *error) {
+    file->stream = NULL;
+    unsigned long long unique;
+    if (getentropy(&unique, sizeof unique) != 0)
+        return FAIL_ERRNO(error, "cannot name a temporary file");
+    int folder_length = (int)(path_name(path) - path);
+    if (!path_format(&file->path, error, "%s", path) ||
+        !path_format(&file->temporary, error, "%.*s.%llx.partial", folder_length, path, unique))
+        return false;
+    file->stream = fopen(file->temporary.text, "wbxe");
+    return file->stream || FAIL_ERRNO(error, "cannot write %s", path);
+}
+
+bool atomic_file_write(AtomicFile *file, const void *data, size_t size, Error *error) {
+    return size == 0 || fwrite(data, 1, size, file->stream) == size ||
+           FAIL_ERRNO(error, "cannot write %s", file->path.text);
+}
+
+bool atomic_file_commit(AtomicFile *file, Error *error) {
+    if (fflush(file->stream) != 0 || fsync(fileno(file->stream)) != 0 ||
+        rename(file->temporary.text, file->path.text) != 0)
+        return FAIL_ERRNO(error, "cannot write %s", file->path.text);
+    fclose(file->stream);
+    file->stream = NULL;
+    return true;
+}
+
+void atomic_file_close(AtomicFile *file) {
+    if (!file->stream)
+        return;
+    fclose(file->stream);
+    unlink(file->temporary.text);
+    file->stream = NULL;
+}
+
+bool file_write(const char *path, const void *data, size_t size, Error *error) {
+    AtomicFile file;
+    bool ok = atomic_file_open(&file, path, error) && atomic_file_write(&file, data, size, error) &&
+              atomic_file_commit(&file, error);
+    atomic_file_close(&file);
+    return ok;
+}

@@ -1,0 +1,38 @@
+/* Files: whole reads, atomic writes, folders and paths. */
+#pragma once
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+
+typedef struct {
+    char text[PATH_MAX];
+} Path;
+
+bool path_format(Path *path, Error *error, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* The part after the last '/'. */
+const char *path_name(const char *path);
+
+/* Replaces the buffer's contents with the file's, if it has at most `limit` bytes. */
+bool file_read(const char *path, size_t limit, Buffer *contents, Error *error);
+
+/* Creates the folder and any missing parents. */
+bool folder_create(const char *path, Error *error);
+
+/* A file that appears under its name only when it is complete. */
+typedef struct {
+    FILE *stream;
+    Path path, temporary;
+} AtomicFile;
+
+bool atomic_file_open(AtomicFile *file, const char *path, Error *error);
+bool atomic_file_write(AtomicFile *file, const void *data, size_t size, Error *error);
+bool atomic_file_commit(AtomicFile *file, Error *error);
+
+/* Call it after every open. It removes what was not committed. */
+void atomic_file_close(AtomicFile *file);
+
+bool file_write(const char *path, const void *data, size_t size, Error *error);

@@ -1,0 +1,33 @@
+/* Arithmetic on sizes. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CLAMP(value, low, high) MIN(MAX(value, low), high)
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+enum { CACHE_LINE = 64 };
+
+static inline size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
+static inline size_t round_up(size_t a, size_t multiple) {
+    return divide_up(a, multiple) * multiple;
+}
+
+/* Saturates, so that an overflow fails the limit check or allocation that follows. */
+static inline size_t multiply_sizes(size_t a, size_t b) {
+    size_t product;
+    return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
+}
+
+typedef struct {
+    size_t begin, end;
+} Range;
+
+/* Part `index` of `total` items divided as evenly as can be into `parts`. */
+static inline Range even_share(size_t total, size_t parts, size_t index) {
+    return (Range){(size_t)((uint64_t)total * index / parts),
+                   (size_t)((uint64_t)total * (index + 1) / parts)};
+}

@@ -1,0 +1,29 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void text_append(char *text, size_t capacity, const char *format, ...) {
+    size_t used = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + used, capacity - used, format, arguments);
+    va_end(arguments);
+}
+
+void text_make_printable(char *text) {
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || *text == 0x7f)
+            *text = '?';
+}
+
+ShortText bytes_text(size_t bytes) {
+    ShortText result;
+    if (bytes < 1000)
+        snprintf(result.text, sizeof result.text, "%zu B", bytes);
+    else if (bytes < 1000000)
+        snprintf(result.text, sizeof result.text, "%.1f KB", (double)bytes / 1e3);
+    else
+        snprintf(result.text, sizeof result.text, "%.1f MB", (double)bytes / 1e6);
+    return result;
+}

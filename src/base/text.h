@@ -1,0 +1,23 @@
+/* Small helpers for text in fixed buffers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+/* A short string that can be returned by value: `printf("%s", shape_text(shape).text)`. */
+typedef struct {
+    char text[200];
+} ShortText;
+
+/* Appends to a terminated string, and cuts what does not fit. */
+void text_append(char *text, size_t capacity, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Replaces control characters with '?'. */
+void text_make_printable(char *text);
+
+/* "512 B", "24.1 KB", "3.2 MB". */
+ShortText bytes_text(size_t bytes);
+
+static inline bool text_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }

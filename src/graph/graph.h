@@ -1,0 +1,114 @@
+/* The one graph that everything works on: the file's own nodes and named values. */
+#pragma once
+
+#include "base/memory.h"
+#include "graph/tensor.h"
+
+/* The domain of Cleave's own operators, the image layers. */
+#define CLEAVE_DOMAIN "ai.cleave"
+
+/* Values and nodes are named by their index. NONE marks an optional one that is left out. */
+enum { NONE = -1 };
+
+typedef struct {
+    int *ids;
+    size_t count;
+} IdList;
+
+typedef struct {
+    const char *name;
+    /* A weight's type, shape and data; for other values, whatever the file declares. */
+    Tensor tensor;
+    const char *dim_names[MAX_RANK];
+    int producer;
+    bool is_weight;
+    /* Where a weight lies outside the model file. Its data is NULL until someone loads it. */
+    const char *location;
+    uint64_t offset;
+} Value;
+
+/* The numbers are ONNX's AttributeProto.AttributeType. */
+typedef enum {
+    ATTRIBUTE_FLOAT = 1,
+    ATTRIBUTE_INT = 2,
+    ATTRIBUTE_STRING = 3,
+    ATTRIBUTE_GRAPH = 5,
+    ATTRIBUTE_FLOATS = 6,
+    ATTRIBUTE_INTS = 7,
+} AttributeKind;
+
+typedef struct Graph Graph;
+
+/* A single number is held as a list of one. */
+typedef struct {
+    const char *name;
+    AttributeKind kind;
+    size_t count;
+    union {
+        const float *floats;
+        const int64_t *ints;
+        const char *string;
+        Graph *graph;
+    };
+} Attribute;
+
+typedef struct {
+    const char *name, *type, *domain; /* the standard domain is "" */
+    IdList inputs, outputs;
+    Attribute *attributes;
+    size_t attribute_count;
+} Node;
+
+typedef struct {
+    const char *key, *value;
+} Property;
+
+struct Graph {
+    Pool pool; /* owns the names, lists and attributes; each weight's data is its own block */
+    Value *values;
+    Node *nodes; /* each after those that it reads, once sorted */
+    size_t value_count, node_count;
+    IdList inputs, outputs; /* weights are not inputs, even where the file lists them */
+    int64_t opset, ir_version;
+    Property *properties;
+    size_t property_count;
+    Buffer value_storage, node_storage;
+    void *name_index;
+};
+
+void graph_free(Graph *graph);
+void graph_drop_weights(Graph *graph);
+
+/* NONE if no value has the name. */
+int graph_find(const Graph *graph, const char *name);
+
+/* Finds the value or adds it; NONE on failure. Adding moves `values`. */
+int graph_value(Graph *graph, const char *name, Error *error);
+
+/* What `node` points to must be in the graph's pool or static. Adding moves `nodes`. */
+bool graph_add_node(Graph *graph, const Node *node, Error *error);
+
+/* Orders the nodes for running, changing as little as it can, and refuses a cycle. */
+bool graph_sort(Graph *graph, Error *error);
+
+/* NULL if the model has no such metadata. */
+const char *graph_property(const Graph *graph, const char *key);
+
+/* NULL if the node has none of this name and kind. */
+const Attribute *node_attribute(const Node *node, const char *name, AttributeKind kind);
+int64_t node_int(const Node *node, const char *name, int64_t fallback);
+float node_float(const Node *node, const char *name, float fallback);
+const char *node_string(const Node *node, const char *name, const char *fallback);
+
+/* For messages: "Conv 'conv1'". */
+ShortText node_text(const Graph *graph, const Node *node);
+
+bool id_list_create(IdList *list, size_t capacity, Pool *pool, Error *error);
+bool id_list_copy(IdList *copy, IdList list, Pool *pool, Error *error);
+bool id_list_equal(IdList a, IdList b);
+int id_list_index(IdList list, int id);
+
+/* NONE past the end. */
+static inline int id_list_at(IdList list, size_t index) {
+    return index < list.count ? list.ids[index] : NONE;
+}

@@ -1,0 +1,37 @@
+/* Parts of a graph, and cutting a graph into them. */
+#pragma once
+
+#include "graph/graph.h"
+
+/* The work that turns `inputs` into `outputs`. Any value can be either. */
+typedef struct {
+    IdList inputs, outputs;
+    IdList nodes;   /* in running order */
+    IdList weights; /* every one that the nodes or outputs name */
+} Part;
+
+/* Finds the nodes and weights, and fails if the outputs need an input that is not given. */
+bool part_trace(Part *part, const Graph *graph, IdList inputs, IdList outputs, Pool *pool,
+                Error *error);
+
+/* One flag for each value: whether it depends on the part's inputs. Nodes that only transform
+ * weights belong to no one side of a cut: each side that needs them repeats them. */
+bool *part_find_variables(const Part *part, const Graph *graph, Pool *pool, Error *error);
+
+/* Reads "a,b,c" into the values that a cut names. */
+bool cut_parse(IdList *frontier, const Graph *graph, const char *names, Pool *pool, Error *error);
+
+/* A division of a part. A piece reads what any earlier piece made, and may have no nodes. */
+typedef struct {
+    Part *pieces;
+    size_t count;
+} Division;
+
+/* Cuts at each frontier in turn: what its tensors need runs before it. */
+bool part_cut(Division *division, const Part *whole, const Graph *graph, const IdList *frontiers,
+              size_t frontier_count, Pool *pool, Error *error);
+
+/* Divides by `piece_of`, which has an entry for each node of the graph and never decreases from a
+ * node to those that read it. */
+bool part_divide(Division *division, const Part *whole, const Graph *graph, const size_t *piece_of,
+                 size_t piece_count, Pool *pool, Error *error);
