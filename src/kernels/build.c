@@ -1,0 +1,33 @@
+/* One instruction set's build of every kernel. CMake compiles this file once for each, and sets
+ * SIMD_HEADER, KERNELS_SYMBOL and KERNELS_NAME. */
+#include "kernels/elementwise.h"
+#include "kernels/gemm.h"
+#include "kernels/patches.h"
+#include "kernels/reduce.h"
+#include "kernels/sparse.h"
+#include "kernels/transpose.h"
+#include "kernels/window.h"
+#include "kernels/winograd.h"
+
+const Kernels KERNELS_SYMBOL = {
+    .name = KERNELS_NAME,
+    .lanes = LANES,
+    .gemm_rows = GEMM_ROWS,
+    .gemm_columns = (size_t)GEMM_VECTORS * LANES,
+    .sparse_vectors = SPARSE_VECTORS,
+    .gemm = gemm,
+    .sparse = sparse,
+    .sparse_column = sparse_column,
+    .gather_patches = gather_patches,
+    .window_pixels = window_pixels,
+    .window_planes = window_planes,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
+    .activate = activate,
+    .arithmetic = arithmetic,
+    .scale_shift = scale_shift,
+    .softmax = softmax,
+    .sum = sum,
+    .column_means = column_means,
+    .transpose = transpose,
+};

@@ -1,0 +1,124 @@
+/* Dense matrix product: broadcast inputs times vectors of packed weights. */
+#pragma once
+
+#include "kernels/vector.h"
+
+enum { GEMM_ROWS = 6, GEMM_VECTORS = REGISTERS / 8 };
+
+typedef struct {
+    const float *rows[GEMM_ROWS];
+    size_t offset; /* into the output and the residual */
+    const char *prefetch;
+    size_t prefetch_step;
+} GemmTile;
+
+/* For a last vector that is not whole. */
+static void gemm_finish_narrow(const GemmJob *job, size_t offset, const Vec *sums) {
+    for (size_t at = 0; at < job->columns; at += LANES) {
+        Vec v = sums[at / LANES];
+        if (job->residual)
+            v += vec_load_first(job->residual + offset + at, job->columns - at);
+        vec_store_first(job->output + offset + at, vec_clamp(v, job->clamp), job->columns - at);
+    }
+}
+
+INLINE void gemm_finish(const GemmJob *job, size_t offset, Vec sums[GEMM_ROWS][GEMM_VECTORS],
+                        const int rows, const int vectors) {
+    const Clamp clamp = job->clamp;
+    const size_t stride = job->output_stride;
+    if (job->columns % LANES) {
+        Vec spilled[GEMM_ROWS][GEMM_VECTORS];
+        UNROLLED
+        for (int i = 0; i < rows * vectors; i++)
+            spilled[i / vectors][i % vectors] = sums[i / vectors][i % vectors];
+        for (int r = 0; r < rows; r++)
+            gemm_finish_narrow(job, offset + r * stride, spilled[r]);
+        return;
+    }
+    const float *residual = job->residual;
+    float *output = job->output;
+    UNROLLED
+    for (int i = 0; i < rows * vectors; i++) {
+        size_t at = offset + i / vectors * stride + (size_t)(i % vectors) * LANES;
+        Vec v = sums[i / vectors][i % vectors];
+        vec_store(output + at, vec_clamp(residual ? v + vec_load(residual + at) : v, clamp));
+    }
+}
+
+INLINE void gemm_tile(const GemmJob *job, const GemmTile *tile, const int rows, const int vectors) {
+    Vec sums[GEMM_ROWS][GEMM_VECTORS];
+    UNROLLED
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i / vectors][i % vectors] =
+            job->bias ? vec_load(job->bias + (size_t)(i % vectors) * LANES) : vec_splat(0);
+    const float *panel = job->panel;
+    const char *prefetch = tile->prefetch;
+    const size_t prefetch_step = tile->prefetch_step;
+    for (size_t down = 0, across = 0; down < job->runs_down.count;) {
+        const size_t begin = down * job->runs_down.stride + across * job->runs_across.stride;
+        const size_t end = begin + job->run_length;
+        if (++across == job->runs_across.count)
+            across = 0, down++;
+        for (size_t k = begin; k < end; k++, panel += (size_t)vectors * LANES) {
+            Vec weights[GEMM_VECTORS];
+            UNROLLED
+            for (int v = 0; v < vectors; v++)
+                weights[v] = vec_load(panel + (size_t)v * LANES);
+            __builtin_prefetch(prefetch, 0, 2);
+            prefetch += prefetch_step;
+            UNROLLED
+            for (int r = 0; r < rows; r++) {
+                Vec x = vec_splat(tile->rows[r][k]);
+                UNROLLED
+                for (int v = 0; v < vectors; v++)
+                    sums[r][v] = vec_fma(x, weights[v], sums[r][v]);
+            }
+        }
+    }
+    gemm_finish(job, tile->offset, sums, rows, vectors);
+}
+
+INLINE void gemm_panel(const GemmJob *job, const int vectors) {
+    /* Even tiles: a last tile of one or two rows would wait on the latency of its sums. */
+    size_t count = job->rows.end - job->rows.begin, tiles = divide_up(count, GEMM_ROWS);
+    size_t short_rows = count / tiles, long_tiles = count % tiles;
+    size_t depth = job->runs_down.count * job->runs_across.count * job->run_length;
+    size_t width = vectors * sizeof(Vec);
+    GemmTile tile = {.prefetch = (const char *)job->panel};
+    if (job->prefetches) {
+        tile.prefetch += depth * width;
+        tile.prefetch_step = divide_up(width, tiles);
+    }
+    size_t column = job->rows.begin % job->line_rows;
+    const float *line = job->input + job->rows.begin / job->line_rows * job->line_stride;
+    for (size_t t = 0; t < tiles; t++) {
+        size_t rows = short_rows + (t < long_tiles);
+        for (size_t r = 0; r < rows; r++) {
+            tile.rows[r] = line + column * job->row_stride;
+            if (++column == job->line_rows)
+                column = 0, line += job->line_stride;
+        }
+        switch (rows) {
+        case 1: gemm_tile(job, &tile, 1, vectors); break;
+        case 2: gemm_tile(job, &tile, 2, vectors); break;
+        case 3: gemm_tile(job, &tile, 3, vectors); break;
+        case 4: gemm_tile(job, &tile, 4, vectors); break;
+        case 5: gemm_tile(job, &tile, 5, vectors); break;
+        default: gemm_tile(job, &tile, GEMM_ROWS, vectors);
+        }
+        tile.offset += rows * job->output_stride;
+        tile.prefetch += depth * tile.prefetch_step;
+    }
+}
+
+static void gemm(const GemmJob *job) {
+    size_t vectors = divide_up(job->columns, LANES);
+    if (vectors == GEMM_VECTORS)
+        gemm_panel(job, GEMM_VECTORS);
+    else if (GEMM_VECTORS > 3 && vectors == 3)
+        gemm_panel(job, 3);
+    else if (GEMM_VECTORS > 2 && vectors == 2)
+        gemm_panel(job, 2);
+    else
+        gemm_panel(job, 1);
+}

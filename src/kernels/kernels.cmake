@@ -1,0 +1,19 @@
+# The kernels, built once for each instruction set. The flags stay on that one object, so the
+# library as a whole runs on any CPU of its architecture.
+add_library(kernels STATIC ${CMAKE_CURRENT_LIST_DIR}/select.c)
+
+function(add_kernels isa)
+  add_library(kernels_${isa} OBJECT ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/build.c)
+  target_compile_definitions(kernels_${isa} PRIVATE SIMD_HEADER="kernels/simd/${isa}.h"
+                             KERNELS_SYMBOL=kernels_${isa} KERNELS_NAME="${isa}")
+  target_compile_options(kernels_${isa} PRIVATE ${ARGN})
+  target_sources(kernels PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+endfunction()
+
+add_kernels(generic)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx512 -mavx512f -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(neon)
+endif()

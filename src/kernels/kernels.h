@@ -1,0 +1,164 @@
+/* The microkernels' contracts, and the table that holds one instruction set's build of them.
+ *
+ * Kernels check nothing and allocate nothing. Strides count floats. */
+#pragma once
+
+#include "base/error.h"
+#include "base/sizes.h"
+
+/* Kernels that slide over planes load whole vectors and mask the lanes that fall outside. So
+ * planes have this many readable floats before the first and after the last. */
+enum { PLANE_MARGIN = 32 };
+
+typedef struct {
+    float low, high;
+} Clamp;
+
+typedef enum {
+    ACTIVATION_NONE,
+    ACTIVATION_CLAMP,        /* to [a, b] */
+    ACTIVATION_LEAKY_RELU,   /* with slope a */
+    ACTIVATION_HARD_SIGMOID, /* a x + b, clamped to [0, 1] */
+    ACTIVATION_HARD_SWISH,   /* x times that */
+    ACTIVATION_SIGMOID,
+    ACTIVATION_SILU,
+} ActivationKind;
+
+typedef struct {
+    ActivationKind kind;
+    float a, b;
+} Activation;
+
+typedef enum { ARITHMETIC_ADD, ARITHMETIC_SUB, ARITHMETIC_MUL, ARITHMETIC_DIV } Arithmetic;
+
+/* A run of floats (step 1), or one float repeated (step 0). */
+typedef struct {
+    const float *data;
+    size_t step;
+} Operand;
+
+typedef struct {
+    int input, output, size, stride, dilation, pad;
+} WindowAxis;
+
+typedef struct {
+    WindowAxis y, x;
+} Window;
+
+/* output = clamp(rows x panel + bias + residual).
+ *
+ * Row r starts at input + (r / line_rows) * line_stride + (r % line_rows) * row_stride, and is made
+ * of a grid of runs of `run_length` floats: so a row can be an image patch, read in place.
+ * The panel holds, for each float of a row, `columns` weights padded with zeros to whole vectors.
+ * The bias is padded likewise. */
+typedef struct {
+    const float *input;
+    Range rows;
+    size_t line_rows, line_stride, row_stride;
+    struct {
+        size_t count, stride;
+    } runs_down, runs_across;
+    size_t run_length;
+    const float *panel;
+    size_t columns;        /* at most gemm_columns */
+    const float *bias;     /* or NULL */
+    const float *residual; /* or NULL; laid out as the output */
+    float *output;         /* of rows.begin */
+    size_t output_stride;
+    Clamp clamp;
+    bool prefetches; /* whether to fetch, meanwhile, the panel that lies after this one */
+} GemmJob;
+
+enum { SPARSE_BLOCK_ROWS = 4 };
+
+typedef struct {
+    uint16_t index, count;
+} SparseRow;
+
+/* output rows (+)= sparse matrix x input rows, where every row is `vectors` whole vectors.
+ *
+ * Each SparseRow stands for `block_rows` (1 or SPARSE_BLOCK_ROWS) output rows from `index` on, and
+ * takes the next `count` of `columns`, which name input rows, and count * block_rows of `values`.
+ */
+typedef struct {
+    const SparseRow *rows;
+    size_t row_count, block_rows;
+    const uint16_t *columns;
+    const float *values;
+    const float *input;
+    size_t input_stride, vectors;
+    const float *bias;     /* NULL to add to what the output holds */
+    const float *residual; /* or NULL; laid out as the output, and added with the bias */
+    float *output;
+    size_t output_stride;
+    Clamp clamp;
+} SparseJob;
+
+/* Copies what a run of output pixels reads from planes: one row of `vectors` vectors for each
+ * channel and window position, with zeros for the padding. */
+typedef struct {
+    const Window *window;
+    const float *input;
+    size_t plane_stride, channels, first_pixel, vectors;
+    float *rows;
+} PatchJob;
+
+/* Each channel on its own: a weighted sum of the window, or its maximum where `weights` is NULL. */
+typedef struct {
+    const Window *window;
+    const float *input;
+    float *output;
+    size_t channels;
+    const float *weights; /* [position][channel] for pixels, [channel][position] for planes */
+    const float *bias;
+    Clamp clamp;
+    Range rows;                         /* pixels only: the output rows to compute */
+    size_t input_stride, output_stride; /* planes only */
+} WindowJob;
+
+/* One tile of Winograd's F(m x m, 3 x 3), for an m of 2 or 4. The (m + 2)^2 transformed positions
+ * are `position_stride` apart. Only the pixels in `rows` and `columns` of the tile exist. */
+typedef struct {
+    int m;
+    size_t channels; /* whole vectors */
+    size_t position_stride, pixel_stride, line_stride;
+    Range rows, columns;
+} WinogradTile;
+
+typedef struct {
+    const char *name;
+    size_t lanes;                   /* floats in a vector */
+    size_t gemm_rows, gemm_columns; /* the register tile */
+    size_t sparse_vectors;          /* the register tile, for single rows */
+
+    void (*gemm)(const GemmJob *job);
+    void (*sparse)(const SparseJob *job);
+    /* The same matrix times one column. `input_stride` and `vectors` are not used. */
+    void (*sparse_column)(const SparseJob *job);
+    void (*gather_patches)(const PatchJob *job);
+    void (*window_pixels)(const WindowJob *job);
+    void (*window_planes)(const WindowJob *job);
+    /* `pixels` is the tile's first pixel that exists. */
+    void (*winograd_input)(const WinogradTile *tile, const float *pixels, float *positions);
+    void (*winograd_output)(const WinogradTile *tile, const float *positions, const float *bias,
+                            const float *residual, Clamp clamp, float *pixels);
+
+    void (*activate)(Activation activation, const float *input, float *output, size_t count);
+    void (*arithmetic)(Arithmetic kind, Operand a, Operand b, Clamp clamp, float *output,
+                       size_t count);
+    /* `scale` and `shift` have the same step. */
+    void (*scale_shift)(const float *input, Operand scale, Operand shift, Clamp clamp,
+                        float *output, size_t count);
+    void (*softmax)(const float *input, float *output, size_t count);
+    float (*sum)(const float *input, size_t count);
+    void (*column_means)(const float *input, size_t stride, size_t rows, size_t columns,
+                         float *output);
+    void (*transpose)(const float *input, size_t input_stride, size_t rows, size_t columns,
+                      float *output, size_t output_stride);
+} Kernels;
+
+/* The builds that this CPU can run, from the most basic up; NULL past the last. */
+const Kernels *kernels_available(size_t index);
+
+/* The best of them, or the one that the environment variable CLEAVE_ISA names. */
+const Kernels *kernels_select(Error *error);

@@ -1,0 +1,24 @@
+/* Vectors for AVX2 with FMA. generic.h describes each function. */
+#pragma once
+
+#include <immintrin.h>
+
+enum { LANES = 8, REGISTERS = 16 };
+
+typedef float Vec __attribute__((vector_size(32)));
+typedef __m256 Mask;
+
+INLINE Vec vec_splat(float x) { return _mm256_set1_ps(x); }
+INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE Mask vec_less(Vec a, Vec b) { return _mm256_cmp_ps(a, b, _CMP_LT_OQ); }
+INLINE Mask mask_and(Mask a, Mask b) { return _mm256_and_ps(a, b); }
+INLINE unsigned mask_bits(Mask mask) { return (unsigned)_mm256_movemask_ps(mask); }
+INLINE Vec vec_select(Mask mask, Vec set, Vec clear) { return _mm256_blendv_ps(clear, set, mask); }
+INLINE Vec vec_keep(Mask mask, Vec v) { return _mm256_and_ps(mask, v); }
+INLINE Vec vec_min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+INLINE Vec vec_max(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+INLINE Vec vec_evens_mixed(Vec a, Vec b) { return _mm256_shuffle_ps(a, b, 0x88); }
+INLINE Vec vec_odds_mixed(Vec a, Vec b) { return _mm256_shuffle_ps(a, b, 0xdd); }
+INLINE Vec vec_unmix(Vec v) {
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(v), 0xd8));
+}

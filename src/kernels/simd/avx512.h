@@ -1,0 +1,30 @@
+/* Vectors for AVX-512F. generic.h describes each function. */
+#pragma once
+
+#include <immintrin.h>
+
+enum { LANES = 16, REGISTERS = 32 };
+
+typedef float Vec __attribute__((vector_size(64)));
+typedef __mmask16 Mask;
+
+INLINE Vec vec_splat(float x) { return _mm512_set1_ps(x); }
+INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE Mask vec_less(Vec a, Vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+INLINE Mask mask_and(Mask a, Mask b) { return a & b; }
+INLINE unsigned mask_bits(Mask mask) { return mask; }
+INLINE Vec vec_select(Mask mask, Vec set, Vec clear) {
+    return _mm512_mask_blend_ps(mask, clear, set);
+}
+INLINE Vec vec_keep(Mask mask, Vec v) { return _mm512_maskz_mov_ps(mask, v); }
+INLINE Vec vec_min(Vec a, Vec b) { return _mm512_min_ps(a, b); }
+INLINE Vec vec_max(Vec a, Vec b) { return _mm512_max_ps(a, b); }
+INLINE Vec vec_evens_mixed(Vec a, Vec b) {
+    __m512i evens = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    return _mm512_permutex2var_ps(a, evens, b);
+}
+INLINE Vec vec_odds_mixed(Vec a, Vec b) {
+    __m512i odds = _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+    return _mm512_permutex2var_ps(a, odds, b);
+}
+INLINE Vec vec_unmix(Vec v) { return v; }

@@ -1,0 +1,56 @@
+/* Vectors for any CPU, through the compiler's vector extension. This header also states what each
+ * instruction set's header provides; + - * / work on a Vec in all of them. */
+#pragma once
+
+/* The tests also build 16 lanes, to run AVX-512's tile shapes on any machine. */
+#ifndef GENERIC_LANES
+#define GENERIC_LANES 4
+#endif
+enum { LANES = GENERIC_LANES, REGISTERS = LANES == 16 ? 32 : 16 };
+
+typedef float Vec __attribute__((vector_size(LANES * 4)));
+typedef int32_t Mask __attribute__((vector_size(LANES * 4)));
+
+INLINE Vec vec_splat(float x) { return x - (Vec){0}; }
+
+/* a * b + c, with one rounding or two. */
+INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return a * b + c; }
+
+INLINE Mask vec_less(Vec a, Vec b) { return a < b; }
+INLINE Mask mask_and(Mask a, Mask b) { return a & b; }
+
+/* Bit i is lane i. */
+INLINE unsigned mask_bits(Mask mask) {
+    unsigned bits = 0;
+    for (int i = 0; i < LANES; i++)
+        bits |= (unsigned)mask[i] & 1U << i;
+    return bits;
+}
+
+INLINE Vec vec_select(Mask mask, Vec set, Vec clear) {
+    return (Vec)((mask & (Mask)set) | (~mask & (Mask)clear));
+}
+
+/* Zero where the mask is clear. */
+INLINE Vec vec_keep(Mask mask, Vec v) { return (Vec)(mask & (Mask)v); }
+
+/* A NaN in `b` is kept. */
+INLINE Vec vec_min(Vec a, Vec b) { return vec_select(a < b, a, b); }
+INLINE Vec vec_max(Vec a, Vec b) { return vec_select(a > b, a, b); }
+
+/* The even (or odd) lanes of a and then b, in whatever order is cheapest. vec_unmix sorts them. */
+INLINE Vec vec_evens_mixed(Vec a, Vec b) {
+    Vec evens = {0};
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        evens[i] = 2 * i < LANES ? a[2 * i % LANES] : b[2 * i % LANES];
+    return evens;
+}
+INLINE Vec vec_odds_mixed(Vec a, Vec b) {
+    Vec odds = {0};
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        odds[i] = 2 * i < LANES ? a[2 * i % LANES + 1] : b[2 * i % LANES + 1];
+    return odds;
+}
+INLINE Vec vec_unmix(Vec v) { return v; }

@@ -1,0 +1,50 @@
+/* Matrix transposition, which is how tensors change layout. */
+#pragma once
+
+#include "kernels/vector.h"
+
+/* Separating evens from odds rotates an element's index by one bit; log2(LANES) rounds swap its
+ * row and column. */
+INLINE void transpose_square(const float *input, size_t input_stride, float *output,
+                             size_t output_stride) {
+    Vec rows[LANES], next[LANES];
+    UNROLLED
+    for (size_t i = 0; i < LANES; i++)
+        rows[i] = vec_load(input + i * input_stride);
+    UNROLLED
+    for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        UNROLLED
+        for (size_t i = 0; i < LANES / 2; i++) {
+            next[i] = vec_unmix(vec_evens_mixed(rows[2 * i], rows[2 * i + 1]));
+            next[i + LANES / 2] = vec_unmix(vec_odds_mixed(rows[2 * i], rows[2 * i + 1]));
+        }
+        UNROLLED
+        for (size_t i = 0; i < LANES; i++)
+            rows[i] = next[i];
+    }
+    UNROLLED
+    for (size_t i = 0; i < LANES; i++)
+        vec_store(output + i * output_stride, rows[i]);
+}
+
+static void transpose(const float *input, size_t input_stride, size_t rows, size_t columns,
+                      float *output, size_t output_stride) {
+    if (rows < LANES || columns < LANES) {
+        /* The long side is the inner loop. */
+        for (size_t r = 0; rows < columns && r < rows; r++)
+            for (size_t c = 0; c < columns; c++)
+                output[c * output_stride + r] = input[r * input_stride + c];
+        for (size_t c = 0; rows >= columns && c < columns; c++)
+            for (size_t r = 0; r < rows; r++)
+                output[c * output_stride + r] = input[r * input_stride + c];
+        return;
+    }
+    enum { STRIP = 64 }; /* rows whose cache lines stay in L1 from one square to the next */
+    for (size_t strip = 0; strip < rows; strip += STRIP)
+        for (size_t c = 0; c < columns; c += LANES)
+            for (size_t r = strip; r < MIN(strip + STRIP, rows); r += LANES) {
+                size_t row = MIN(r, rows - LANES), column = MIN(c, columns - LANES);
+                transpose_square(input + row * input_stride + column, input_stride,
+                                 output + column * output_stride + row, output_stride);
+            }
+}

@@ -1,0 +1,102 @@
+/* The vector operations that kernels are written in: one instruction set's header, and what can be
+ * built from it.
+ *
+ * A kernel's register tile is an INLINE function whose `const int` parameters are constants at
+ * every call, so that its UNROLLED loops vanish and its arrays become registers. */
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/kernels.h"
+
+#if defined(__SANITIZE_ADDRESS__) /* Instrumenting every unrolled copy takes minutes. */
+#define INLINE static inline
+#define UNROLLED
+#else
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 32")
+#endif
+
+#include SIMD_HEADER
+
+typedef float UnalignedVec __attribute__((vector_size(sizeof(Vec)), aligned(4)));
+typedef uint32_t VecBits __attribute__((vector_size(sizeof(Vec))));
+
+INLINE Vec vec_load(const float *from) { return *(const UnalignedVec *)from; }
+INLINE void vec_store(float *to, Vec v) { *(UnalignedVec *)to = v; }
+
+static __attribute__((noinline)) void copy_lanes(float *to, const float *from, size_t count) {
+    memcpy(to, from, count * sizeof(float));
+}
+
+/* At most `count` lanes; the others load as zero. */
+INLINE Vec vec_load_first(const float *from, size_t count) {
+    if (count >= LANES)
+        return vec_load(from);
+    float lanes[LANES] = {0};
+    copy_lanes(lanes, from, count);
+    return vec_load(lanes);
+}
+
+INLINE void vec_store_first(float *to, Vec v, size_t count) {
+    if (count >= LANES) {
+        vec_store(to, v);
+        return;
+    }
+    float lanes[LANES];
+    vec_store(lanes, v);
+    copy_lanes(to, lanes, count);
+}
+
+static const float COUNTING[32] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+                                   16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
+
+/* The lanes whose whole number is in [0, limit). */
+INLINE Mask vec_within(Vec v, int limit) {
+    return mask_and(vec_less(vec_splat(-1), v), vec_less(v, vec_splat((float)limit)));
+}
+
+INLINE Vec vec_load_evens_mixed(const float *from) {
+    return vec_evens_mixed(vec_load(from), vec_load(from + LANES));
+}
+
+/* Lane i is from[i * stride] where the mask is set, which it is somewhere, and anything elsewhere.
+ * This is the load that needs PLANE_MARGIN. */
+INLINE Vec vec_load_strided(const float *from, int stride, Mask mask) {
+    if (stride == 1)
+        return vec_load(from);
+    if (stride == 2)
+        return vec_unmix(vec_load_evens_mixed(from));
+    float lanes[LANES] = {0};
+    for (unsigned bits = mask_bits(mask); bits; bits &= bits - 1)
+        lanes[__builtin_ctz(bits)] = from[(ptrdiff_t)__builtin_ctz(bits) * stride];
+    return vec_load(lanes);
+}
+
+/* NaN stays NaN. */
+INLINE Vec vec_clamp(Vec v, Clamp clamp) {
+    return vec_min(vec_splat(clamp.high), vec_max(vec_splat(clamp.low), v));
+}
+
+INLINE float vec_sum(Vec v) {
+    for (int width = LANES; width > 1; width /= 2)
+        v = vec_unmix(vec_evens_mixed(v, v) + vec_odds_mixed(v, v));
+    return v[0];
+}
+
+/* e^x for x <= 0, to about one part in 10^7; zero where the result would be denormal. */
+INLINE Vec vec_exp_negative(Vec x) {
+    /* Adding 1.5 * 2^23 leaves round(x / ln 2) in the low bits; 127 is the exponent's bias. */
+    Vec rounder = vec_splat(0x1.8p23F + 127);
+    Vec shifted = vec_fma(x, vec_splat(1.44269504F), rounder);
+    Vec power_of_two = (Vec)((VecBits)shifted << 23), n = shifted - rounder;
+    /* ln 2 in two pieces, of which the first multiplies exactly. */
+    Vec r = vec_fma(n, vec_splat(2.12194440e-4F), vec_fma(n, vec_splat(-0.693359375F), x));
+    static const float TAYLOR[] = {1.F / 120, 1.F / 24, 1.F / 6, 0.5F, 1, 1};
+    Vec series = vec_splat(1.F / 720);
+    UNROLLED
+    for (size_t i = 0; i < COUNT_OF(TAYLOR); i++)
+        series = vec_fma(series, r, vec_splat(TAYLOR[i]));
+    return vec_select(vec_less(x, vec_splat(-87)), vec_splat(0), series * power_of_two);
+}
