@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.22)
+project(cleave VERSION 0.1.0 LANGUAGES C)
+
+option(CLEAVE_WERROR "Treat warnings as errors" OFF)
+option(CLEAVE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(CLEAVE_TESTS "Build the tests, which need cmocka" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include_directories(include src ${CMAKE_BINARY_DIR}/generated)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-truncation
+                    -Wmissing-prototypes -Wstrict-prototypes -Wno-missing-field-initializers
+                    $<$<BOOL:${CLEAVE_WERROR}>:-Werror>)
+if(CLEAVE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g -O1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(src/kernels/kernels.cmake)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(ENGINE REQUIRED IMPORTED_TARGET libprotobuf-c jansson libjpeg spng libexif zlib)
+pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libmicrohttpd gnutls)
+find_library(PTHREADPOOL pthreadpool REQUIRED)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT generated/onnx.pb-c.c generated/onnx.pb-c.h
+  COMMAND ${PROTOC_C} --proto_path=${CMAKE_SOURCE_DIR}/src/graph --c_out=generated onnx.proto
+  DEPENDS src/graph/onnx.proto)
+
+function(add_folders target)
+  list(TRANSFORM ARGN REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  target_sources(${target} PRIVATE ${sources})
+endfunction()
+
+add_library(engine_objects OBJECT generated/onnx.pb-c.c)
+add_folders(engine_objects base graph data ops engine)
+target_link_libraries(engine_objects PUBLIC kernels PkgConfig::ENGINE ${PTHREADPOOL}
+                                            Threads::Threads m)

@@ -1,0 +1,190 @@
+/* Add, Sub, Mul and Div, with broadcasting. Integers are there for computing shapes. */
+#include "ops/arguments.h"
+#include "ops/running.h"
+#include "ops/walk.h"
+
+enum { CHUNK = 4096 };
+
+typedef struct {
+    Arithmetic kind;
+    Walk walk; /* over the output and the two inputs */
+} State;
+
+static bool infer_arithmetic(Layer *layer, Arithmetic kind, Error *error) {
+    const Tensor *a = layer->inputs[0], *b = layer->inputs[1];
+    ((State *)layer->state)->kind = kind;
+    if (a->type != b->type)
+        return INVALID(error, "mixes %s and %s", type_name(a->type), type_name(b->type));
+    bool is_integer = a->type == CLEAVE_INT64 || a->type == CLEAVE_INT32;
+    layer->fuses = is_integer ? 0 : FUSES_ACTIVATION;
+    Shape shape;
+    return (is_integer || expect_floats(layer, error)) &&
+           broadcast_shapes(&shape, &a->shape, &b->shape, error) && set_output_shape(layer, &shape);
+}
+
+static bool infer_add(Layer *layer, Error *error) {
+    return infer_arithmetic(layer, ARITHMETIC_ADD, error);
+}
+static bool infer_sub(Layer *layer, Error *error) {
+    return infer_arithmetic(layer, ARITHMETIC_SUB, error);
+}
+static bool infer_mul(Layer *layer, Error *error) {
+    return infer_arithmetic(layer, ARITHMETIC_MUL, error);
+}
+static bool infer_div(Layer *layer, Error *error) {
+    return infer_arithmetic(layer, ARITHMETIC_DIV, error);
+}
+
+static bool fold_arithmetic(const Layer *layer, size_t input, int channel_axis, float *scale,
+                            float *shift) {
+    Arithmetic kind = ((const State *)layer->state)->kind;
+    const Shape *shape = &layer->outputs->shape;
+    const Tensor *other = layer->inputs[!input];
+    size_t count = shape_count(&other->shape);
+    bool commutes = kind == ARITHMETIC_ADD || kind == ARITHMETIC_MUL;
+    if ((input == 1 && !commutes) || !shape_equal(shape, &layer->inputs[input]->shape) ||
+        (int64_t)count != broadcast_size(&other->shape, shape->rank, channel_axis))
+        return false;
+    const float *numbers = other->data;
+    for (size_t i = 0; i < count; i++)
+        if (!isfinite(kind == ARITHMETIC_DIV ? 1 / numbers[i] : numbers[i]))
+            return false;
+    for (size_t c = 0; c < (size_t)shape->dims[channel_axis]; c++) {
+        float number = numbers[count == 1 ? 0 : c];
+        if (kind == ARITHMETIC_ADD || kind == ARITHMETIC_SUB) {
+            shift[c] += kind == ARITHMETIC_ADD ? number : -number;
+        } else {
+            float factor = kind == ARITHMETIC_MUL ? number : 1 / number;
+            scale[c] *= factor;
+            shift[c] *= factor;
+        }
+    }
+    return true;
+}
+
+static size_t broadcast_pixels(const Shape *shape, int rank) {
+    return shape_span(shape, MAX(shape->rank - (rank - 2), 0), shape->rank);
+}
+
+static double cost_arithmetic(const Layer *layer, Layout layout) {
+    (void)layout;
+    const Shape *output = &layer->outputs->shape;
+    for (size_t i = 0; i < 2; i++) {
+        const Shape *shape = &layer->inputs[i]->shape;
+        size_t pixels = broadcast_pixels(shape, output->rank);
+        if (pixels != 1 && (shape->rank != output->rank || pixels != image_size(output).pixels))
+            return INFINITY;
+    }
+    return 0;
+}
+
+static void walk_plain(Walk *walk, const Shape *const shapes[WALK_TENSORS]) {
+    int rank = shapes[0]->rank;
+    for (int axis = 0; axis < rank; axis++) {
+        Offsets strides;
+        for (int t = 0; t < WALK_TENSORS; t++)
+            strides.of[t] = broadcast_stride(shapes[t], rank, axis);
+        walk_add_axis(walk, (size_t)shapes[0]->dims[axis], strides);
+    }
+}
+
+static void walk_image(Walk *walk, const Shape *const shapes[WALK_TENSORS], Layout layout) {
+    int rank = shapes[0]->rank;
+    Offsets batch, channel, pixel;
+    for (int t = 0; t < WALK_TENSORS; t++) {
+        ptrdiff_t channels = broadcast_size(shapes[t], rank, 1);
+        ptrdiff_t pixels = (ptrdiff_t)plane_stride(broadcast_pixels(shapes[t], rank), layout);
+        batch.of[t] = broadcast_size(shapes[t], rank, 0) == 1 ? 0 : channels * pixels;
+        channel.of[t] = channels == 1 ? 0 : layout == LAYOUT_PIXELS ? 1 : pixels;
+        pixel.of[t] = pixels == 1 ? 0 : layout == LAYOUT_PIXELS ? channels : 1;
+    }
+    ImageSize size = image_size(shapes[0]);
+    walk_add_axis(walk, size.batch, batch);
+    if (layout == LAYOUT_PIXELS)
+        walk_add_axis(walk, size.pixels, pixel);
+    walk_add_axis(walk, size.channels, channel);
+    if (layout == LAYOUT_PLANES)
+        walk_add_axis(walk, plane_stride(size.pixels, layout), pixel);
+}
+
+static void prepare_arithmetic(Layer *layer) {
+    Walk *walk = &((State *)layer->state)->walk;
+    const Shape *const shapes[] = {&layer->outputs->shape, &layer->inputs[0]->shape,
+                                   &layer->inputs[1]->shape};
+    if (layer->layout == LAYOUT_PLAIN)
+        walk_plain(walk, shapes);
+    else
+        walk_image(walk, shapes, layer->layout);
+}
+
+static void compute_chunks(const Run *run, Range chunks, float *scratch) {
+    (void)scratch;
+    const State *state = run->layer->state;
+    size_t length = walk_run_length(&state->walk), chunks_per_run = divide_up(length, CHUNK);
+    Offsets steps = walk_steps(&state->walk);
+    for (size_t chunk = chunks.begin; chunk < chunks.end; chunk++) {
+        Offsets start = walk_run_start(&state->walk, chunk / chunks_per_run);
+        size_t begin = chunk % chunks_per_run * CHUNK, count = MIN(length - begin, (size_t)CHUNK);
+        Operand operands[2];
+        for (int i = 0; i < 2; i++) {
+            size_t step = (size_t)steps.of[i + 1];
+            operands[i] =
+                (Operand){(const float *)run->inputs[i] + start.of[i + 1] + begin * step, step};
+        }
+        float *output = (float *)run->outputs[0] + start.of[0] + begin;
+        run->layer->machine->kernels->arithmetic(state->kind, operands[0], operands[1],
+                                                 epilogue_clamp(run->layer), output, count);
+        epilogue_activate(run->layer, output, 1, count, count);
+    }
+}
+
+/* Unsigned, so that an overflow wraps as it does in other runtimes. */
+static uint64_t compute_integer(Arithmetic kind, int64_t a, int64_t b) {
+    switch (kind) {
+    case ARITHMETIC_ADD: return (uint64_t)a + (uint64_t)b;
+    case ARITHMETIC_SUB: return (uint64_t)a - (uint64_t)b;
+    case ARITHMETIC_MUL: return (uint64_t)a * (uint64_t)b;
+    default: return b == -1 ? -(uint64_t)a : (uint64_t)(a / b);
+    }
+}
+
+static bool run_on_integers(const Run *run, Error *error) {
+    const State *state = run->layer->state;
+    ElementType type = run->layer->outputs->type;
+    Tensor a = {.type = type, .data = (void *)run->inputs[0]};
+    Tensor b = {.type = type, .data = (void *)run->inputs[1]};
+    Offsets steps = walk_steps(&state->walk);
+    char *output = run->outputs[0];
+    for (size_t r = 0; r < walk_run_count(&state->walk); r++) {
+        Offsets start = walk_run_start(&state->walk, r);
+        for (size_t i = 0; i < walk_run_length(&state->walk); i++, output += type_size(type)) {
+            int64_t right = tensor_integer(&b, start.of[2] + i * steps.of[2]);
+            if (state->kind == ARITHMETIC_DIV && right == 0)
+                return INVALID(error, "divides an integer by zero");
+            uint64_t result = compute_integer(
+                state->kind, tensor_integer(&a, start.of[1] + i * steps.of[1]), right);
+            memcpy(output, &result, type_size(type));
+        }
+    }
+    return true;
+}
+
+static bool run_arithmetic(const Run *run, Error *error) {
+    if (run->layer->outputs->type != CLEAVE_FLOAT32)
+        return run_on_integers(run, error);
+    const Walk *walk = &((const State *)run->layer->state)->walk;
+    size_t length = walk_run_length(walk);
+    run_in_parallel(run, compute_chunks, walk_run_count(walk) * divide_up(length, CHUNK),
+                    MIN(length, (size_t)CHUNK) / 2 + 20);
+    return true;
+}
+
+#define ARITHMETIC                                                                                 \
+    .required_inputs = 2, .state_size = sizeof(State), .works_in_place = true,                     \
+    .fold = fold_arithmetic, .cost = cost_arithmetic, .prepare = prepare_arithmetic,               \
+    .run = run_arithmetic
+
+const Operator op_add = {ARITHMETIC, .infer = infer_add, .role = ROLE_ADD};
+const Operator op_sub = {ARITHMETIC, .infer = infer_sub};
+const Operator op_mul = {ARITHMETIC, .infer = infer_mul, .role = ROLE_MULTIPLY};
+const Operator op_div = {ARITHMETIC, .infer = infer_div};

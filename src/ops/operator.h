@@ -1,0 +1,115 @@
+/* What an operator provides, and the life of a layer: infer, (fuse), cost, prepare, pack, run. */
+#pragma once
+
+#include <math.h>
+
+#include "base/workers.h"
+#include "graph/graph.h"
+#include "kernels/kernels.h"
+#include "ops/layout.h"
+
+typedef struct Operator Operator;
+typedef struct Layer Layer;
+
+typedef struct {
+    const Kernels *kernels;
+    size_t threads, l1_bytes, l2_bytes;
+} Machine;
+
+/* What a layer does to its result, in this order, for the nodes that were fused into it. */
+typedef struct {
+    float *scale, *shift; /* for each channel; both or neither */
+    bool has_residual;
+    Activation activation;
+} Epilogue;
+
+enum { FUSES_AFFINE = 1, FUSES_RESIDUAL = 2, FUSES_ACTIVATION = 4, FUSES_ALL = 7 };
+
+/* Weights rearranged for a kernel. Constant weights are packed once and shared by every program
+ * that asks for the same format; others are packed before each run. */
+typedef struct {
+    void (*pack)(const Layer *layer, const void *const *inputs, void *packed);
+    size_t bytes, format;
+} Packing;
+
+/* A node with its shapes known. */
+struct Layer {
+    const Operator *op;
+    const Node *node;
+    const Machine *machine;
+    int64_t opset;
+    const Tensor **inputs; /* see layer_input */
+    size_t input_count;
+    bool has_constant_weights; /* the operator's packed_inputs are the same for every request */
+    void *state;               /* the operator's own, zeroed */
+
+    /* Set by infer. An output that it leaves undefined may not be used. */
+    Tensor *outputs;
+    bool is_view; /* the output is the first input's bytes */
+    unsigned fuses;
+    int channel_axis;
+    double macs;
+    size_t weight_count, zero_count;
+
+    /* Set by the engine. */
+    Epilogue epilogue;
+    Layout layout;
+
+    /* Set by prepare. */
+    Packing packing;
+    size_t thread_floats, shared_floats; /* scratch */
+    const char *kernel;
+    bool is_sparse;
+    ShortText reason;
+};
+
+typedef struct {
+    const Layer *layer;
+    const void *const *inputs;
+    void *const *outputs;
+    const float *residual;
+    const void *packed;
+    float *shared_scratch, *thread_scratch;
+    size_t thread_stride;
+    Workers *workers;
+    const void *job; /* for an operator to tell its tasks more, in a copy of the run */
+} Run;
+
+/* What fusion may take an operator for. */
+typedef enum { ROLE_NONE, ROLE_ACTIVATION, ROLE_ADD, ROLE_MULTIPLY } Role;
+
+struct Operator {
+    size_t required_inputs, state_size;
+    unsigned shape_inputs;  /* bit i: infer reads the data of input i */
+    unsigned packed_inputs; /* bit i: only pack reads the data of input i */
+    bool reads_shapes_only; /* so its result is known before any request */
+    bool is_eager;          /* its shapes change with each request, so it is never planned */
+    bool works_in_place;    /* the output may overwrite a first input of the same shape */
+    bool needs_layout;      /* it runs on pixels or planes, never on plain tensors */
+    Role role;
+
+    /* Checks the node, reads its attributes into the state, and sets the outputs' shapes. */
+    bool (*infer)(Layer *layer, Error *error);
+    /* Optional. If the layer only scales and shifts the channels of input `input`, composes that
+     * onto `scale` and `shift`. It is called only when the other inputs are constant. */
+    bool (*fold)(const Layer *layer, size_t input, int channel_axis, float *scale, float *shift);
+    /* Optional. Estimated cycles on pixels or on planes, or INFINITY if it has no such kernel. */
+    double (*cost)(const Layer *layer, Layout layout);
+    /* Optional. Chooses the kernel for the layout. */
+    void (*prepare)(Layer *layer);
+    /* Allocates nothing, unless eager. It is not called for empty outputs. */
+    bool (*run)(const Run *run, Error *error);
+};
+
+/* NULL if Cleave does not have it. */
+const Operator *operator_find(const Node *node);
+
+static inline bool input_is_in(unsigned mask, size_t index) {
+    return index < 32 && (mask >> index & 1);
+}
+
+/* NULL for an optional input that is left out. Its data is set while the layer is inferred, if it
+ * is known by then. */
+static inline const Tensor *layer_input(const Layer *layer, size_t index) {
+    return index < layer->input_count ? layer->inputs[index] : NULL;
+}

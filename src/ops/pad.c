@@ -1,0 +1,128 @@
+/* Pad. */
+#include <inttypes.h>
+
+#include "ops/arguments.h"
+#include "ops/running.h"
+
+typedef enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP, PAD_MODE_COUNT } PadMode;
+static const char *const MODE_NAMES[] = {"constant", "edge", "reflect", "wrap"};
+
+typedef struct {
+    PadMode mode;
+    int64_t before[MAX_RANK], after[MAX_RANK]; /* negative to remove elements */
+    char filler[sizeof(int64_t)];
+} State;
+
+static bool read_filler(State *state, const Layer *layer, Error *error) {
+    const char *mode = node_string(layer->node, "mode", "constant");
+    while (state->mode < PAD_MODE_COUNT && !text_equal(MODE_NAMES[state->mode], mode))
+        state->mode++;
+    if (state->mode == PAD_MODE_COUNT)
+        return INVALID(error, "has the unknown mode '%s'", mode);
+    const Tensor *filler = layer_input(layer, 2);
+    ElementType type = layer->inputs[0]->type;
+    if (filler && shape_count(&filler->shape) > 0) {
+        if (filler->type != type)
+            return INVALID(error, "pads %s with %s", type_name(type), type_name(filler->type));
+        memcpy(state->filler, filler->data, type_size(type));
+    } else if (node_float(layer->node, "value", 0) != 0) {
+        float value = node_float(layer->node, "value", 0);
+        memcpy(state->filler, &value, sizeof value);
+        return expect_floats(layer, error);
+    }
+    return true;
+}
+
+static int64_t kept_size(const State *state, int64_t size, int axis) {
+    return size + MIN(state->before[axis], 0) + MIN(state->after[axis], 0);
+}
+
+static bool infer_pad(Layer *layer, Error *error) {
+    State *state = layer->state;
+    Shape shape = layer->inputs[0]->shape;
+    Integers pads, axes;
+    unsigned padded;
+    if (!read_filler(state, layer, error) || !read_integers(&pads, layer, "pads", 1, error) ||
+        !read_integers(&axes, layer, "axes", 3, error) ||
+        !read_axes(&axes, shape.rank, &padded, error))
+        return false;
+    size_t count = axes.is_given ? axes.count : (size_t)shape.rank;
+    if (pads.count != 2 * count)
+        return INVALID(error, "has %zu pads for %zu axes", pads.count, count);
+    layer->is_view = true;
+    for (size_t i = 0; i < count; i++) {
+        int axis = (int)(axes.is_given ? axes.items[i] : (int64_t)i);
+        state->before[axis] = CLAMP(pads.items[i], -2 * MAX_ELEMENTS, 2 * MAX_ELEMENTS);
+        state->after[axis] = CLAMP(pads.items[count + i], -2 * MAX_ELEMENTS, 2 * MAX_ELEMENTS);
+        if (state->mode != PAD_CONSTANT && kept_size(state, shape.dims[axis], axis) <= 0)
+            return INVALID(error, "has nothing to repeat along axis %d", axis);
+        shape.dims[axis] += state->before[axis] + state->after[axis];
+        layer->is_view &= state->before[axis] == 0 && state->after[axis] == 0;
+    }
+    return set_output_shape(layer, &shape);
+}
+
+/* The input position that an output position copies, or NONE for the constant. */
+static int64_t source_of(const State *state, const Shape *input, int axis, int64_t position) {
+    int64_t size = kept_size(state, input->dims[axis], axis);
+    int64_t at = position - MAX(state->before[axis], 0);
+    if (at < 0 || at >= size) {
+        if (state->mode == PAD_CONSTANT)
+            return NONE;
+        int64_t period = state->mode == PAD_WRAP ? size : MAX(2 * size - 2, 1);
+        at = state->mode == PAD_EDGE ? CLAMP(at, 0, size - 1) : (at % period + period) % period;
+        at = at < size ? at : period - at;
+    }
+    return at - MIN(state->before[axis], 0);
+}
+
+/* The start of the input row that an output row copies, or NULL. */
+static const char *source_row(const Run *run, size_t row) {
+    const Tensor *input = run->layer->inputs[0];
+    const Shape *output = &run->layer->outputs->shape;
+    size_t offset = 0;
+    for (int axis = output->rank - 2; axis >= 0; axis--) {
+        size_t size = (size_t)output->dims[axis];
+        int64_t source = source_of(run->layer->state, &input->shape, axis, (int64_t)(row % size));
+        if (source == NONE)
+            return NULL;
+        offset += (size_t)source * shape_span(&input->shape, axis + 1, output->rank);
+        row /= size;
+    }
+    return (const char *)run->inputs[0] + offset * type_size(input->type);
+}
+
+static void pad_rows(const Run *run, Range rows, float *scratch) {
+    (void)scratch;
+    const State *state = run->layer->state;
+    const Tensor *input = run->layer->inputs[0];
+    int last = input->shape.rank - 1;
+    int64_t width = run->layer->outputs->shape.dims[last], size = (int64_t)type_size(input->type);
+    int64_t kept = kept_size(state, input->shape.dims[last], last);
+    for (size_t row = rows.begin; row < rows.end; row++) {
+        const char *from = source_row(run, row);
+        char *to = (char *)run->outputs[0] + (int64_t)row * width * size;
+        for (int64_t x = 0, count; x < width; x += count) {
+            int64_t source = from ? source_of(state, &input->shape, last, x) : NONE;
+            count = source != NONE && x == MAX(state->before[last], 0) ? kept : 1;
+            memcpy(to + x * size, source == NONE ? state->filler : from + source * size,
+                   (size_t)(count * size));
+        }
+    }
+}
+
+static bool run_pad(const Run *run, Error *error) {
+    (void)error;
+    const Shape *shape = &run->layer->outputs->shape;
+    run_in_parallel(run, pad_rows, shape_span(shape, 0, shape->rank - 1),
+                    (size_t)shape->dims[shape->rank - 1] + 50);
+    return true;
+}
+
+const Operator op_pad = {
+    .required_inputs = 1,
+    .state_size = sizeof(State),
+    .shape_inputs = 1 << 1 | 1 << 2 | 1 << 3,
+    .infer = infer_pad,
+    .run = run_pad,
+};

@@ -1,0 +1,48 @@
+#include "ops/running.h"
+
+/* Waking another thread, and moving data to its cache, costs about this much. */
+enum { SMALLEST_TASK_CYCLES = 4000, TASKS_PER_THREAD = 8 };
+
+typedef struct {
+    const Run *run;
+    RangeTask *task;
+    size_t count, tasks;
+} Ranges;
+
+static void run_range(const void *job, size_t task, size_t thread) {
+    const Ranges *ranges = job;
+    const Run *run = ranges->run;
+    ranges->task(run, even_share(ranges->count, ranges->tasks, task),
+                 run->thread_scratch + thread * run->thread_stride);
+}
+
+void run_in_parallel(const Run *run, RangeTask *task, size_t count, size_t cycles_each) {
+    size_t threads = workers_count(run->workers);
+    size_t worthwhile = multiply_sizes(count, cycles_each) / SMALLEST_TASK_CYCLES;
+    size_t tasks = MIN(MIN(worthwhile, count), threads * TASKS_PER_THREAD);
+    if (tasks > threads)
+        tasks -= tasks % threads;
+    Ranges ranges = {run, task, count, threads == 1 ? 1 : MAX(tasks, 1)};
+    workers_run(run->workers, run_range, &ranges, count ? ranges.tasks : 0);
+}
+
+Clamp epilogue_clamp(const Layer *layer) {
+    Activation activation = layer->epilogue.activation;
+    return activation.kind == ACTIVATION_CLAMP ? (Clamp){activation.a, activation.b} : NO_CLAMP;
+}
+
+void epilogue_activate(const Layer *layer, float *results, size_t rows, size_t columns,
+                       size_t stride) {
+    Activation activation = layer->epilogue.activation;
+    if (activation.kind == ACTIVATION_NONE || activation.kind == ACTIVATION_CLAMP)
+        return;
+    if (columns == stride)
+        columns *= rows, rows = 1;
+    for (size_t r = 0; r < rows; r++, results += stride)
+        layer->machine->kernels->activate(activation, results, results, columns);
+}
+
+double cost_of_nothing(const Layer *layer, Layout layout) {
+    (void)layer, (void)layout;
+    return 0;
+}

@@ -1,0 +1,34 @@
+/* Walks up to three strided tensors together, as runs along the innermost axis. */
+#pragma once
+
+#include "ops/operator.h"
+
+enum { WALK_TENSORS = 3 };
+
+typedef struct {
+    ptrdiff_t of[WALK_TENSORS];
+} Offsets;
+
+/* Zeroed, it is one run of one element. */
+typedef struct {
+    int rank;
+    size_t sizes[MAX_RANK];
+    Offsets strides[MAX_RANK];
+} Walk;
+
+/* Adds the next axis inward, merged with the one before where all tensors allow. */
+void walk_add_axis(Walk *walk, size_t size, Offsets strides);
+
+size_t walk_run_count(const Walk *walk);
+Offsets walk_run_start(const Walk *walk, size_t run);
+
+static inline size_t walk_run_length(const Walk *walk) {
+    return walk->rank ? walk->sizes[walk->rank - 1] : 1;
+}
+
+static inline Offsets walk_steps(const Walk *walk) {
+    return walk->rank ? walk->strides[walk->rank - 1] : (Offsets){{0}};
+}
+
+/* Copies runs from tensor 1 to tensor 0. */
+void walk_copy(const Walk *walk, Range runs, void *to, const void *from, size_t element_size);
