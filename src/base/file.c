@@ -24,6 +24,12 @@ const char *path_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+bool path_is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 static bool read_stream(FILE *stream, const char *path, size_t limit, Buffer *contents,
                         Error *error) {
     struct stat status;

@@ -16,6 +16,9 @@ bool path_format(Path *path, Error *error, const char *format, ...)
 /* The part after the last '/'. */
 const char *path_name(const char *path);
 
+/* Whether both paths lead to one file that exists. */
+bool path_is_same_file(const char *a, const char *b);
+
 /* Replaces the buffer's contents with the file's, if it has at most `limit` bytes. */
 bool file_read(const char *path, size_t limit, Buffer *contents, Error *error);
 

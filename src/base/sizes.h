@@ -3,9 +3,8 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/param.h> /* MIN and MAX */
 
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
@@ -16,11 +15,13 @@ static inline size_t round_up(size_t a, size_t multiple) {
     return divide_up(a, multiple) * multiple;
 }
 
-/* Saturates, so that an overflow fails the limit check or allocation that follows. */
+/* These saturate, so that an overflow fails the limit check or allocation that follows. */
 static inline size_t multiply_sizes(size_t a, size_t b) {
     size_t product;
     return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
 }
+
+static inline size_t add_sizes(size_t a, size_t b) { return a + b < a ? SIZE_MAX : a + b; }
 
 typedef struct {
     size_t begin, end;

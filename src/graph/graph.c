@@ -15,13 +15,6 @@ static int compare_entries(const void *a, const void *b) {
 
 static void leave_to_pool(void *entry) { (void)entry; }
 
-void graph_drop_weights(Graph *graph) {
-    for (size_t i = 0; i < graph->value_count; i++) {
-        free(graph->values[i].tensor.data);
-        graph->values[i].tensor.data = NULL;
-    }
-}
-
 void graph_free(Graph *graph) {
     for (size_t n = 0; n < graph->node_count; n++)
         for (size_t a = 0; a < graph->nodes[n].attribute_count; a++) {
@@ -29,7 +22,8 @@ void graph_free(Graph *graph) {
             if (attribute->kind == ATTRIBUTE_GRAPH && attribute->graph)
                 graph_free(attribute->graph);
         }
-    graph_drop_weights(graph);
+    for (size_t v = 0; v < graph->value_count; v++)
+        free(graph->values[v].tensor.data);
     tdestroy(graph->name_index, leave_to_pool);
     buffer_free(&graph->value_storage);
     buffer_free(&graph->node_storage);
@@ -135,6 +129,17 @@ const char *graph_property(const Graph *graph, const char *key) {
     return NULL;
 }
 
+bool value_accepts(const Value *value, const Tensor *tensor, Error *error) {
+    const Shape *shape = &value->tensor.shape;
+    bool fits = tensor->type == value->tensor.type &&
+                (shape->rank == UNKNOWN || shape->rank == tensor->shape.rank);
+    for (int axis = 0; fits && axis < shape->rank; axis++)
+        fits = shape->dims[axis] == UNKNOWN || shape->dims[axis] == tensor->shape.dims[axis];
+    return fits || INVALID(error, "the input '%s' must be %s %s, but is %s %s", value->name,
+                           type_name(value->tensor.type), shape_text(shape).text,
+                           type_name(tensor->type), shape_text(&tensor->shape).text);
+}
+
 const Attribute *node_attribute(const Node *node, const char *name, AttributeKind kind) {
     for (size_t i = 0; i < node->attribute_count; i++)
         if (node->attributes[i].kind == kind && text_equal(node->attributes[i].name, name))
@@ -184,4 +189,17 @@ int id_list_index(IdList list, int id) {
         if (list.ids[i] == id)
             return (int)i;
     return NONE;
+}
+
+bool id_list_any(IdList list, const bool *flags) {
+    for (size_t i = 0; i < list.count; i++)
+        if (list.ids[i] != NONE && flags[list.ids[i]])
+            return true;
+    return false;
+}
+
+void id_list_mark(IdList list, bool *flags) {
+    for (size_t i = 0; i < list.count; i++)
+        if (list.ids[i] != NONE)
+            flags[list.ids[i]] = true;
 }

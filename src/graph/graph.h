@@ -77,7 +77,6 @@ struct Graph {
 };
 
 void graph_free(Graph *graph);
-void graph_drop_weights(Graph *graph);
 
 /* NONE if no value has the name. */
 int graph_find(const Graph *graph, const char *name);
@@ -94,6 +93,9 @@ bool graph_sort(Graph *graph, Error *error);
 /* NULL if the model has no such metadata. */
 const char *graph_property(const Graph *graph, const char *key);
 
+/* Checks a tensor against the declaration of an input. */
+bool value_accepts(const Value *value, const Tensor *tensor, Error *error);
+
 /* NULL if the node has none of this name and kind. */
 const Attribute *node_attribute(const Node *node, const char *name, AttributeKind kind);
 int64_t node_int(const Node *node, const char *name, int64_t fallback);
@@ -107,6 +109,17 @@ bool id_list_create(IdList *list, size_t capacity, Pool *pool, Error *error);
 bool id_list_copy(IdList *copy, IdList list, Pool *pool, Error *error);
 bool id_list_equal(IdList a, IdList b);
 int id_list_index(IdList list, int id);
+
+/* `flags` has an entry for each id. */
+bool id_list_any(IdList list, const bool *flags);
+void id_list_mark(IdList list, bool *flags);
+
+/* Appends, or only counts until the list is created: so one loop first sizes it, then fills it. */
+static inline void id_list_tally(IdList *list, int id) {
+    if (list->ids)
+        list->ids[list->count] = id;
+    list->count++;
+}
 
 /* NONE past the end. */
 static inline int id_list_at(IdList list, size_t index) {

@@ -2,19 +2,6 @@
 
 #include "base/sizes.h"
 
-static void set_flags(bool *flags, IdList list) {
-    for (size_t i = 0; i < list.count; i++)
-        if (list.ids[i] != NONE)
-            flags[list.ids[i]] = true;
-}
-
-static bool any_flag(const bool *flags, IdList list) {
-    for (size_t i = 0; i < list.count; i++)
-        if (list.ids[i] != NONE && flags[list.ids[i]])
-            return true;
-    return false;
-}
-
 static bool list_flags(IdList *list, const bool *flags, size_t count, Pool *pool, Error *error) {
     size_t set = 0;
     for (size_t i = 0; i < count; i++)
@@ -39,16 +26,16 @@ static bool trace(Part *part, const Graph *graph, Pool *scratch, Pool *pool, Err
             return INVALID(error, "'%s' is a weight, or is given twice", input->name);
         given[part->inputs.ids[i]] = true;
     }
-    set_flags(needed, part->outputs);
+    id_list_mark(part->outputs, needed);
     for (size_t n = graph->node_count; n-- > 0;) {
         IdList outputs = graph->nodes[n].outputs;
         for (size_t i = 0; i < outputs.count; i++)
             runs[n] |= outputs.ids[i] != NONE && needed[outputs.ids[i]] && !given[outputs.ids[i]];
-        if (runs[n] && any_flag(given, outputs))
+        if (runs[n] && id_list_any(outputs, given))
             return INVALID(error, "%s has outputs on both sides of the cut",
                            node_text(graph, &graph->nodes[n]).text);
         if (runs[n])
-            set_flags(needed, graph->nodes[n].inputs);
+            id_list_mark(graph->nodes[n].inputs, needed);
     }
     for (size_t v = 0; v < graph->value_count; v++) {
         const Value *value = &graph->values[v];
@@ -74,16 +61,38 @@ bool *part_find_variables(const Part *part, const Graph *graph, Pool *pool, Erro
     bool *variable = POOL_NEW(pool, bool, graph->value_count, error);
     if (!variable)
         return NULL;
-    set_flags(variable, part->inputs);
+    id_list_mark(part->inputs, variable);
     for (size_t i = 0; i < part->nodes.count; i++) {
         const Node *node = &graph->nodes[part->nodes.ids[i]];
-        if (any_flag(variable, node->inputs))
-            set_flags(variable, node->outputs);
+        if (id_list_any(node->inputs, variable))
+            id_list_mark(node->outputs, variable);
     }
     return variable;
 }
 
-bool cut_parse(IdList *frontier, const Graph *graph, const char *names, Pool *pool, Error *error) {
+static void list_readers(IdList *readers, const Part *part, const Graph *graph) {
+    for (size_t n = 0; n < part->nodes.count; n++) {
+        IdList inputs = graph->nodes[part->nodes.ids[n]].inputs;
+        for (size_t i = 0; i < inputs.count; i++)
+            if (inputs.ids[i] != NONE)
+                id_list_tally(&readers[inputs.ids[i]], part->nodes.ids[n]);
+    }
+}
+
+IdList *part_find_readers(const Part *part, const Graph *graph, Pool *pool, Error *error) {
+    IdList *readers = POOL_NEW(pool, IdList, graph->value_count, error);
+    if (!readers)
+        return NULL;
+    list_readers(readers, part, graph);
+    for (size_t v = 0; v < graph->value_count; v++)
+        if (!id_list_create(&readers[v], readers[v].count, pool, error))
+            return NULL;
+    list_readers(readers, part, graph);
+    return readers;
+}
+
+static bool cut_parse(IdList *frontier, const Graph *graph, const char *names, Pool *pool,
+                      Error *error) {
     char *rest = pool_text(pool, names, error);
     if (!rest || !id_list_create(frontier, strlen(names) + 1, pool, error))
         return false;
@@ -101,6 +110,15 @@ bool cut_parse(IdList *frontier, const Graph *graph, const char *names, Pool *po
         frontier->ids[frontier->count++] = id;
     }
     return true;
+}
+
+IdList *cuts_parse(const Graph *graph, const char *const *cuts, size_t count, Pool *pool,
+                   Error *error) {
+    IdList *frontiers = POOL_NEW(pool, IdList, count, error);
+    for (size_t i = 0; frontiers && i < count; i++)
+        if (!cut_parse(&frontiers[i], graph, cuts[i], pool, error))
+            return NULL;
+    return frontiers;
 }
 
 /* Moves what the frontier needs into `piece`, unless it is in an earlier one. */

@@ -18,8 +18,12 @@ bool part_trace(Part *part, const Graph *graph, IdList inputs, IdList outputs, P
  * weights belong to no one side of a cut: each side that needs them repeats them. */
 bool *part_find_variables(const Part *part, const Graph *graph, Pool *pool, Error *error);
 
-/* Reads "a,b,c" into the values that a cut names. */
-bool cut_parse(IdList *frontier, const Graph *graph, const char *names, Pool *pool, Error *error);
+/* One list for each value: the part's nodes that read it, once for each time that they do. */
+IdList *part_find_readers(const Part *part, const Graph *graph, Pool *pool, Error *error);
+
+/* Reads each "a,b,c" into a frontier: the values that a cut names. */
+IdList *cuts_parse(const Graph *graph, const char *const *cuts, size_t count, Pool *pool,
+                   Error *error);
 
 /* A division of a part. A piece reads what any earlier piece made, and may have no nodes. */
 typedef struct {

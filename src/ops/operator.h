@@ -75,6 +75,8 @@ typedef struct {
     const void *job; /* for an operator to tell its tasks more, in a copy of the run */
 } Run;
 
+enum { INPUT_MASK_BITS = 32 };
+
 /* What fusion may take an operator for. */
 typedef enum { ROLE_NONE, ROLE_ACTIVATION, ROLE_ADD, ROLE_MULTIPLY } Role;
 
@@ -105,7 +107,7 @@ struct Operator {
 const Operator *operator_find(const Node *node);
 
 static inline bool input_is_in(unsigned mask, size_t index) {
-    return index < 32 && (mask >> index & 1);
+    return index < INPUT_MASK_BITS && (mask >> index & 1);
 }
 
 /* NULL for an optional input that is left out. Its data is set while the layer is inferred, if it

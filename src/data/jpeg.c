@@ -1,0 +1,164 @@
+/* JPEG, through libjpeg-turbo. */
+#include <setjmp.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+#include "base/sizes.h"
+#include "data/image_format.h"
+
+/* Each scan of a progressive file is a pass over the whole image. Encoders write about ten. */
+enum { MAX_SCANS = 200 };
+
+enum { START_OF_SCAN = 0xDA, APP_JFIF = JPEG_APP0, APP_EXIF, APP_ADOBE = JPEG_APP0 + 14 };
+
+typedef struct {
+    struct jpeg_decompress_struct jpeg; /* first, so that callbacks find the rest */
+    struct jpeg_error_mgr errors;
+    struct jpeg_progress_mgr progress;
+    jmp_buf failure;
+    Error *error;
+} Decoder;
+
+static void fail(j_common_ptr jpeg) {
+    Decoder *decoder = (Decoder *)jpeg;
+    char message[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, message);
+    error_set(decoder->error, CLEAVE_ERROR_INVALID, "a damaged or truncated JPEG: %s", message);
+    longjmp(decoder->failure, 1);
+}
+
+/* Where data is missing, libjpeg only warns and paints the rest gray. */
+static void warn(j_common_ptr jpeg, int level) {
+    int code = jpeg->err->msg_code;
+    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ||
+                      code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC))
+        fail(jpeg);
+}
+
+static void count_scans(j_common_ptr jpeg) {
+    Decoder *decoder = (Decoder *)jpeg;
+    if (decoder->jpeg.input_scan_number <= MAX_SCANS)
+        return;
+    error_set(decoder->error, CLEAVE_ERROR_LIMIT, "the JPEG has more than %d scans", MAX_SCANS);
+    longjmp(decoder->failure, 1);
+}
+
+typedef void JpegTask(j_decompress_ptr jpeg, void *result);
+
+static bool try_task(Decoder *decoder, ImageFile file, JpegTask *task, void *result) {
+    if (setjmp(decoder->failure))
+        return false;
+    jpeg_create_decompress(&decoder->jpeg);
+    decoder->jpeg.progress = &decoder->progress;
+    jpeg_mem_src(&decoder->jpeg, file.data, file.size);
+    task(&decoder->jpeg, result);
+    return true;
+}
+
+static bool run_task(ImageFile file, JpegTask *task, void *result, Error *error) {
+    Decoder decoder = {.progress.progress_monitor = count_scans, .error = error};
+    decoder.jpeg.err = jpeg_std_error(&decoder.errors);
+    decoder.errors.error_exit = fail;
+    decoder.errors.emit_message = warn;
+    bool ok = try_task(&decoder, file, task, result);
+    jpeg_destroy_decompress(&decoder.jpeg);
+    return ok;
+}
+
+static void take_header(j_decompress_ptr jpeg, void *result) {
+    ImageHeader *header = result;
+    jpeg_save_markers(jpeg, APP_EXIF, UINT16_MAX);
+    jpeg_read_header(jpeg, TRUE);
+    header->height = jpeg->image_height;
+    header->width = jpeg->image_width;
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
+        if (marker->data_length > sizeof EXIF_PREFIX &&
+            memcmp(marker->data, EXIF_PREFIX, sizeof EXIF_PREFIX) == 0) {
+            header->orientation = exif_orientation(marker->data + sizeof EXIF_PREFIX,
+                                                   marker->data_length - sizeof EXIF_PREFIX);
+            return;
+        }
+}
+
+/* JPEG stores each ink inverted. */
+static void inks_to_rgb(uint8_t *rgb, const uint8_t *inks, size_t count) {
+    for (size_t i = 0; i < count; i++, inks += 4)
+        for (int c = 0; c < 3; c++)
+            *rgb++ = (uint8_t)((inks[c] * inks[3] + 127) / 255);
+}
+
+static void take_pixels(j_decompress_ptr jpeg, void *pixels) {
+    jpeg_read_header(jpeg, TRUE);
+    bool has_inks = jpeg->num_components == 4;
+    jpeg->out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
+    jpeg_start_decompress(jpeg);
+    JSAMPARRAY inks =
+        jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, jpeg->output_width * 4, 1);
+    while (jpeg->output_scanline < jpeg->output_height) {
+        JSAMPROW row = (uint8_t *)pixels + (size_t)jpeg->output_scanline * jpeg->output_width * 3;
+        jpeg_read_scanlines(jpeg, has_inks ? inks : &row, 1);
+        if (has_inks)
+            inks_to_rgb(row, inks[0], jpeg->output_width);
+    }
+}
+
+static bool read_header(ImageHeader *header, ImageFile file, Error *error) {
+    return run_task(file, take_header, header, error);
+}
+
+static bool decode_rgb(uint8_t *pixels, ImageFile file, Error *error) {
+    return run_task(file, take_pixels, pixels, error);
+}
+
+/* The next marker that is not part of a scan's data, or the end. */
+static const uint8_t *next_marker(const uint8_t *at, const uint8_t *end) {
+    for (; end - at >= 2 && (at = memchr(at, 0xFF, (size_t)(end - at - 1))); at++)
+        if (at[1] >= 0xC0 && at[1] != 0xFF && (at[1] < JPEG_RST0 || at[1] > JPEG_RST0 + 7))
+            return at;
+    return end;
+}
+
+static bool append_segment(Buffer *out, int marker, const void *data, size_t size, Error *error) {
+    uint8_t head[] = {0xFF, (uint8_t)marker, (uint8_t)((size + 2) >> 8), (uint8_t)(size + 2)};
+    return buffer_append(out, head, sizeof head, error) && buffer_append(out, data, size, error);
+}
+
+/* Of the application segments, two say how the colours are coded. */
+static bool keep_segment(Buffer *out, int marker, const uint8_t *data, size_t size, Error *error) {
+    static const uint8_t PLAIN_JFIF[14] = {'J', 'F', 'I', 'F', 0, 1, 1, 0, 0, 1, 0, 1};
+    enum { ADOBE_BYTES = 12 };
+    if (marker == APP_JFIF && size >= sizeof PLAIN_JFIF && memcmp(data, "JFIF", 5) == 0)
+        return append_segment(out, marker, PLAIN_JFIF, sizeof PLAIN_JFIF, error);
+    if (marker == APP_ADOBE && size >= ADOBE_BYTES && memcmp(data, "Adobe", 5) == 0)
+        return append_segment(out, marker, data, ADOBE_BYTES, error);
+    return marker >= JPEG_APP0 || append_segment(out, marker, data, size, error);
+}
+
+/* Stops at the end of the first image: phones append more pictures, and videos. */
+static bool strip(Buffer *out, ImageFile file, int orientation, Error *error) {
+    uint8_t exif[sizeof EXIF_PREFIX + ORIENTATION_BLOCK_BYTES] = EXIF_PREFIX;
+    exif_orientation_block(exif + sizeof EXIF_PREFIX, orientation);
+    if (!buffer_append(out, file.data, 2, error) ||
+        (orientation != UPRIGHT && !append_segment(out, APP_EXIF, exif, sizeof exif, error)))
+        return false;
+    const uint8_t *end = file.data + file.size, *at = next_marker(file.data + 2, end);
+    while (end - at >= 4 && at[1] != JPEG_EOI) {
+        size_t size = MAX(at[2] << 8 | at[3], 2) - 2;
+        const uint8_t *data = at + 4;
+        if (size > (size_t)(end - data))
+            return INVALID(error, "a truncated JPEG");
+        const uint8_t *next = next_marker(data + size, end);
+        if (!keep_segment(out, at[1], data, size, error) ||
+            (at[1] == START_OF_SCAN &&
+             !buffer_append(out, data + size, (size_t)(next - data) - size, error)))
+            return false;
+        at = next;
+    }
+    return buffer_append(out, at, MIN((size_t)(end - at), 2), error);
+}
+
+const ImageFormat format_jpeg = {"\xFF\xD8\xFF", read_header, decode_rgb, strip};

@@ -1,0 +1,33 @@
+/* The recipe that turns an image file into a model's input (docs/inputs.md). */
+#pragma once
+
+#include "data/resample.h"
+#include "graph/graph.h"
+
+#define RECIPE_KEY "cleave.recipe"
+
+/* Zeroed, it leaves the size alone and scales pixels to 0..1. */
+typedef struct {
+    int64_t resize, crop; /* 0 for none */
+    Filter filter;
+    size_t mean_count, std_count; /* 0, 1 for all channels, or 3 for red, green and blue */
+    double mean[3], std[3];
+    bool is_bgr;
+
+    /* Set by recipe_fit. A size of 0 follows the image. */
+    int64_t channels, height, width;
+} Recipe;
+
+/* Sets the keys that a JSON object has, and leaves the others. */
+bool recipe_read(Recipe *recipe, const char *json, Error *error);
+
+/* The keys that recipe_read takes. The caller frees it; NULL if memory ran out. */
+char *recipe_json(const Recipe *recipe);
+
+/* Checks the recipe against the model's input, which settles what the recipe leaves open. */
+bool recipe_fit(Recipe *recipe, const Graph *graph, Error *error);
+
+/* Adds the layers that compute the graph's input, and gives the new value for the file's bytes. */
+bool recipe_add_layers(const Recipe *recipe, Graph *graph, int *file, Error *error);
+
+ShortText recipe_text(const Recipe *recipe);
