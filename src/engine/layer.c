@@ -1,0 +1,124 @@
+#include "engine/layer.h"
+
+#include <unistd.h>
+
+enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
+
+/* Arm systems report no cache sizes, so the least is that of a small Cortex core. */
+Machine machine_describe(const Kernels *kernels, const Workers *workers) {
+    long l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE), l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    return (Machine){kernels, workers_count(workers), (size_t)CLAMP(l1, 32 << 10, 128 << 10),
+                     (size_t)CLAMP(l2, 256 << 10, 2 << 20)};
+}
+
+static bool bind_inputs(Layer *layer, const Graph *graph, const Tensor *tensors,
+                        const bool *is_constant, Error *error) {
+    const Operator *op = layer->op;
+    IdList inputs = layer->node->inputs;
+    for (size_t i = 0; i < MAX(inputs.count, op->required_inputs); i++) {
+        int id = id_list_at(inputs, i);
+        if (id == NONE && i < op->required_inputs)
+            return INVALID(error, "its input %zu is missing", i);
+        if (id == NONE)
+            continue;
+        const char *name = graph->values[id].name;
+        if (tensors[id].type == CLEAVE_UNDEFINED)
+            return UNSUPPORTED(error, "reads '%s', an output that Cleave does not compute", name);
+        if (input_is_in(op->shape_inputs, i) && !tensors[id].data)
+            return UNSUPPORTED(error, "needs '%s' before the model runs", name);
+        if (input_is_in(op->packed_inputs, i) && !(is_constant && is_constant[id]))
+            layer->has_constant_weights = false;
+        layer->inputs[i] = &tensors[id];
+    }
+    return id_list_at(layer->node->outputs, 0) != NONE || INVALID(error, "has no output");
+}
+
+bool layer_infer(Layer *layer, const Graph *graph, const Node *node, Tensor *tensors,
+                 const bool *is_constant, const Machine *machine, Pool *pool, Error *error) {
+    const Operator *op = operator_find(node);
+    *layer = (Layer){.op = op,
+                     .node = node,
+                     .machine = machine,
+                     .opset = graph->opset,
+                     .inputs = POOL_NEW(pool, const Tensor *, node->inputs.count, error),
+                     .input_count = node->inputs.count,
+                     .has_constant_weights = true,
+                     .state = pool_array(pool, 1, op->state_size, error),
+                     .outputs = POOL_NEW(pool, Tensor, node->outputs.count, error)};
+    bool ok = layer->inputs && layer->state && layer->outputs &&
+              bind_inputs(layer, graph, tensors, is_constant, error) && op->infer(layer, error);
+    for (size_t i = 0; ok && i < node->outputs.count; i++) {
+        ok = shape_check(&layer->outputs[i].shape, error);
+        if (node->outputs.ids[i] != NONE)
+            tensors[node->outputs.ids[i]] = layer->outputs[i];
+    }
+    return ok || FAIL_IN(error, "%s", node_text(graph, node).text);
+}
+
+bool layer_is_empty(const Layer *layer) {
+    for (size_t i = 0; i < layer->node->outputs.count; i++)
+        if (tensor_bytes(&layer->outputs[i]) > 0)
+            return false;
+    return true;
+}
+
+static size_t whole_lines(size_t floats) {
+    return round_up(MIN(floats, MEMORY_LIMIT), LINE_FLOATS);
+}
+
+static bool packs_late(const Layer *layer) {
+    return layer->packing.pack && !layer->has_constant_weights;
+}
+
+size_t layer_scratch_floats(const Layer *layer) {
+    size_t packed = packs_late(layer) ? layer->packing.bytes / sizeof(float) + 1 : 0;
+    return add_sizes(multiply_sizes(whole_lines(layer->thread_floats), layer->machine->threads),
+                     add_sizes(whole_lines(layer->shared_floats), packed));
+}
+
+void run_set_scratch(Run *run, float *scratch) {
+    const Layer *layer = run->layer;
+    run->thread_stride = whole_lines(layer->thread_floats);
+    run->thread_scratch = scratch;
+    run->shared_scratch = scratch + run->thread_stride * layer->machine->threads;
+    if (packs_late(layer))
+        run->packed = run->shared_scratch + whole_lines(layer->shared_floats);
+}
+
+bool run_layer(const Run *run, Error *error) {
+    const Layer *layer = run->layer;
+    if (packs_late(layer))
+        layer->packing.pack(layer, run->inputs, (void *)run->packed);
+    return layer->op->run(run, error);
+}
+
+static bool run_alone(Layer *layer, Workers *workers, Pool *pool, Error *error) {
+    layer->has_constant_weights = false;
+    if (layer->op->prepare)
+        layer->op->prepare(layer);
+    const void **inputs = POOL_NEW(pool, const void *, layer->input_count, error);
+    void **outputs = POOL_NEW(pool, void *, layer->node->outputs.count, error);
+    float *scratch = pool_aligned(pool, layer_scratch_floats(layer), sizeof(float), error);
+    if (!inputs || !outputs || !scratch)
+        return false;
+    for (size_t i = 0; i < layer->input_count; i++)
+        inputs[i] = layer->inputs[i] ? layer->inputs[i]->data : NULL;
+    for (size_t i = 0; i < layer->node->outputs.count; i++)
+        outputs[i] = layer->outputs[i].data;
+    Run run = {layer, inputs, outputs, .workers = workers};
+    run_set_scratch(&run, scratch);
+    return run_layer(&run, error);
+}
+
+bool layer_run_alone(Layer *layer, Workers *workers, Error *error) {
+    if (layer_is_empty(layer))
+        return true;
+    if (layer->is_view) {
+        memcpy(layer->outputs->data, layer->inputs[0]->data, tensor_bytes(layer->outputs));
+        return true;
+    }
+    Pool pool = {0};
+    bool ok = run_alone(layer, workers, &pool, error);
+    pool_free(&pool);
+    return ok;
+}

@@ -1,0 +1,21 @@
+/* The engine's side of one layer's life. */
+#pragma once
+
+#include "ops/operator.h"
+
+Machine machine_describe(const Kernels *kernels, const Workers *workers);
+
+/* Sets the node's outputs in `tensors`, which has an entry for each value. `is_constant` has one
+ * too, or is NULL if nothing is. */
+bool layer_infer(Layer *layer, const Graph *graph, const Node *node, Tensor *tensors,
+                 const bool *is_constant, const Machine *machine, Pool *pool, Error *error);
+
+bool layer_is_empty(const Layer *layer);
+
+/* Floats of scratch memory for all threads, and for weights that are packed before each run. */
+size_t layer_scratch_floats(const Layer *layer);
+void run_set_scratch(Run *run, float *scratch);
+bool run_layer(const Run *run, Error *error);
+
+/* Runs outside any program, on the plain data that the layer's inputs and outputs point to. */
+bool layer_run_alone(Layer *layer, Workers *workers, Error *error);

@@ -1,0 +1,178 @@
+#include "engine/model.h"
+
+#include <stdlib.h>
+
+#include "engine/support.h"
+#include "graph/onnx_read.h"
+
+static Model *model_create(Error *error) {
+    const Kernels *kernels = kernels_select(error);
+    Model *model = kernels ? memory_aligned(sizeof *model, error) : NULL;
+    if (model)
+        *model = (Model){.kernels = kernels,
+                         .image_file = NONE,
+                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                         .holders = 1,
+                         .weight_holders = 1};
+    return model;
+}
+
+static Model *model_finish(Model *model, bool ok, Error *error) {
+    Graph *graph = &model->graph;
+    if (ok && pack_cache_start(&model->packed, graph->node_count, error) &&
+        (model->is_read_in_place = POOL_NEW(&graph->pool, bool, graph->value_count, error)))
+        return model;
+    model_release(model);
+    return NULL;
+}
+
+static bool read_recipe(Model *model, const char *overrides, Error *error) {
+    const char *stored = graph_property(&model->graph, RECIPE_KEY);
+    if (!stored && !overrides)
+        return FAIL(error, CLEAVE_ERROR_USAGE,
+                    "the model does not say how to turn an image into its input: give --recipe "
+                    "imagenet, or --resize, --crop, --mean, --std and --bgr");
+    if (stored && !recipe_read(&model->recipe, stored, error))
+        return FAIL_IN(error, "the model's image recipe");
+    if ((!overrides || recipe_read(&model->recipe, overrides, error)) &&
+        recipe_fit(&model->recipe, &model->graph, error))
+        return true;
+    error->status = overrides ? CLEAVE_ERROR_USAGE : error->status;
+    return FAIL_IN(error, "the image recipe");
+}
+
+/* A recipe that nobody asked for matters only once an image comes. */
+static bool add_image_layers(Model *model, const char *overrides, Error *error) {
+    if (read_recipe(model, overrides, overrides ? error : &model->recipe_problem))
+        return recipe_add_layers(&model->recipe, &model->graph, &model->image_file, error);
+    return !overrides;
+}
+
+bool model_set_labels(Model *model, const char *text, Error *error) {
+    size_t lines = 1;
+    for (const char *at = text; (at = strchr(at, '\n')); at++)
+        lines++;
+    char *rest = pool_text(&model->graph.pool, text, error);
+    const char **labels = POOL_NEW(&model->graph.pool, const char *, lines, error);
+    if (!rest || !labels)
+        return false;
+    model->labels = labels;
+    model->label_count = 0;
+    for (size_t i = 0; i < lines; i++) {
+        char *label = strsep(&rest, "\n");
+        label[strcspn(label, "\r")] = 0;
+        text_make_printable(label);
+        labels[i] = label;
+        model->label_count = *label ? i + 1 : model->label_count;
+    }
+    return true;
+}
+
+cleave_model *cleave_model_load(const char *path, const char *recipe, cleave_error *error) {
+    Model *model = model_create(error);
+    if (!model)
+        return NULL;
+    bool ok = onnx_read(&model->graph, path, error) &&
+              (support_check(&model->graph, error) || FAIL_IN(error, "%s", path)) &&
+              add_image_layers(model, recipe, error);
+    const char *labels = graph_property(&model->graph, LABELS_KEY);
+    return model_finish(model, ok && (!labels || model_set_labels(model, labels, error)), error);
+}
+
+Model *model_parse(const void *bytes, size_t size, WeightFetcher *fetch, void *source,
+                   Error *error) {
+    Model *model = model_create(error);
+    if (!model)
+        return NULL;
+    model->fetch = fetch;
+    model->fetch_source = source;
+    bool ok = onnx_parse(&model->graph, bytes, size, error) && support_check(&model->graph, error);
+    return model_finish(model, ok, error);
+}
+
+IdList model_first_inputs(const Model *model) {
+    return model->image_file == NONE ? model->graph.inputs : (IdList){(int *)&model->image_file, 1};
+}
+
+void model_hold(Model *model) {
+    pthread_mutex_lock(&model->lock);
+    model->holders++;
+    model->weight_holders++;
+    pthread_mutex_unlock(&model->lock);
+}
+
+bool model_lock_weights(Model *model, const Part *part, Error *error) {
+    pthread_mutex_lock(&model->lock);
+    for (size_t i = 0; model->fetch && i < part->weights.count; i++) {
+        Value *weight = &model->graph.values[part->weights.ids[i]];
+        if (!weight->tensor.data && !model->fetch(model->fetch_source, weight, error))
+            return false;
+    }
+    return true;
+}
+
+/* Drops each weight that can be fetched again, or that nobody will pack again. */
+void model_unlock_weights(Model *model) {
+    for (size_t v = 0; v < model->graph.value_count; v++) {
+        Value *value = &model->graph.values[v];
+        if (!model->is_read_in_place[v] &&
+            (model->weight_holders == 0 || (model->fetch && value->location))) {
+            free(value->tensor.data);
+            value->tensor.data = NULL;
+        }
+    }
+    pthread_mutex_unlock(&model->lock);
+}
+
+void model_release_weights(Model *model) {
+    pthread_mutex_lock(&model->lock);
+    model->weight_holders--;
+    model_unlock_weights(model);
+}
+
+void model_release(Model *model) {
+    pthread_mutex_lock(&model->lock);
+    bool was_last = --model->holders == 0;
+    pthread_mutex_unlock(&model->lock);
+    if (!was_last)
+        return;
+    pthread_mutex_destroy(&model->lock);
+    pack_cache_free(&model->packed);
+    graph_free(&model->graph);
+    free(model);
+}
+
+void cleave_model_free(cleave_model *model) {
+    if (!model)
+        return;
+    model_release_weights(model);
+    model_release(model);
+}
+
+cleave_tensor tensor_view(const char *name, const Tensor *tensor) {
+    return (cleave_tensor){name, tensor->type, tensor->shape.rank, tensor->shape.dims,
+                           tensor->data};
+}
+
+static cleave_tensor declaration(const Model *model, IdList list, size_t index) {
+    if (index >= list.count)
+        return (cleave_tensor){0};
+    const Value *value = &model->graph.values[list.ids[index]];
+    const Shape *shape = &value->tensor.shape;
+    return (cleave_tensor){value->name, value->tensor.type, shape->rank, shape->dims, NULL};
+}
+
+size_t cleave_model_input_count(const cleave_model *model) { return model->graph.inputs.count; }
+size_t cleave_model_output_count(const cleave_model *model) { return model->graph.outputs.count; }
+
+cleave_tensor cleave_model_input(const cleave_model *model, size_t index) {
+    return declaration(model, model->graph.inputs, index);
+}
+
+cleave_tensor cleave_model_output(const cleave_model *model, size_t index) {
+    return declaration(model, model->graph.outputs, index);
+}
+
+const char *cleave_model_label(const cleave_model *model, size_t class_index) {
+    return class_index < model->label_count ? model->labels[class_index] : NULL;
+}

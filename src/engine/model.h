@@ -1,0 +1,51 @@
+/* A loaded model: its graph, and what all of its programs share. */
+#pragma once
+
+#include <pthread.h>
+
+#include "data/recipe.h"
+#include "engine/pack_cache.h"
+#include "graph/part.h"
+
+#define LABELS_KEY "cleave.labels"
+
+/* Reads a weight that the model holds only the location of. */
+typedef bool WeightFetcher(void *source, Value *weight, Error *error);
+
+typedef struct cleave_model {
+    Graph graph;
+    const Kernels *kernels;
+    Recipe recipe;
+    int image_file;       /* the value that takes an image's bytes, or NONE */
+    Error recipe_problem; /* why it is NONE */
+    const char **labels;
+    size_t label_count;
+    WeightFetcher *fetch; /* or NULL */
+    void *fetch_source;
+
+    pthread_mutex_t lock; /* for the weights' data and all that follows */
+    PackCache packed;
+    bool *is_read_in_place; /* for each value: a program reads this weight as it is */
+    size_t holders, weight_holders;
+} Model;
+
+/* From bytes that name no file: `fetch` supplies each external weight when it is needed. */
+Model *model_parse(const void *bytes, size_t size, WeightFetcher *fetch, void *source,
+                   Error *error);
+
+/* One label on each line. */
+bool model_set_labels(Model *model, const char *text, Error *error);
+
+/* The inputs of the whole network: an image file if it has a recipe. */
+IdList model_first_inputs(const Model *model);
+
+/* A holder of the weights may still compile a program. Each hold ends with one of each release. */
+void model_hold(Model *model);
+void model_release_weights(Model *model);
+void model_release(Model *model);
+
+/* Between the two, the part's weights have their data. Call the second even if the first fails. */
+bool model_lock_weights(Model *model, const Part *part, Error *error);
+void model_unlock_weights(Model *model);
+
+cleave_tensor tensor_view(const char *name, const Tensor *tensor);

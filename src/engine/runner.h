@@ -1,0 +1,20 @@
+/* Runs one part of a model on inputs of any shape: first its eager layers, such as decoding an
+ * image, and then the program for the shapes that result. */
+#pragma once
+
+#include "engine/program.h"
+
+typedef struct Runner Runner;
+
+/* The model and the workers must outlive it. */
+Runner *runner_create(Model *model, Workers *workers, IdList inputs, IdList outputs, Error *error);
+void runner_free(Runner *runner);
+
+const Part *runner_part(const Runner *runner);
+
+/* Whether it has a program that fits every input that the model's declarations allow. */
+bool runner_is_final(const Runner *runner);
+
+/* `values` has an entry for each of the graph's values. It reads the inputs there and sets the
+ * outputs, which are valid until it runs again. The workers are asleep when it returns. */
+bool runner_run(Runner *runner, Tensor *values, Meter *meter, Error *error);
