@@ -1,0 +1,13 @@
+/* Hosts and ports. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+/* Takes HOST or HOST:PORT, with an IPv6 host in brackets. It asks no name server. */
+bool address_is_loopback(const char *address);
+
+/* Gives a socket that listens on HOST:PORT, and the URL at which it does. */
+bool address_listen(int *listener, ShortText *url, const char *address, Error *error);

@@ -1,0 +1,21 @@
+#include "net/digest.h"
+
+#include <gnutls/crypto.h>
+#include <string.h>
+
+Digest digest_of(const void *data, size_t size) {
+    uint8_t bytes[DIGEST_DIGITS / 2] = {0};
+    gnutls_hash_fast(GNUTLS_DIG_SHA256, data, size, bytes);
+    Digest digest;
+    size_t room = sizeof digest.text;
+    gnutls_hex_encode(&(gnutls_datum_t){bytes, sizeof bytes}, digest.text, &room);
+    return digest;
+}
+
+const char *digest_read(Digest *digest, const char *text) {
+    if (strspn(text, "0123456789abcdef") != DIGEST_DIGITS)
+        return NULL;
+    memcpy(digest->text, text, DIGEST_DIGITS);
+    digest->text[DIGEST_DIGITS] = 0;
+    return text + DIGEST_DIGITS;
+}

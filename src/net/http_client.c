@@ -1,0 +1,148 @@
+#include "net/http_client.h"
+
+#include <curl/curl.h>
+#include <linux/sockios.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "base/sizes.h"
+#include "net/address.h"
+#include "net/protocol.h"
+
+enum { TRANSFER_BUFFER = 512 << 10, LEAST_PROGRESS = 1024, LONGEST_QUOTE = 500 };
+
+struct HttpClient {
+    CURL *curl;
+    struct curl_slist *headers;
+    ShortText url;
+    curl_socket_t socket;
+    char problem[CURL_ERROR_SIZE];
+
+    HttpCall *call;
+    curl_off_t progress;
+    double last_heard;
+};
+
+static int note_socket(void *client, curl_socket_t socket, curlsocktype purpose) {
+    (void)purpose;
+    ((HttpClient *)client)->socket = socket;
+    return CURL_SOCKOPT_OK;
+}
+
+/* Bytes count once the other side has acknowledged them: the kernel accepts megabytes at once, and
+ * a slow link then takes long to carry them. */
+static int watch_silence(void *argument, curl_off_t down_total, curl_off_t down,
+                         curl_off_t up_total, curl_off_t up) {
+    (void)down_total, (void)up_total;
+    HttpClient *client = argument;
+    double now = clock_seconds();
+    int unacknowledged = 0;
+    if (now - client->last_heard < 0.1)
+        return 0;
+    ioctl(client->socket, SIOCOUTQ, &unacknowledged);
+    if (down + up - unacknowledged >= client->progress + LEAST_PROGRESS) {
+        client->progress = down + up - unacknowledged;
+        client->last_heard = now;
+    }
+    return now - client->last_heard > client->call->expected_seconds + PATIENCE_SECONDS;
+}
+
+static size_t receive(char *data, size_t one, size_t size, void *client) {
+    (void)one;
+    Buffer *reply = ((HttpClient *)client)->call->reply;
+    Error ignored;
+    return size <= MAX_BODY_BYTES - reply->size && buffer_append(reply, data, size, &ignored) ? size
+                                                                                              : 0;
+}
+
+static bool read_url(HttpClient *client, const char *url, Error *error) {
+    CURLU *parsed = curl_url();
+    char *scheme = NULL, *host = NULL, *port = NULL, *path = NULL;
+    bool ok = curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
+              curl_url_get(parsed, CURLUPART_SCHEME, &scheme, 0) == CURLUE_OK &&
+              curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
+              curl_url_get(parsed, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) == CURLUE_OK &&
+              curl_url_get(parsed, CURLUPART_PATH, &path, 0) == CURLUE_OK &&
+              text_equal(scheme, "http") && text_equal(path, "/");
+    if (ok) {
+        text_append(client->url.text, sizeof client->url.text, "http://%s:%s", host, port);
+        /* A proxy's loopback is not ours. */
+        if (address_is_loopback(host))
+            curl_easy_setopt(client->curl, CURLOPT_PROXY, "");
+    }
+    curl_free(scheme), curl_free(host), curl_free(port), curl_free(path);
+    curl_url_cleanup(parsed);
+    return ok || FAIL(error, CLEAVE_ERROR_USAGE, "'%s' is not a URL like http://HOST:PORT", url);
+}
+
+static bool configure(HttpClient *client, Error *error) {
+    CURL *curl = client->curl;
+    /* Without the empty Expect, every large request would wait a round trip for permission. */
+    client->headers = curl_slist_append(NULL, "Expect:");
+    if (!curl || !client->headers ||
+        !curl_slist_append(client->headers, "Content-Type: application/octet-stream"))
+        return OUT_OF_MEMORY(error);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, client->headers);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, client->problem);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)PATIENCE_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)TRANSFER_BUFFER);
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BUFFER);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, client);
+    curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, note_socket);
+    curl_easy_setopt(curl, CURLOPT_SOCKOPTDATA, client);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, watch_silence);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, client);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    return true;
+}
+
+HttpClient *http_client_create(const char *url, Error *error) {
+    HttpClient *client = memory_aligned(sizeof *client, error);
+    if (!client)
+        return NULL;
+    *client = (HttpClient){.curl = curl_easy_init(), .socket = CURL_SOCKET_BAD};
+    if (configure(client, error) && read_url(client, url, error))
+        return client;
+    http_client_free(client);
+    return NULL;
+}
+
+void http_client_free(HttpClient *client) {
+    if (!client)
+        return;
+    curl_easy_cleanup(client->curl);
+    curl_slist_free_all(client->headers);
+    free(client);
+}
+
+const char *http_client_url(const HttpClient *client) { return client->url.text; }
+
+bool http_call(HttpClient *client, HttpCall *call, Error *error) {
+    char url[2 * sizeof client->url] = "";
+    text_append(url, sizeof url, "%s%s", client->url.text, call->path);
+    CURL *curl = client->curl;
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)call->size);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call->size ? call->body : "");
+    client->call = call;
+    client->progress = 0;
+    client->last_heard = clock_seconds();
+    call->reply->size = 0;
+    call->status = 0;
+    CURLcode code = curl_easy_perform(curl);
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        return FAIL(error, CLEAVE_ERROR_NETWORK, "it was silent for %.0f s",
+                    clock_seconds() - client->last_heard);
+    if (code != CURLE_OK)
+        return FAIL(error, CLEAVE_ERROR_NETWORK, "%s",
+                    *client->problem ? client->problem : curl_easy_strerror(code));
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &call->status);
+    const Buffer *reply = call->reply;
+    return call->status == HTTP_OK ||
+           FAIL(error, CLEAVE_ERROR_NETWORK, "it answered %ld: %.*s", call->status,
+                (int)MIN(reply->size, LONGEST_QUOTE), reply->size ? (const char *)reply->data : "");
+}

@@ -1,0 +1,26 @@
+/* HTTP out, through libcurl: one kept connection to one server. */
+#pragma once
+
+#include "base/memory.h"
+
+enum { PATIENCE_SECONDS = 5 };
+
+typedef struct HttpClient HttpClient;
+
+typedef struct {
+    const char *method, *path;
+    const void *body;
+    size_t size;
+    double expected_seconds; /* for which the server may be silent before patience is counted */
+    Buffer *reply;
+    long status; /* set to 0 if no whole reply came */
+} HttpCall;
+
+/* Checks the URL, but does not connect. */
+HttpClient *http_client_create(const char *url, Error *error);
+void http_client_free(HttpClient *client);
+
+const char *http_client_url(const HttpClient *client);
+
+/* Succeeds only on status 200. A slow transfer is not cut short, only a silent one. */
+bool http_call(HttpClient *client, HttpCall *call, Error *error);

@@ -1,0 +1,22 @@
+/* What a device and a server agree on (docs/protocol.md). */
+#pragma once
+
+#include <stddef.h>
+
+#define HEALTH_PATH "/v2/health/ready"
+#define BLOBS_PATH "/cleave/v1/blobs/"
+#define MODELS_PATH "/cleave/v1/models/"
+#define PROBE_PATH "/cleave/v1/probe"
+
+enum {
+    HTTP_OK = 200,
+    HTTP_BAD_REQUEST = 400,
+    HTTP_FORBIDDEN = 403,
+    HTTP_NOT_FOUND = 404,
+    HTTP_NOT_DEPLOYED = 409,
+    HTTP_TOO_LARGE = 413,
+    HTTP_SERVER_ERROR = 500,
+};
+
+#define MAX_BODY_BYTES ((size_t)1 << 31)
+enum { MAX_HEADER_BYTES = 16 << 20, MAX_PROBE_BYTES = 4 << 20 };
