@@ -48,3 +48,18 @@ add_library(engine_objects OBJECT generated/onnx.pb-c.c)
 add_folders(engine_objects base graph data ops engine)
 target_link_libraries(engine_objects PUBLIC kernels PkgConfig::ENGINE ${PTHREADPOOL}
                                             Threads::Threads m)
+
+add_library(network_objects OBJECT)
+add_folders(network_objects plan net device edge)
+target_link_libraries(network_objects PUBLIC engine_objects PkgConfig::NETWORK)
+
+# A program that only runs models links the first, and needs no network library.
+add_library(cleave_engine SHARED)
+target_link_libraries(cleave_engine PRIVATE engine_objects)
+add_library(cleave SHARED)
+target_link_libraries(cleave PRIVATE engine_objects network_objects)
+
+add_executable(cleave_command)
+add_folders(cleave_command cli)
+target_link_libraries(cleave_command PRIVATE engine_objects network_objects)
+set_target_properties(cleave_command PROPERTIES OUTPUT_NAME cleave)

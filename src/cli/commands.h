@@ -1,0 +1,43 @@
+/* The commands, and what they share. */
+#pragma once
+
+#include <jansson.h>
+
+#include "cleave/edge.h"
+#include "cli/options.h"
+#include "engine/model.h"
+
+typedef struct {
+    const char *name, *operands, *summary, *details;
+    size_t fewest_operands, most_operands;
+    uint64_t flags;
+    bool (*run)(Options *options, Error *error);
+} Command;
+
+extern const Command command_bench, command_inspect, command_run, command_serve, command_split;
+
+#define SESSION_FLAGS (TAKES(FLAG_EDGE) | TAKES(FLAG_CUT) | TAKES(FLAG_THREADS) | RECIPE_FLAGS)
+
+/* The model that the first operand names, with the flags' recipe and labels. */
+Model *open_model(const Options *options, Error *error);
+cleave_session *open_session(Model *model, const Options *options, Error *error);
+bool read_threads(int *threads, const Options *options, Error *error);
+
+/* Sets each input's type and shape in a new table of the graph's values. Sizes that the model
+ * leaves open come from --shape, or are assumed, with a note. */
+Tensor *sample_shapes(const Model *model, Options *options, Error *error);
+
+/* A line on stderr. */
+void print_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* A line on stdout. It takes over the value, which may be NULL because making it failed. */
+bool print_json(json_t *value, Error *error);
+
+/* JSON has no way to write bytes that are not UTF-8, or numbers that are not finite. */
+json_t *json_text(const char *text);
+json_t *json_finite(double number);
+
+/* The text without control characters, cut to fit. */
+ShortText printable(const char *text);
+
+const char *placement_name(cleave_placement placement);

@@ -1,0 +1,146 @@
+/* From flags to a model and a session. */
+#include "base/file.h"
+#include "cli/commands.h"
+
+enum { MAX_LABELS_BYTES = 64 << 20, ASSUMED_SIDE = 224 };
+
+static bool add_numbers(json_t *recipe, const Options *options, Flag flag, Error *error) {
+    const char *text = option_text(options, flag);
+    if (!text)
+        return true;
+    json_t *numbers = json_array();
+    json_object_set_new(recipe, flag_name(flag), numbers);
+    char *end;
+    for (const char *at = text; *at; at = end + strspn(end, ", ")) {
+        double number = strtod(at, &end);
+        if (end == at || json_array_append_new(numbers, json_real(number)) != 0)
+            return USAGE(error, "--%s must be numbers like 0.485,0.456,0.406, not '%s'",
+                         flag_name(flag), text);
+    }
+    return true;
+}
+
+/* Gives NULL if no flag says anything about images. */
+static bool recipe_from_flags(char **text, const Options *options, Error *error) {
+    long resize = 0, crop = 0;
+    if (!option_number(&resize, options, FLAG_RESIZE, INT_MAX, error) ||
+        !option_number(&crop, options, FLAG_CROP, INT_MAX, error))
+        return false;
+    json_t *recipe =
+        json_pack("{ss*, so*, so*, ss*, so*}", "preset", option_text(options, FLAG_RECIPE),
+                  "resize", resize ? json_integer(resize) : NULL, "crop",
+                  crop ? json_integer(crop) : NULL, "filter", option_text(options, FLAG_FILTER),
+                  "bgr", option_text(options, FLAG_BGR) ? json_true() : NULL);
+    bool ok = (recipe || USAGE(error, "--recipe and --filter must be plain words")) &&
+              add_numbers(recipe, options, FLAG_MEAN, error) &&
+              add_numbers(recipe, options, FLAG_STD, error);
+    *text = ok && json_object_size(recipe) ? json_dumps(recipe, 0) : NULL;
+    json_decref(recipe);
+    return ok;
+}
+
+static bool read_labels(Model *model, const char *path, Error *error) {
+    static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
+    Buffer file = {0};
+    bool ok = file_read(path, MAX_LABELS_BYTES, &file, error) &&
+              (!memchr(file.data, 0, file.size) || INVALID(error, "%s is not UTF-8 text", path)) &&
+              buffer_append(&file, "", 1, error);
+    const char *text = (const char *)file.data;
+    ok = ok && model_set_labels(model, text + (strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3), error);
+    buffer_free(&file);
+    return ok;
+}
+
+Model *open_model(const Options *options, Error *error) {
+    char *recipe;
+    if (!recipe_from_flags(&recipe, options, error))
+        return NULL;
+    Model *model = cleave_model_load(options->operands.items[0], recipe, error);
+    free(recipe);
+    const char *labels = option_text(options, FLAG_LABELS);
+    if (!model || !labels || read_labels(model, labels, error))
+        return model;
+    cleave_model_free(model);
+    return NULL;
+}
+
+bool read_threads(int *threads, const Options *options, Error *error) {
+    long number = 0;
+    bool ok = option_number(&number, options, FLAG_THREADS, MAX_THREADS, error);
+    *threads = (int)number;
+    return ok;
+}
+
+static bool connect_session(cleave_session *session, const Options *options, Error *error) {
+    Words cuts = options->flags[FLAG_CUT], edges = options->flags[FLAG_EDGE];
+    if (edges.count > 1)
+        return USAGE(error, "give --edge once");
+    if (edges.count == 1)
+        return cleave_session_connect(session, edges.items[0], cuts.items, cuts.count, error);
+    for (size_t i = 0; i < cuts.count; i++)
+        if (!text_equal(cuts.items[i], "auto") && !text_equal(cuts.items[i], "device"))
+            return USAGE(error, "--cut %s needs a server: add --edge URL", cuts.items[i]);
+    return true;
+}
+
+cleave_session *open_session(Model *model, const Options *options, Error *error) {
+    int threads;
+    cleave_session *session = read_threads(&threads, options, error)
+                                  ? cleave_session_create(model, threads, error)
+                                  : NULL;
+    if (!session || connect_session(session, options, error))
+        return session;
+    cleave_session_free(session);
+    return NULL;
+}
+
+static bool read_shape(Tensor *values, const Graph *graph, const char *text, Pool *pool,
+                       Error *error) {
+    const char *equals = strrchr(text, '=');
+    const char *name = equals ? pool_copy(pool, text, (size_t)(equals - text), error) : "";
+    if (!name)
+        return false;
+    int id = equals                     ? graph_find(graph, name)
+             : graph->inputs.count == 1 ? graph->inputs.ids[0]
+                                        : NONE;
+    if (id_list_index(graph->inputs, id) == NONE)
+        return USAGE(error, "--shape %s does not name one of the model's inputs", text);
+    int64_t dims[MAX_RANK];
+    size_t rank = 0;
+    char *end;
+    for (const char *at = equals ? equals + 1 : text; *at; at = end + strspn(end, "x,")) {
+        if (rank == MAX_RANK || (dims[rank++] = strtoll(at, &end, 10)) < 1)
+            return USAGE(error, "--shape must look like 1x3x224x224, not '%s'", text);
+    }
+    return shape_make(&values[id].shape, dims, rank, error) &&
+           value_accepts(&graph->values[id], &values[id], error);
+}
+
+Tensor *sample_shapes(const Model *model, Options *options, Error *error) {
+    const Graph *graph = &model->graph;
+    Tensor *values = POOL_NEW(&options->pool, Tensor, graph->value_count, error);
+    for (size_t i = 0; values && i < graph->inputs.count; i++)
+        values[graph->inputs.ids[i]] = graph->values[graph->inputs.ids[i]].tensor;
+    for (size_t i = 0; values && i < options->flags[FLAG_SHAPE].count; i++)
+        if (!read_shape(values, graph, options->flags[FLAG_SHAPE].items[i], &options->pool, error))
+            return NULL;
+    for (size_t i = 0; values && i < graph->inputs.count; i++) {
+        const char *name = graph->values[graph->inputs.ids[i]].name;
+        Shape *shape = &values[graph->inputs.ids[i]].shape;
+        bool is_open = !shape_is_known(shape);
+        if (shape->rank == UNKNOWN) {
+            (void)USAGE(error, "the model gives '%s' no shape: add --shape", name);
+            return NULL;
+        }
+        for (int axis = 0; axis < shape->rank; axis++)
+            if (shape->dims[axis] == UNKNOWN)
+                shape->dims[axis] = axis == 0                       ? 1
+                                    : axis == 1 && shape->rank == 4 ? 3
+                                                                    : ASSUMED_SIDE;
+        if (!shape_check(shape, error))
+            return NULL;
+        if (is_open)
+            print_note("taking '%s' as %s; --shape changes that", name, shape_text(shape).text);
+    }
+    return values;
+}

@@ -1,0 +1,56 @@
+/* The command line's flags. Each command takes some groups of them. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/memory.h"
+
+typedef enum {
+    FLAG_EDGE,
+    FLAG_CUT,
+    FLAG_OUTPUT,
+    FLAG_JSON,
+    FLAG_RUNS,
+    FLAG_SHAPE,
+    FLAG_LISTEN,
+    FLAG_STORE,
+    FLAG_THREADS,
+    FLAG_LABELS,
+    FLAG_RECIPE,
+    FLAG_RESIZE,
+    FLAG_CROP,
+    FLAG_FILTER,
+    FLAG_MEAN,
+    FLAG_STD,
+    FLAG_BGR,
+    FLAG_HELP,
+    FLAG_COUNT
+} Flag;
+
+/* A set of flags has this bit for each. */
+#define TAKES(flag) ((uint64_t)1 << (flag))
+#define RECIPE_FLAGS (TAKES(FLAG_BGR + 1) - TAKES(FLAG_RECIPE))
+
+typedef struct {
+    const char **items;
+    size_t count;
+} Words;
+
+typedef struct {
+    Pool pool;
+    Words flags[FLAG_COUNT]; /* each time that it was given */
+    Words operands;
+} Options;
+
+bool options_parse(Options *options, int count, char **arguments, uint64_t taken, Error *error);
+void options_print_help(FILE *stream, uint64_t taken);
+
+/* The last value given, "" for a switch, or NULL. */
+const char *option_text(const Options *options, Flag flag);
+
+/* Leaves the number alone if the flag is not given. */
+bool option_number(long *number, const Options *options, Flag flag, long most, Error *error);
+
+const char *flag_name(Flag flag);
+
+#define USAGE(error, ...) FAIL(error, CLEAVE_ERROR_USAGE, __VA_ARGS__)

@@ -1,0 +1,49 @@
+/* What the commands share for printing. */
+#include <stdarg.h>
+
+#include "cli/commands.h"
+
+void print_note(const char *format, ...) {
+    char line[sizeof(Error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    text_make_printable(line);
+    fflush(stdout);
+    fprintf(stderr, "cleave: %s\n", line);
+}
+
+bool print_json(json_t *value, Error *error) {
+    if (!value)
+        return OUT_OF_MEMORY(error);
+    bool ok = json_dumpf(value, stdout, JSON_REAL_PRECISION(9)) == 0 && puts("") >= 0 &&
+              fflush(stdout) == 0;
+    json_decref(value);
+    return ok || FAIL_ERRNO(error, "cannot print");
+}
+
+json_t *json_text(const char *text) {
+    json_t *string = json_string(text);
+    char *copy = string || !text ? NULL : strdup(text);
+    for (char *at = copy; at && *at; at++)
+        if ((unsigned char)*at > 127)
+            *at = '?';
+    if (copy)
+        string = json_string(copy);
+    free(copy);
+    return string ? string : json_null();
+}
+
+json_t *json_finite(double number) { return isfinite(number) ? json_real(number) : json_null(); }
+
+ShortText printable(const char *text) {
+    ShortText result;
+    snprintf(result.text, sizeof result.text, "%s", text);
+    text_make_printable(result.text);
+    return result;
+}
+
+const char *placement_name(cleave_placement placement) {
+    return placement == CLEAVE_SPLIT ? "split" : placement == CLEAVE_ON_EDGE ? "edge" : "device";
+}

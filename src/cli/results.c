@@ -1,0 +1,124 @@
+#include "cli/results.h"
+
+#include "net/message.h"
+
+enum { TOP = 5 };
+
+typedef struct {
+    const float *scores;
+    size_t count, classes[TOP];
+    double probabilities[TOP];
+    bool has_labels;
+} Ranking;
+
+Tensor output_tensor(const cleave_session *session, size_t index) {
+    cleave_tensor view = cleave_session_output(session, index);
+    Tensor tensor = {view.type, {view.rank}, (void *)view.data};
+    for (int axis = 0; axis < view.rank; axis++)
+        tensor.shape.dims[axis] = view.dims[axis];
+    return tensor;
+}
+
+/* Scores that are not negative and add up to one have been through a softmax already. */
+static void find_probabilities(Ranking *ranking, size_t class_count) {
+    double peak = ranking->scores[ranking->classes[0]], least = peak, sum = 0, exponentials = 0;
+    for (size_t c = 0; c < class_count; c++) {
+        least = fmin(least, ranking->scores[c]);
+        sum += ranking->scores[c];
+        exponentials += exp(ranking->scores[c] - peak);
+    }
+    for (size_t i = 0; i < ranking->count; i++) {
+        double score = ranking->scores[ranking->classes[i]];
+        ranking->probabilities[i] =
+            least >= 0 && fabs(sum - 1) < 1e-3 ? score : exp(score - peak) / exponentials;
+    }
+}
+
+/* Empty unless the model's one output is a single row of scores. */
+static Ranking rank_classes(const cleave_session *session, const Model *model) {
+    Tensor output = output_tensor(session, 0);
+    size_t class_count = shape_count(&output.shape);
+    Ranking ranking = {output.data, .has_labels = model->label_count == class_count};
+    if (cleave_model_output_count(model) != 1 || output.type != CLEAVE_FLOAT32 ||
+        output.shape.rank < 2 || output.shape.dims[1] != (int64_t)class_count || class_count < 2)
+        return ranking;
+    for (size_t c = 0; c < class_count; c++) {
+        size_t at = ranking.count;
+        for (; at > 0 && ranking.scores[c] > ranking.scores[ranking.classes[at - 1]]; at--)
+            if (at < TOP)
+                ranking.classes[at] = ranking.classes[at - 1];
+        if (at < TOP)
+            ranking.classes[at] = c;
+        ranking.count = MIN(ranking.count + 1, TOP);
+    }
+    find_probabilities(&ranking, class_count);
+    static bool has_warned;
+    if (model->label_count && !ranking.has_labels && !has_warned)
+        print_note("warning: ignoring %zu labels for %zu classes", model->label_count, class_count);
+    has_warned = true;
+    return ranking;
+}
+
+static void print_placement(cleave_report report) {
+    if (report.placement == CLEAVE_ON_DEVICE)
+        printf("on the device");
+    else
+        printf("%s%s (%.2f ms on the server, %s up, %s down)",
+               report.placement == CLEAVE_SPLIT ? "split at " : "on the edge",
+               report.placement == CLEAVE_SPLIT ? printable(report.cut).text : "", report.edge_ms,
+               bytes_text(report.bytes_up).text, bytes_text(report.bytes_down).text);
+    if (report.bytes_deployed)
+        printf(", after deploying %s", bytes_text(report.bytes_deployed).text);
+}
+
+void results_print(const char *input, const cleave_session *session, const Model *model) {
+    cleave_report report = cleave_session_report(session);
+    Ranking ranking = rank_classes(session, model);
+    printf("%s: %.2f ms ", printable(input).text, report.latency_ms);
+    print_placement(report);
+    puts("");
+    for (size_t i = 0; i < ranking.count; i++) {
+        size_t c = ranking.classes[i];
+        if (ranking.has_labels)
+            printf("  %5.1f%%  %s\n", 100 * ranking.probabilities[i], cleave_model_label(model, c));
+        else
+            printf("  %10.4g  class %zu\n", ranking.scores[c], c);
+    }
+    for (size_t i = 0; ranking.count == 0 && i < cleave_model_output_count(model); i++) {
+        Tensor output = output_tensor(session, i);
+        printf("  %s: %s %s\n", printable(cleave_model_output(model, i).name).text,
+               type_name(output.type), shape_text(&output.shape).text);
+    }
+    fflush(stdout);
+}
+
+static json_t *ranking_json(const Ranking *ranking, const Model *model) {
+    json_t *top = ranking->count ? json_array() : NULL;
+    for (size_t i = 0; i < ranking->count; i++) {
+        size_t c = ranking->classes[i];
+        json_array_append_new(
+            top, json_pack("{sI, so, so*, so*}", "class", (json_int_t)c, "score",
+                           json_finite(ranking->scores[c]), "label",
+                           ranking->has_labels ? json_text(cleave_model_label(model, c)) : NULL,
+                           "probability",
+                           ranking->has_labels ? json_finite(ranking->probabilities[i]) : NULL));
+    }
+    return top;
+}
+
+json_t *results_json(const char *input, const cleave_session *session, const Model *model) {
+    cleave_report report = cleave_session_report(session);
+    Ranking ranking = rank_classes(session, model);
+    json_t *outputs = json_array();
+    for (size_t i = 0; i < cleave_model_output_count(model); i++) {
+        Tensor output = output_tensor(session, i);
+        json_array_append_new(outputs,
+                              tensor_json(json_text(cleave_model_output(model, i).name), &output));
+    }
+    return json_pack("{so, sf, ss, so, sf, sI, sI, sI, so, so*}", "input", json_text(input),
+                     "latency_ms", report.latency_ms, "placement", placement_name(report.placement),
+                     "cut", json_text(report.cut), "edge_ms", report.edge_ms, "bytes_up",
+                     (json_int_t)report.bytes_up, "bytes_down", (json_int_t)report.bytes_down,
+                     "bytes_deployed", (json_int_t)report.bytes_deployed, "outputs", outputs, "top",
+                     ranking_json(&ranking, model));
+}

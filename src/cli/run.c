@@ -1,0 +1,116 @@
+/* cleave run */
+#include "base/file.h"
+#include "cli/requests.h"
+#include "cli/results.h"
+#include "data/npy.h"
+
+typedef struct {
+    const Options *options;
+    const Model *model;
+    cleave_session *session;
+    Requests requests;
+    const char *folder; /* for the outputs, or NULL */
+} Batch;
+
+static bool output_path(Path *path, const Batch *batch, size_t request, size_t output,
+                        Error *error) {
+    const char *name = path_name(batch->requests.files[request * batch->requests.width].path);
+    const char *dot = strrchr(name, '.');
+    int stem = (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name));
+    return path_format(path, error, "%s/%.*s.%zu.npy", batch->folder, stem, name, output);
+}
+
+/* Before anything is written: no two requests share a file, and none is an input. */
+static bool check_output_paths(const Batch *batch, json_t *writers, Error *error) {
+    const Requests *requests = &batch->requests;
+    Path path;
+    for (size_t r = 0; r < requests->count; r++)
+        for (size_t k = 0; k < cleave_model_output_count(batch->model); k++) {
+            if (!output_path(&path, batch, r, k, error))
+                return false;
+            const char *input = requests->files[r * requests->width].path;
+            const char *earlier = json_string_value(json_object_get(writers, path_name(path.text)));
+            if (earlier)
+                return USAGE(error, "%s and %s would both be written to %s", earlier, input,
+                             path.text);
+            if (json_object_set_new_nocheck(writers, path_name(path.text),
+                                            json_string_nocheck(input)) != 0)
+                return OUT_OF_MEMORY(error);
+        }
+    for (size_t i = 0; i < requests->count * requests->width; i++) {
+        const char *input = requests->files[i].path;
+        if (json_object_get(writers, path_name(input)) &&
+            path_format(&path, error, "%s/%s", batch->folder, path_name(input)) &&
+            path_is_same_file(path.text, input))
+            return USAGE(error, "an output would overwrite the input %s", input);
+    }
+    return true;
+}
+
+static bool prepare_folder(const Batch *batch, Error *error) {
+    json_t *writers = json_object();
+    bool ok = check_output_paths(batch, writers, error) && folder_create(batch->folder, error);
+    json_decref(writers);
+    return ok;
+}
+
+static bool run_request(const Batch *batch, Request *request, size_t index, Error *error) {
+    const InputFile *files = &batch->requests.files[index * batch->requests.width];
+    if (!request_load(request, files, error))
+        return false;
+    if (!request_run(request, batch->session, batch->model, error))
+        return FAIL_IN(error, "%s", files->path);
+    for (size_t k = 0; batch->folder && k < cleave_model_output_count(batch->model); k++) {
+        Path path;
+        Tensor output = output_tensor(batch->session, k);
+        if (!output_path(&path, batch, index, k, error) || !npy_write(path.text, &output, error))
+            return false;
+    }
+    if (option_text(batch->options, FLAG_JSON))
+        return print_json(results_json(files->path, batch->session, batch->model), error);
+    results_print(files->path, batch->session, batch->model);
+    return true;
+}
+
+/* One bad file does not cost the others their results. */
+static bool run_all(const Batch *batch, Request *request, Error *error) {
+    size_t failures = 0, count = batch->requests.count;
+    for (size_t i = 0; i < count; i++) {
+        if (run_request(batch, request, i, error))
+            continue;
+        if (count == 1 || error->status == CLEAVE_ERROR_USAGE || ferror(stdout))
+            return false;
+        print_note("%s", error->message);
+        failures++;
+    }
+    return failures == 0 || INVALID(error, "%zu of %zu inputs failed", failures, count);
+}
+
+static bool run(Options *options, Error *error) {
+    Model *model = open_model(options, error);
+    if (!model)
+        return false;
+    Batch batch = {options, model, open_session(model, options, error),
+                   .folder = option_text(options, FLAG_OUTPUT)};
+    cleave_model_free(model); /* the session holds it */
+    Request request = {0};
+    bool ok = batch.session && requests_list(&batch.requests, model, options, error) &&
+              (!batch.folder || prepare_folder(&batch, error)) &&
+              request_start(&request, batch.requests.width, error) &&
+              run_all(&batch, &request, error);
+    request_free(&request);
+    cleave_session_free(batch.session);
+    return ok;
+}
+
+const Command command_run = {
+    "run",
+    "MODEL INPUT... ",
+    "run a model on images or tensors",
+    "Runs the model on each INPUT: a JPEG, PNG or .npy file, or a folder of them. For a model\n"
+    "with several inputs, give each as NAME=FILE.npy. --output writes DIR/STEM.K.npy for\n"
+    "output K. With --edge, --cut is auto (the default), device, edge or tensors' names.",
+    2,
+    SIZE_MAX,
+    SESSION_FLAGS | TAKES(FLAG_OUTPUT) | TAKES(FLAG_JSON) | TAKES(FLAG_LABELS),
+    run};
