@@ -1,0 +1,161 @@
+"""Cleave's C API through ctypes, and its server as a process, for the benchmarks and the tests."""
+
+import ctypes as c
+import os
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+BUILD = Path(os.environ.get("CLEAVE_BUILD", Path(__file__).parents[1] / "build")).resolve()
+COMMAND = BUILD / "cleave"
+
+
+class CleaveError(Exception):
+    pass
+
+
+class Error(c.Structure):
+    _fields_ = (("status", c.c_int), ("message", c.c_char * 2048))
+
+
+class Tensor(c.Structure):
+    _fields_ = (
+        ("name", c.c_char_p),
+        ("type", c.c_int),
+        ("rank", c.c_int),
+        ("dims", c.POINTER(c.c_int64)),
+        ("data", c.c_void_p),
+    )
+
+
+class Report(c.Structure):
+    _fields_ = (
+        ("placement", c.c_int),
+        ("latency_ms", c.c_double),
+        ("edge_ms", c.c_double),
+        ("bytes_up", c.c_size_t),
+        ("bytes_down", c.c_size_t),
+        ("bytes_deployed", c.c_size_t),
+        ("cut", c.c_char_p),
+        ("warning", c.c_char_p),
+    )
+
+
+ON_DEVICE, ON_EDGE, SPLIT = range(3)
+
+
+@cache
+def library() -> c.CDLL:
+    loaded = c.CDLL(str(BUILD / "libcleave.so"))
+    pointer, text, size = c.c_void_p, c.c_char_p, c.c_size_t
+    signatures: dict[str, tuple[Any, ...]] = {
+        "model_load": (pointer, text, text, pointer),
+        "model_free": (None, pointer),
+        "model_output_count": (size, pointer),
+        "session_create": (pointer, pointer, c.c_int, pointer),
+        "session_free": (None, pointer),
+        "session_connect": (c.c_bool, pointer, text, pointer, size, pointer),
+        "session_run": (c.c_bool, pointer, pointer, size, pointer),
+        "session_run_image": (c.c_bool, pointer, text, size, pointer),
+        "session_output": (Tensor, pointer, size),
+        "session_report": (Report, pointer),
+    }
+    for name, (result, *arguments) in signatures.items():
+        function = getattr(loaded, f"cleave_{name}")
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+def checked(name: str, *arguments: object) -> Any:
+    error = Error()
+    result = getattr(library(), f"cleave_{name}")(*arguments, c.byref(error))
+    if not result:
+        raise CleaveError(error.message.decode(errors="replace"))
+    return result
+
+
+class Model:
+    handle = None
+
+    def __init__(self, path: Path, recipe: str | None = None) -> None:
+        self.handle = checked("model_load", bytes(path), recipe and recipe.encode())
+
+    def __del__(self) -> None:
+        library().cleave_model_free(self.handle)
+
+
+class Session:
+    handle = None
+
+    def __init__(
+        self, model: Model, threads: int = 0, edge: str | None = None, cuts: Sequence[str] = ()
+    ) -> None:
+        self.handle = checked("session_create", model.handle, threads)
+        self.output_count = library().cleave_model_output_count(model.handle)
+        if edge:
+            names = (c.c_char_p * len(cuts))(*(cut.encode() for cut in cuts))
+            checked("session_connect", self.handle, edge.encode(), names, len(cuts))
+
+    def __del__(self) -> None:
+        library().cleave_session_free(self.handle)
+
+    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+        arrays = {name: np.asarray(array, order="C") for name, array in inputs.items()}
+        tensors = [
+            Tensor(
+                name.encode(),
+                onnx.helper.np_dtype_to_tensor_dtype(array.dtype),
+                array.ndim,
+                (c.c_int64 * array.ndim)(*array.shape),
+                array.ctypes.data,
+            )
+            for name, array in arrays.items()
+        ]
+        checked("session_run", self.handle, (Tensor * len(tensors))(*tensors), len(tensors))
+        return self.outputs()
+
+    def run_image(self, file: bytes) -> list[Array]:
+        checked("session_run_image", self.handle, file, len(file))
+        return self.outputs()
+
+    def outputs(self) -> list[Array]:
+        arrays = []
+        for index in range(self.output_count):
+            tensor = library().cleave_session_output(self.handle, index)
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.type)
+            array = np.empty(tensor.dims[: tensor.rank], dtype)
+            c.memmove(array.ctypes.data, tensor.data, array.nbytes)
+            arrays.append(array)
+        return arrays
+
+    @property
+    def report(self) -> Report:
+        report: Report = library().cleave_session_report(self.handle)
+        return report
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    process: subprocess.Popen[str]
+
+
+@contextmanager
+def serving(store: Path, address: str = "127.0.0.1:0", threads: int = 2) -> Iterator[Server]:
+    command = [COMMAND, "serve", "--listen", address, "--store", store, "--threads", str(threads)]
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout
+            yield Server(process.stdout.readline().split()[-1], process)
+        finally:
+            process.terminate()

@@ -1,0 +1,37 @@
+"""ONNX Runtime as the measure of right and of fast."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from binding import Array
+
+TOLERANCE = 1e-4
+
+
+def open_reference(model: Path | bytes, threads: int = 2) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """The largest difference, over the largest expected value. NaN counts as infinitely wrong."""
+    if actual.shape != expected.shape or actual.dtype != expected.dtype:
+        return np.inf
+    difference = np.abs(actual.astype(np.float64) - expected).max(initial=0)
+    error = float(difference / max(float(np.abs(expected).max(initial=0)), 1e-30))
+    return np.inf if np.isnan(error) else error
+
+
+def seeded_picture(seed: int, side: int = 224) -> Array:
+    """Noise with structure at every scale, as photos have."""
+    random = np.random.default_rng(seed)
+    octaves = [
+        np.kron(random.normal(size=(1, 3, cells, cells)), np.ones((side // cells,) * 2))
+        for cells in (1, 4, 14, 56, side)
+    ]
+    picture: Array = np.sum(octaves, axis=0, dtype=np.float32) / 2
+    return picture

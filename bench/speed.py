@@ -1,0 +1,40 @@
+"""Prints Cleave's latency beside ONNX Runtime's, on the same files."""
+
+import argparse
+from pathlib import Path
+
+import onnxruntime
+
+from binding import Model, Session
+from reference import TOLERANCE, open_reference, relative_error, seeded_picture
+from timing import interleaved_medians
+
+
+def compare(path: Path, threads: int, rounds: int) -> str:
+    inputs = {"input": seeded_picture(0)}
+    ours, theirs = Session(Model(path), threads), open_reference(path, threads)
+    error = relative_error(ours.run(inputs)[0], theirs.run(None, inputs)[0])
+    if error > TOLERANCE:
+        raise SystemExit(f"{path} differs from ONNX Runtime by {error:.1e}")
+    cleave, peer = interleaved_medians(
+        [lambda: ours.run(inputs), lambda: theirs.run(None, inputs)], rounds
+    )
+    return f"{cleave:6.2f} | {peer:6.2f} | {peer / cleave:5.2f}x"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", type=Path, nargs="+")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=10)
+    arguments = parser.parse_args()
+    print(f"Median milliseconds; ORT is ONNX Runtime {onnxruntime.__version__}.\n")
+    titles = [f"Cleave, {n} thread{'s' * (n > 1)} | ORT | speed-up" for n in arguments.threads]
+    print(f"| model | {' | '.join(titles)} |\n| --- |{' ---: |' * 3 * len(titles)}")
+    for path in arguments.models:
+        cells = [compare(path, threads, arguments.rounds) for threads in arguments.threads]
+        print(f"| {path.stem:25} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
