@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     double macs;
-    size_t weights, zeros, sparse_layers, layout_changes;
+    size_t weights, zeros, sparse_layers;
 } Totals;
 
 static const Layer *layer_at(const Inspection *inspection, int node) {
@@ -37,7 +37,7 @@ static const char *kernel_name(const Inspection *inspection, int node) {
         return "folded";
     if (fused_into(inspection, node) != NONE)
         return "fused";
-    return layer->is_view ? "view" : layer->kernel ? layer->kernel : "standard";
+    return layer->is_view ? "view" : layer->choice.kernel ? layer->choice.kernel : "standard";
 }
 
 static double zero_share(size_t zeros, size_t weights) {
@@ -46,14 +46,13 @@ static double zero_share(size_t zeros, size_t weights) {
 
 static Totals add_up(const Inspection *inspection) {
     Totals totals = {0};
-    const Schedule *schedule = &inspection->program->schedule;
-    for (size_t s = 0; s < schedule->step_count; s++) {
-        const Layer *layer = schedule->steps[s].layer;
+    for (size_t i = 0; i < inspection->whole.nodes.count; i++) {
+        const Layer *layer = layer_at(inspection, inspection->whole.nodes.ids[i]);
         totals.macs += layer->macs;
         totals.weights += layer->weight_count;
         totals.zeros += layer->zero_count;
-        totals.sparse_layers += layer->is_sparse;
-        totals.layout_changes += !layer->node;
+        totals.sparse_layers += layer->choice.is_sparse;
+        
     }
     return totals;
 }
@@ -104,10 +103,10 @@ static json_t *layer_json(const Inspection *inspection, int n) {
                      (json_int_t)layer->macs, "weights", (json_int_t)layer->weight_count,
                      "sparsity", zero_share(layer->zero_count, layer->weight_count), "cut_bytes",
                      (json_int_t)inspection->cut_bytes[n], "kernel", kernel_name(inspection, n),
-                     "sparse", layer->is_sparse, "layout",
+                     "sparse", layer->choice.is_sparse, "layout",
                      layout_name(layer_at(inspection, host == NONE ? n : host)->layout),
                      "fused_into", json_text(host == NONE ? NULL : output_name(inspection, host)),
-                     "reason", layer->reason.text);
+                     "reason", layer->choice.reason.text);
 }
 
 static json_t *inspection_json(const Inspection *inspection) {
@@ -116,15 +115,14 @@ static json_t *inspection_json(const Inspection *inspection) {
     json_t *layers = json_array();
     for (size_t i = 0; i < inspection->whole.nodes.count; i++)
         json_array_append_new(layers, layer_json(inspection, inspection->whole.nodes.ids[i]));
-    return json_pack("{sI, ss, so, so, so, sI, sI, sf, sI, sI, so}", "opset",
+    return json_pack("{sI, ss, so, so, so, sI, sI, sf, sI, so}", "opset",
                      (json_int_t)inspection->graph->opset, "isa", model->kernels->name, "inputs",
                      tensors_json(inspection, inspection->whole.inputs), "outputs",
                      tensors_json(inspection, inspection->whole.outputs), "recipe",
                      json_text(model->image_file == NONE ? NULL : recipe_text(&model->recipe).text),
                      "macs", (json_int_t)totals.macs, "weights", (json_int_t)totals.weights,
                      "sparsity", zero_share(totals.zeros, totals.weights), "arena_bytes",
-                     (json_int_t)inspection->program->schedule.arena_bytes, "layout_changes",
-                     (json_int_t)totals.layout_changes, "layers", layers);
+                     (json_int_t)inspection->program->schedule.arena_bytes,  "layers", layers);
 }
 
 static ShortText count_text(double count) {
@@ -151,7 +149,7 @@ static void print_row(const Inspection *inspection, int n, int name_width) {
            bytes_text(inspection->cut_bytes[n]).text, kernel_name(inspection, n));
     if (layer->layout != LAYOUT_PLAIN)
         printf(", %s", layout_name(layer->layout));
-    printf("%s%s\n", *layer->reason.text ? ": " : "", layer->reason.text);
+    printf("%s%s\n", *layer->choice.reason.text ? ": " : "", layer->choice.reason.text);
 }
 
 static void print_tensors(const Inspection *inspection, const char *title, IdList ids) {
@@ -185,9 +183,8 @@ static void print_table(const Inspection *inspection) {
         printf("%-8s%s MACs, %s weights (%.0f%% zeros), %zu sparse layers\n", "total",
                count_text(totals.macs).text, count_text((double)totals.weights).text,
                100 * zero_share(totals.zeros, totals.weights), totals.sparse_layers);
-    printf("%-8s%s kernels, an arena of %s, %zu changes of layout\n", "engine",
-           model->kernels->name, bytes_text(inspection->program->schedule.arena_bytes).text,
-           totals.layout_changes);
+    printf("%-8s%s kernels, an arena of %s\n", "engine",
+           model->kernels->name, bytes_text(inspection->program->schedule.arena_bytes).text);
 }
 
 static bool inspect(Inspection *inspection, Options *options, Error *error) {

@@ -56,7 +56,7 @@ bool layer_infer(Layer *layer, const Graph *graph, const Node *node, Tensor *ten
 }
 
 bool layer_is_empty(const Layer *layer) {
-    for (size_t i = 0; i < layer->node->outputs.count; i++)
+    for (size_t i = 0; i < (layer->node ? layer->node->outputs.count : 1); i++)
         if (tensor_bytes(&layer->outputs[i]) > 0)
             return false;
     return true;
@@ -70,19 +70,19 @@ static bool packs_late(const Layer *layer) {
     return layer->packing.pack && !layer->has_constant_weights;
 }
 
-size_t layer_scratch_floats(const Layer *layer) {
+size_t layer_thread_floats(const Layer *layer) { return whole_lines(layer->thread_floats); }
+
+size_t layer_shared_floats(const Layer *layer) {
     size_t packed = packs_late(layer) ? layer->packing.bytes / sizeof(float) + 1 : 0;
-    return add_sizes(multiply_sizes(whole_lines(layer->thread_floats), layer->machine->threads),
-                     add_sizes(whole_lines(layer->shared_floats), packed));
+    return whole_lines(layer->shared_floats) + whole_lines(packed);
 }
 
-void run_set_scratch(Run *run, float *scratch) {
-    const Layer *layer = run->layer;
-    run->thread_stride = whole_lines(layer->thread_floats);
-    run->thread_scratch = scratch;
-    run->shared_scratch = scratch + run->thread_stride * layer->machine->threads;
-    if (packs_late(layer))
-        run->packed = run->shared_scratch + whole_lines(layer->shared_floats);
+void run_set_scratch(Run *run, float *shared, float *first_thread, size_t thread_stride) {
+    run->shared_scratch = shared;
+    run->thread_scratch = first_thread;
+    run->thread_stride = thread_stride;
+    if (packs_late(run->layer))
+        run->packed = shared + whole_lines(run->layer->shared_floats);
 }
 
 bool run_layer(const Run *run, Error *error) {
@@ -98,15 +98,17 @@ static bool run_alone(Layer *layer, Workers *workers, Pool *pool, Error *error) 
         layer->op->prepare(layer);
     const void **inputs = POOL_NEW(pool, const void *, layer->input_count, error);
     void **outputs = POOL_NEW(pool, void *, layer->node->outputs.count, error);
-    float *scratch = pool_aligned(pool, layer_scratch_floats(layer), sizeof(float), error);
-    if (!inputs || !outputs || !scratch)
+    size_t stride = layer_thread_floats(layer);
+    float *shared = pool_aligned(pool, layer_shared_floats(layer), sizeof(float), error);
+    float *each = pool_aligned(pool, stride, workers_count(workers) * sizeof(float), error);
+    if (!inputs || !outputs || !shared || !each)
         return false;
     for (size_t i = 0; i < layer->input_count; i++)
         inputs[i] = layer->inputs[i] ? layer->inputs[i]->data : NULL;
     for (size_t i = 0; i < layer->node->outputs.count; i++)
         outputs[i] = layer->outputs[i].data;
     Run run = {layer, inputs, outputs, .workers = workers};
-    run_set_scratch(&run, scratch);
+    run_set_scratch(&run, shared, each, stride);
     return run_layer(&run, error);
 }
 

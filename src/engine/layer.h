@@ -12,9 +12,11 @@ bool layer_infer(Layer *layer, const Graph *graph, const Node *node, Tensor *ten
 
 bool layer_is_empty(const Layer *layer);
 
-/* Floats of scratch memory for all threads, and for weights that are packed before each run. */
-size_t layer_scratch_floats(const Layer *layer);
-void run_set_scratch(Run *run, float *scratch);
+/* Scratch memory, in whole cache lines. The shared part also takes weights that are packed before
+ * each run. */
+size_t layer_thread_floats(const Layer *layer);
+size_t layer_shared_floats(const Layer *layer);
+void run_set_scratch(Run *run, float *shared, float *first_thread, size_t thread_stride);
 bool run_layer(const Run *run, Error *error);
 
 /* Runs outside any program, on the plain data that the layer's inputs and outputs point to. */

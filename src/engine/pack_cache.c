@@ -4,7 +4,7 @@ struct PackEntry {
     PackEntry *next;
     Packing packing;
     int last_folded;
-    const void *data;
+    void *data; /* NULL if there was no memory for it */
 };
 
 bool pack_cache_start(PackCache *cache, size_t node_count, Error *error) {
@@ -14,59 +14,71 @@ bool pack_cache_start(PackCache *cache, size_t node_count, Error *error) {
 
 void pack_cache_free(PackCache *cache) { pool_free(&cache->pool); }
 
-static const void *find(const PackCache *cache, const Step *step) {
+static PackEntry *find_or_add(PackCache *cache, const Step *step, Error *error) {
     const Packing *wanted = &step->layer->packing;
-    for (const PackEntry *entry = cache->first_of_node[step->node]; entry; entry = entry->next)
+    PackEntry **first = &cache->first_of_node[step->node], *entry;
+    for (entry = *first; entry; entry = entry->next)
         if (entry->packing.pack == wanted->pack && entry->packing.bytes == wanted->bytes &&
             entry->packing.format == wanted->format && entry->last_folded == step->last_folded)
-            return entry->data;
-    return NULL;
+            return entry;
+    if ((entry = POOL_NEW(&cache->pool, PackEntry, 1, error))) {
+        *entry = (PackEntry){*first, *wanted, step->last_folded};
+        *first = entry;
+    }
+    return entry;
 }
 
-static void pack_step(const void *job, size_t task, size_t thread) {
+typedef struct {
+    const Layer *layer;
+    PackEntry *entry;
+    bool must_pack; /* it is the first step to want an entry that has no data */
+} Order;
+
+static void pack_order(const void *job, size_t task, size_t thread) {
     (void)thread;
-    const Step *step = ((Step *const *)job)[task];
-    const Layer *layer = step->layer;
+    const Order *order = (const Order *)job + task;
+    if (!order->must_pack)
+        return;
+    const Layer *layer = order->layer;
     const void *inputs[INPUT_MASK_BITS] = {0};
     for (size_t i = 0; i < MIN(layer->input_count, COUNT_OF(inputs)); i++)
         inputs[i] = layer->inputs[i] ? layer->inputs[i]->data : NULL;
-    layer->packing.pack(layer, inputs, (void *)step->run.packed);
+    layer->packing.pack(layer, inputs, order->entry->data);
 }
 
 /* One block, in running order: it gets huge pages, and prefetching runs on into the next layer. */
-static bool pack_missing(PackCache *cache, Step **missing, size_t count, Workers *workers,
-                         Error *error) {
+static bool fill(PackCache *cache, Order *orders, Step *steps, size_t count, Error *error) {
     size_t lines = 0;
-    for (size_t i = 0; i < count; i++)
-        lines = add_sizes(lines, missing[i]->layer->packing.bytes / CACHE_LINE + 1);
-    PackEntry *entries = POOL_NEW(&cache->pool, PackEntry, count, error);
-    char *block = entries ? pool_aligned(&cache->pool, lines, CACHE_LINE, error) : NULL;
-    if (!block)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        Step *step = missing[i];
-        PackEntry **first = &cache->first_of_node[step->node];
-        entries[i] = (PackEntry){*first, step->layer->packing, step->last_folded, block};
-        *first = &entries[i];
-        step->run.packed = block;
-        block += round_up(step->layer->packing.bytes, CACHE_LINE);
+    bool ok = true;
+    for (size_t s = 0; ok && s < count; s++) {
+        const Layer *layer = orders[s].layer = steps[s].layer;
+        if (!layer->packing.pack || !layer->has_constant_weights)
+            continue;
+        PackEntry *entry = orders[s].entry = find_or_add(cache, &steps[s], error);
+        ok = entry != NULL;
+        if (ok && !entry->data) {
+            entry->data = entry; /* claimed, until it gets its place below */
+            orders[s].must_pack = true;
+            lines = add_sizes(lines, entry->packing.bytes / CACHE_LINE + 1);
+        }
     }
-    workers_run(workers, pack_step, missing, count);
-    return true;
+    char *block = ok ? pool_aligned(&cache->pool, lines, CACHE_LINE, error) : NULL;
+    for (size_t s = 0; s < count; s++) {
+        PackEntry *entry = orders[s].entry;
+        if (orders[s].must_pack && (entry->data = block))
+            block += round_up(entry->packing.bytes, CACHE_LINE);
+        if (entry)
+            steps[s].run.packed = entry->data;
+    }
+    return block != NULL;
 }
 
 bool pack_cache_fill(PackCache *cache, Step *steps, size_t count, Workers *workers, Error *error) {
     Pool scratch = {0};
-    Step **missing = POOL_NEW(&scratch, Step *, count, error);
-    size_t missing_count = 0;
-    for (Step *step = steps; missing && step < steps + count; step++) {
-        if (!step->layer->packing.pack || !step->layer->has_constant_weights)
-            continue;
-        if (!(step->run.packed = find(cache, step)))
-            missing[missing_count++] = step;
-    }
-    bool ok = missing &&
-              (missing_count == 0 || pack_missing(cache, missing, missing_count, workers, error));
+    Order *orders = POOL_NEW(&scratch, Order, count, error);
+    bool ok = orders && fill(cache, orders, steps, count, error);
+    if (ok)
+        workers_run(workers, pack_order, orders, count);
     pool_free(&scratch);
     return ok;
 }

@@ -13,32 +13,30 @@ void program_free(Program *program) {
 }
 
 Program *program_plan(const Model *model, const Part *part, const Tensor *values,
-                      const Workers *workers, Error *error) {
+                      Workers *workers, Error *error) {
     Program *program = memory_aligned(sizeof *program, error);
     if (!program)
         return NULL;
     *program = (Program){.machine = machine_describe(model->kernels, workers),
-                         .analysis = {&model->graph, part, &program->machine}};
+                         .analysis = {&model->graph, part, &program->machine}, .workers = workers};
     Analysis *analysis = &program->analysis;
     Schedule *schedule = &program->schedule;
     Pool *pool = &program->pool;
     if (!analysis_run(analysis, values, pool, &program->known, error) ||
         !schedule_fuse(schedule, analysis, pool, error) ||
         !schedule_choose_layouts(schedule, analysis, error) ||
-        !schedule_lower(schedule, analysis, pool, error) || !schedule_plan_arena(schedule, error)) {
+        !schedule_divide(schedule, analysis, pool, error) || !schedule_lower(schedule, analysis, pool, error) || !schedule_plan_arena(schedule, program->machine.threads, error)) {
         program_free(program);
         return NULL;
     }
-    for (size_t s = 0; s < schedule->step_count; s++)
-        program->scratch_floats =
-            MAX(program->scratch_floats, layer_scratch_floats(schedule->steps[s].layer));
+    
     return program;
 }
 
 static bool bind_slots(Program *program, Model *model, char *arena, Error *error) {
     const Schedule *schedule = &program->schedule;
     for (Slot *slot = schedule->slots; slot < schedule->slots + schedule->slot_count; slot++) {
-        void *known = program->analysis.tensors[slot->value].data;
+        void *known = schedule->tensors[slot->value].data;
         if (slot->kind == SLOT_ARENA) {
             slot->data = arena + slot->offset;
         } else if (model->graph.values[slot->value].is_weight) {
@@ -52,36 +50,33 @@ static bool bind_slots(Program *program, Model *model, char *arena, Error *error
     return true;
 }
 
-static bool bind_step(Program *program, Step *step, float *scratch, Workers *workers,
-                      Error *error) {
-    void **pointers =
-        POOL_NEW(&program->pool, void *, step->inputs.count + step->outputs.count, error);
+static bool bind_step(Program *program, Step *step, char *arena, Error *error) {
+    const Schedule *schedule = &program->schedule;
+    void **pointers = POOL_NEW(&program->pool, void *, step->inputs.count + step->outputs.count, error);
     if (!pointers)
         return false;
     for (size_t i = 0; i < step->outputs.count; i++)
         if (step->outputs.ids[i] != NONE)
-            pointers[i] = program->schedule.slots[step->outputs.ids[i]].data;
-    step->run = (Run){step->layer, (const void **)pointers + step->outputs.count, pointers,
-                      .workers = workers};
-    run_set_scratch(&step->run, scratch);
+            pointers[i] = schedule->slots[step->outputs.ids[i]].data;
+    bool is_strip = step->thread != NONE;
+    step->run = (Run){step->layer, (const void **)pointers + step->outputs.count, pointers, .workers = is_strip ? NULL : program->workers};
+    float *own = (float *)(arena + schedule->thread_scratch + (is_strip ? step->thread : 0) * schedule->scratch_stride);
+    float *shared = is_strip ? own + layer_thread_floats(step->layer) : (float *)(arena + schedule->shared_scratch);
+    run_set_scratch(&step->run, shared, own, schedule->scratch_stride / sizeof(float));
     return true;
 }
 
-static bool load(Program *program, Model *model, Workers *workers, Error *error) {
+static bool load(Program *program, Model *model, Error *error) {
     Schedule *schedule = &program->schedule;
-    size_t margin = PLANE_MARGIN * sizeof(float);
-    size_t bytes = add_sizes(add_sizes(schedule->arena_bytes, 2 * margin),
-                             multiply_sizes(program->scratch_floats, sizeof(float)));
-    char *memory = pool_aligned(&program->pool, bytes, 1, error);
-    if (!memory || !bind_slots(program, model, memory + margin, error))
+    char *arena = pool_aligned(&program->pool, schedule->arena_bytes, 1, error);
+    if (!arena || !bind_slots(program, model, arena, error))
         return false;
     /* So that the first request meets no page faults, and padding holds no slow denormals. */
-    memset(memory, 0, bytes);
-    float *scratch = (float *)(memory + 2 * margin + schedule->arena_bytes);
+    memset(arena, 0, schedule->arena_bytes);
     for (size_t s = 0; s < schedule->step_count; s++)
-        if (!bind_step(program, &schedule->steps[s], scratch, workers, error))
+        if (!bind_step(program, &schedule->steps[s], arena, error))
             return false;
-    return pack_cache_fill(&model->packed, schedule->steps, schedule->step_count, workers, error);
+    return pack_cache_fill(&model->packed, schedule->steps, schedule->step_count, program->workers, error);
 }
 
 Program *program_compile(Model *model, const Part *part, const Tensor *values, Workers *workers,
@@ -89,7 +84,7 @@ Program *program_compile(Model *model, const Part *part, const Tensor *values, W
     Program *program = model_lock_weights(model, part, error)
                            ? program_plan(model, part, values, workers, error)
                            : NULL;
-    bool ok = program && load(program, model, workers, error);
+    bool ok = program && load(program, model, error);
     model_unlock_weights(model);
     if (!ok) {
         program_free(program);
@@ -111,15 +106,45 @@ bool program_fits(const Program *program, const Tensor *values) {
     return true;
 }
 
-static bool run_step(const Program *program, Step *step, Error *error) {
+/* Writes only what changed, so that other cores keep their copies of these lines. */
+static void bind_inputs(const Program *program, Step *step) {
     const void **inputs = (const void **)step->run.inputs;
-    for (size_t i = 0; i < step->inputs.count; i++)
-        if (step->inputs.ids[i] != NONE)
-            inputs[i] = program->schedule.slots[step->inputs.ids[i]].data;
-    if (step->layer->epilogue.has_residual)
-        step->run.residual = inputs[step->layer->input_count];
-    return run_layer(&step->run, error) ||
-           FAIL_IN(error, "%s", node_text(program->analysis.graph, step->layer->node).text);
+    for (size_t i = 0; i < step->inputs.count; i++) {
+        const void *data = step->inputs.ids[i] == NONE ? NULL : program->schedule.slots[step->inputs.ids[i]].data;
+        if (inputs[i] == data)
+            continue;
+        inputs[i] = data;
+        if (i == step->layer->input_count)
+            step->run.residual = data;
+    }
+}
+
+static bool run_step(const Program *program, Step *step, double *node_seconds, Error *error) {
+    double start = node_seconds ? clock_seconds() : 0;
+    bind_inputs(program, step);
+    if (!run_layer(&step->run, error))
+        return FAIL_IN(error, "%s", node_text(program->analysis.graph, step->layer->node).text);
+    if (node_seconds && step->node != NONE)
+        node_seconds[step->node] += clock_seconds() - start;
+    return true;
+}
+
+typedef struct {
+    const Program *program;
+    Range steps;
+    double *node_seconds;
+} Batch;
+
+/* Layers that run as strips cannot fail. The first thread's times stand for all. */
+static void run_strips(const void *job, size_t task, size_t thread) {
+    (void)thread;
+    const Batch batch = *(const Batch *)job;
+    Error unused;
+    for (size_t s = batch.steps.begin; s < batch.steps.end; s++) {
+        Step *step = &batch.program->schedule.steps[s];
+        if (step->thread == (int)task)
+            (void)run_step(batch.program, step, task == 0 ? batch.node_seconds : NULL, &unused);
+    }
 }
 
 bool program_run(Program *program, Tensor *values, Meter *meter, Error *error) {
@@ -128,12 +153,12 @@ bool program_run(Program *program, Tensor *values, Meter *meter, Error *error) {
     const Schedule *schedule = &program->schedule;
     for (size_t i = 0; i < part->inputs.count; i++)
         schedule->slots[i].data = values[part->inputs.ids[i]].data;
-    for (Step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++) {
-        double start = meter->node_seconds ? clock_seconds() : 0;
-        if (!run_step(program, step, error))
+    for (size_t s = 0, end; s < schedule->step_count; s = end) {
+        end = schedule_batch_end(schedule, s);
+        if (schedule->steps[s].thread != NONE)
+            workers_run(program->workers, run_strips, &(Batch){program, {s, end}, meter->node_seconds}, program->machine.threads);
+        else if (!run_step(program, &schedule->steps[s], meter->node_seconds, error))
             return false;
-        if (meter->node_seconds && step->node != NONE)
-            meter->node_seconds[step->node] += clock_seconds() - start;
     }
     for (size_t i = 0; i < part->outputs.count; i++) {
         int id = part->outputs.ids[i];

@@ -16,13 +16,13 @@ typedef struct {
     Machine machine;
     Analysis analysis;
     Schedule schedule;
-    size_t scratch_floats;
+    Workers *workers;
 } Program;
 
 /* `values` has an entry for each of the graph's values, here and below. The part must outlive the
  * program. A program that is only planned can be looked at, but not run. */
 Program *program_plan(const Model *model, const Part *part, const Tensor *values,
-                      const Workers *workers, Error *error);
+                      Workers *workers, Error *error);
 Program *program_compile(Model *model, const Part *part, const Tensor *values, Workers *workers,
                          Error *error);
 void program_free(Program *program);

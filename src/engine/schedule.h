@@ -11,6 +11,8 @@ typedef struct {
     /* Values, until schedule_lower makes them slots. A residual follows the layer's own inputs,
      * and an input that running does not read is NONE. */
     IdList inputs, outputs;
+    int thread;        /* that runs this strip; NONE if the threads share the layer */
+    bool starts_batch; /* the threads wait for each other before it */
     Run run;
 } Step;
 
@@ -19,7 +21,7 @@ typedef enum { SLOT_ARENA, SLOT_INPUT, SLOT_KNOWN } SlotKind;
 /* The memory for one value in one layout, and for its views. */
 typedef struct {
     SlotKind kind;
-    int value;
+    int value, thread;
     size_t bytes, offset;
     void *data;
 } Slot;
@@ -27,10 +29,13 @@ typedef struct {
 typedef struct {
     Step *steps;
     size_t step_count;
+    Tensor *tensors; /* for each of the graph's values, and then for each strip of one */
+    size_t value_count;
     int *host_of;   /* for each node: the node whose step does its work, or NONE if it takes none */
     IdList outputs; /* values, then slots, like a step's */
     Slot *slots;    /* the first are the part's inputs */
     size_t slot_count, arena_bytes;
+    size_t shared_scratch, thread_scratch, scratch_stride; /* in bytes, within the arena */
 } Schedule;
 
 /* Joins scales, shifts, residuals and activations to the layers before them. */
@@ -39,11 +44,23 @@ bool schedule_fuse(Schedule *schedule, const Analysis *analysis, Pool *pool, Err
 /* Gives each step the layout that makes the whole fastest, changes of layout included. */
 bool schedule_choose_layouts(const Schedule *schedule, const Analysis *analysis, Error *error);
 
+/* Divides steps into strips where that is faster (strips.h). */
+bool schedule_divide(Schedule *schedule, const Analysis *analysis, Pool *pool, Error *error);
+
 /* Chooses the kernels, gives each value its slots, and inserts the changes of layout. */
 bool schedule_lower(Schedule *schedule, const Analysis *analysis, Pool *pool, Error *error);
 
 /* Places the slots in one arena. Those that are never needed together share memory. */
-bool schedule_plan_arena(Schedule *schedule, Error *error);
+bool schedule_plan_arena(Schedule *schedule, size_t threads, Error *error);
+
+/* Steps from `first` up to this one can run at once, each on its own thread. */
+static inline size_t schedule_batch_end(const Schedule *schedule, size_t first) {
+    const Step *steps = schedule->steps;
+    size_t end = first + 1;
+    while (steps[first].thread != NONE && end < schedule->step_count && steps[end].thread != NONE && !steps[end].starts_batch)
+        end++;
+    return end;
+}
 
 /* The layout in which a step reads an input. */
 static inline Layout step_input_layout(const Step *step, size_t index, const Tensor *input) {

@@ -1,5 +1,6 @@
 /* Activations. Each is a layer that does nothing but its epilogue, so fusing one is moving that. */
 #include "ops/arguments.h"
+#include "ops/rows.h"
 #include "ops/running.h"
 
 enum { CHUNK = 1024 };
@@ -69,7 +70,7 @@ static bool run_activation(const Run *run, Error *error) {
 
 #define ACTIVATION                                                                                 \
     .required_inputs = 1, .works_in_place = true, .role = ROLE_ACTIVATION,                         \
-    .cost = cost_of_nothing, .run = run_activation
+    .cost = cost_of_nothing, .input_rows = same_rows, .run = run_activation
 
 const Operator op_relu = {ACTIVATION, .infer = infer_relu};
 const Operator op_clip = {ACTIVATION, .infer = infer_clip, .shape_inputs = 1 << 1 | 1 << 2};

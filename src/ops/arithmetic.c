@@ -1,5 +1,6 @@
 /* Add, Sub, Mul and Div, with broadcasting. Integers are there for computing shapes. */
 #include "ops/arguments.h"
+#include "ops/rows.h"
 #include "ops/running.h"
 #include "ops/walk.h"
 
@@ -181,7 +182,7 @@ static bool run_arithmetic(const Run *run, Error *error) {
 
 #define ARITHMETIC                                                                                 \
     .required_inputs = 2, .state_size = sizeof(State), .works_in_place = true,                     \
-    .fold = fold_arithmetic, .cost = cost_arithmetic, .prepare = prepare_arithmetic,               \
+    .fold = fold_arithmetic, .cost = cost_arithmetic, .input_rows = same_rows, .prepare = prepare_arithmetic,               \
     .run = run_arithmetic
 
 const Operator op_add = {ARITHMETIC, .infer = infer_add, .role = ROLE_ADD};

@@ -1,5 +1,6 @@
 /* BatchNormalization for inference: a scale and a shift for each channel. */
 #include "ops/arguments.h"
+#include "ops/rows.h"
 #include "ops/running.h"
 
 enum { X, SCALE, BIAS, MEAN, VARIANCE, INPUT_COUNT };
@@ -96,7 +97,7 @@ const Operator op_batch_normalization = {
     .works_in_place = true,
     .infer = infer_batch_norm,
     .fold = fold_batch_norm,
-    .cost = cost_of_nothing,
+    .cost = cost_of_nothing, .input_rows = same_rows,
     .prepare = prepare_batch_norm,
     .run = run_batch_norm,
 };

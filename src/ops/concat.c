@@ -1,5 +1,6 @@
 /* Concat. Along channels it keeps its inputs' layout. */
 #include "ops/arguments.h"
+#include "ops/rows.h"
 #include "ops/running.h"
 
 enum { CHUNK = 16384 };
@@ -71,6 +72,6 @@ const Operator op_concat = {
     .required_inputs = 1,
     .state_size = sizeof(int),
     .infer = infer_concat,
-    .cost = cost_concat,
+    .cost = cost_concat, .input_rows = same_rows,
     .run = run_concat,
 };

@@ -85,7 +85,7 @@ static void pack_depthwise(const Layer *layer, const void *const *inputs, void *
 
 static void prepare_depthwise(Layer *layer) {
     const Window *window = &((const Conv *)layer->state)->sliding.window;
-    layer->kernel = "depthwise";
+    layer->choice.kernel = "depthwise";
     layer->packing =
         (Packing){pack_depthwise, channelwise_packed_bytes(layer, window), layer->layout};
 }
@@ -112,8 +112,8 @@ static void prepare_column(Layer *layer) {
     Conv *conv = layer->state;
     Weights weights = conv_weights(layer, NULL);
     conv->column = sparse_column_plan(&weights, conv->census);
-    layer->kernel = "sparse fully connected";
-    layer->is_sparse = true;
+    layer->choice.kernel = "sparse fully connected";
+    layer->choice.is_sparse = true;
     layer->packing = sparse_matrix_packing(&conv->column, pack_column);
 }
 
@@ -138,6 +138,15 @@ static const ConvMethod *fastest_method(const Layer *layer, Layout layout) {
 
 static double cost_conv(const Layer *layer, Layout layout) {
     return fastest_method(layer, layout)->cost(layer, layout);
+}
+
+static void narrow_conv(Layer *layer, Range rows) {
+    Conv *conv = layer->state;
+    sliding_narrow(layer, rows);
+    layer->macs /= (double)conv->output.pixels;
+    conv->input = image_size(&layer->inputs[CONV_X]->shape);
+    conv->output = image_size(&layer->outputs->shape);
+    layer->macs *= (double)conv->output.pixels;
 }
 
 static void prepare_conv(Layer *layer) {
@@ -165,7 +174,7 @@ const Operator op_conv = {
     .packed_inputs = 1 << CONV_WEIGHTS | 1 << CONV_BIAS,
     .needs_layout = true,
     .infer = infer_conv,
-    .cost = cost_conv,
+    .cost = cost_conv, .input_rows = sliding_input_rows, .narrow = narrow_conv,
     .prepare = prepare_conv,
     .run = run_conv,
 };

@@ -42,7 +42,7 @@ static void pack_direct(const Layer *layer, const void *const *inputs, void *pac
 static void prepare_direct(Layer *layer) {
     Conv *conv = layer->state;
     conv->direct = plan_product(layer);
-    layer->kernel = conv_is_pointwise(conv) ? "dense pointwise" : "dense direct";
+    layer->choice.kernel = conv_is_pointwise(conv) ? "dense pointwise" : "dense direct";
     size_t floats = dense_product_packed_floats(layer->machine, &conv->direct);
     layer->packing = (Packing){pack_direct, floats * sizeof(float), 0};
     if (needs_padding(conv))

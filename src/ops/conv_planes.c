@@ -74,8 +74,8 @@ static void prepare_planes(Layer *layer) {
     Conv *conv = layer->state;
     conv->planes = plan_planes(layer, best_block_rows(layer));
     const SparseMatrix *matrix = &conv->planes.matrix;
-    layer->is_sparse = matrix->entries * matrix->block_rows * 20 < layer->weight_count * 19;
-    layer->kernel = !layer->is_sparse        ? "dense planes"
+    layer->choice.is_sparse = matrix->entries * matrix->block_rows * 20 < layer->weight_count * 19;
+    layer->choice.kernel = !layer->choice.is_sparse        ? "dense planes"
                     : matrix->block_rows > 1 ? "sparse blocks"
                                              : "sparse";
     layer->packing = sparse_matrix_packing(matrix, pack_planes);

@@ -122,7 +122,7 @@ static void prepare_winograd(Layer *layer) {
     Conv *conv = layer->state;
     int m = best_tile(layer);
     conv->winograd = plan_tiles(layer, m);
-    layer->kernel = m == 2 ? "dense winograd 2x2" : "dense winograd 4x4";
+    layer->choice.kernel = m == 2 ? "dense winograd 2x2" : "dense winograd 4x4";
     layer->packing = (Packing){
         pack_winograd, (conv->output.channels + weight_floats(conv, m)) * sizeof(float), (size_t)m};
     layer->thread_floats =

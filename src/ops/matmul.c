@@ -148,16 +148,16 @@ static void prepare_product(Layer *layer) {
         if (!state->transposes_a && !adds_matrix(state))
             sparse_cycles = (double)state->rows * sparse_column_cost(state->census, state->columns);
     }
-    layer->is_sparse = sparse_cycles < dense_cycles;
+    layer->choice.is_sparse = sparse_cycles < dense_cycles;
     explain_sparsity(layer, sparse_cycles, dense_cycles);
-    if (layer->is_sparse) {
+    if (layer->choice.is_sparse) {
         state->sparse = sparse_column_plan(&weights, state->census);
-        layer->kernel = "sparse fully connected";
+        layer->choice.kernel = "sparse fully connected";
         layer->packing = sparse_matrix_packing(&state->sparse, pack_sparse);
         return;
     }
     size_t c_floats = adds_matrix(state) ? shape_count(&layer->inputs[C]->shape) : 0;
-    layer->kernel = "dense gemm";
+    layer->choice.kernel = "dense gemm";
     layer->packing =
         (Packing){pack_dense, (packed_matrices_floats(layer) + c_floats) * sizeof(float), 0};
     layer->shared_floats = state->transposes_a ? state->rows * state->depth : 0;
@@ -189,7 +189,7 @@ static bool run_product(const Run *run, Error *error) {
     (void)error;
     const Layer *layer = run->layer;
     const State *state = layer->state;
-    if (layer->is_sparse) {
+    if (layer->choice.is_sparse) {
         sparse_column_run(run, &state->sparse, state->rows);
         return true;
     }

@@ -1,5 +1,6 @@
 /* ReduceMean and GlobalAveragePool. */
 #include "ops/arguments.h"
+#include "ops/rows.h"
 #include "ops/running.h"
 
 enum { CHUNK = 128 };
@@ -116,7 +117,7 @@ static bool run_mean(const Run *run, Error *error) {
 }
 
 #define MEAN                                                                                       \
-    .required_inputs = 1, .state_size = sizeof(State), .cost = cost_mean, .prepare = prepare_mean, \
+    .required_inputs = 1, .state_size = sizeof(State), .cost = cost_mean, .input_rows = same_rows, .averages_rows = true, .prepare = prepare_mean, \
     .run = run_mean
 
 const Operator op_global_average_pool = {MEAN, .infer = infer_global_average_pool};

@@ -32,6 +32,13 @@ typedef struct {
     size_t bytes, format;
 } Packing;
 
+/* The kernel that runs a layer, and why. */
+typedef struct {
+    const char *kernel;
+    bool is_sparse;
+    ShortText reason;
+} Choice;
+
 /* A node with its shapes known. */
 struct Layer {
     const Operator *op;
@@ -58,9 +65,7 @@ struct Layer {
     /* Set by prepare. */
     Packing packing;
     size_t thread_floats, shared_floats; /* scratch */
-    const char *kernel;
-    bool is_sparse;
-    ShortText reason;
+    Choice choice;
 };
 
 typedef struct {
@@ -88,6 +93,7 @@ struct Operator {
     bool is_eager;          /* its shapes change with each request, so it is never planned */
     bool works_in_place;    /* the output may overwrite a first input of the same shape */
     bool needs_layout;      /* it runs on pixels or planes, never on plain tensors */
+    bool averages_rows;     /* its result is a mean over the rows of an image */
     Role role;
 
     /* Checks the node, reads its attributes into the state, and sets the outputs' shapes. */
@@ -97,6 +103,10 @@ struct Operator {
     bool (*fold)(const Layer *layer, size_t input, int channel_axis, float *scale, float *shift);
     /* Optional. Estimated cycles on pixels or on planes, or INFINITY if it has no such kernel. */
     double (*cost)(const Layer *layer, Layout layout);
+    /* Optional. The input rows that some output rows read, so that it can run as strips. */
+    Range (*input_rows)(const Layer *layer, Range rows);
+    /* Optional. Fits the state to those output rows, in a copy of the layer that has their shapes. */
+    void (*narrow)(Layer *layer, Range rows);
     /* Optional. Chooses the kernel for the layout. */
     void (*prepare)(Layer *layer);
     /* Allocates nothing, unless eager. It is not called for empty outputs. */

@@ -26,7 +26,7 @@ static double cost_pool(const Layer *layer, Layout layout) {
     return channelwise_cost(layer, &((const State *)layer->state)->sliding.window, layout);
 }
 
-static void prepare_max_pool(Layer *layer) { layer->kernel = "pool"; }
+static void prepare_max_pool(Layer *layer) { layer->choice.kernel = "pool"; }
 
 static bool run_max_pool(const Run *run, Error *error) {
     (void)error;
@@ -44,7 +44,7 @@ static void pack_average(const Layer *layer, const void *const *inputs, void *pa
 
 static void prepare_average_pool(Layer *layer) {
     const Window *window = &((const State *)layer->state)->sliding.window;
-    layer->kernel = "pool";
+    layer->choice.kernel = "pool";
     layer->packing = (Packing){pack_average, channelwise_packed_bytes(layer, window), 0};
 }
 
@@ -91,7 +91,7 @@ static bool run_average_pool(const Run *run, Error *error) {
 
 #define POOL                                                                                       \
     .required_inputs = 1, .state_size = sizeof(State), .needs_layout = true, .infer = infer_pool,  \
-    .cost = cost_pool
+    .cost = cost_pool, .input_rows = sliding_input_rows, .narrow = sliding_narrow
 
 const Operator op_max_pool = {POOL, .prepare = prepare_max_pool, .run = run_max_pool};
 const Operator op_average_pool = {POOL, .prepare = prepare_average_pool, .run = run_average_pool};

@@ -86,6 +86,22 @@ bool sliding_infer(Sliding *sliding, Layer *layer, const int64_t *sizes, size_t 
     return shape_check(&shape, error) && set_output_shape(layer, &shape);
 }
 
+Range sliding_input_rows(const Layer *layer, Range rows) {
+    const WindowAxis *y = &((const Sliding *)layer->state)->window.y;
+    int begin = (int)rows.begin * y->stride - y->pad, reach = (y->size - 1) * y->dilation + 1;
+    /* Rows that a stride skips are taken too: then the strip before is often the input as it is. */
+    int end = begin + ((int)range_size(rows) - 1) * y->stride + MAX(reach, y->pad ? 0 : y->stride);
+    return (Range){(size_t)CLAMP(begin, 0, y->input), (size_t)CLAMP(end, 0, y->input)};
+}
+
+void sliding_narrow(Layer *layer, Range rows) {
+    Range input = sliding_input_rows(layer, rows);
+    WindowAxis *y = &((Sliding *)layer->state)->window.y;
+    y->pad += (int)input.begin - (int)rows.begin * y->stride;
+    y->input = (int)range_size(input);
+    y->output = (int)range_size(rows);
+}
+
 double channelwise_cost(const Layer *layer, const Window *window, Layout layout) {
     if (layout == LAYOUT_PLANES && !window_fits_planes(layer))
         return INFINITY;

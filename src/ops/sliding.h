@@ -16,6 +16,10 @@ typedef struct {
 bool sliding_infer(Sliding *sliding, Layer *layer, const int64_t *sizes, size_t size_count,
                    Error *error);
 
+/* For operators whose state starts with a Sliding. */
+Range sliding_input_rows(const Layer *layer, Range rows);
+void sliding_narrow(Layer *layer, Range rows);
+
 static inline size_t window_positions(const Window *window) {
     return (size_t)window->y.size * window->x.size;
 }

@@ -163,8 +163,8 @@ SparseJob sparse_matrix_job(const SparseMatrix *matrix, const Run *run, size_t s
 }
 
 void explain_sparsity(Layer *layer, double sparse_cycles, double dense_cycles) {
-    char *text = layer->reason.text;
-    size_t room = sizeof layer->reason.text;
+    char *text = layer->choice.reason.text;
+    size_t room = sizeof layer->choice.reason.text;
     double gain = dense_cycles / sparse_cycles;
     bool is_pruned = layer->zero_count * 20 > layer->weight_count;
     if (!layer->has_constant_weights)
@@ -173,9 +173,9 @@ void explain_sparsity(Layer *layer, double sparse_cycles, double dense_cycles) {
         snprintf(text, room, "not pruned");
     else if (isinf(sparse_cycles))
         snprintf(text, room, "no sparse kernel for this kind of layer");
-    else if (layer->is_sparse && gain >= 1)
+    else if (layer->choice.is_sparse && gain >= 1)
         snprintf(text, room, "estimated %.1fx as fast as dense", gain);
-    else if (layer->is_sparse)
+    else if (layer->choice.is_sparse)
         snprintf(text, room, "dense would save less than changing layout costs");
     else if (gain > 1)
         snprintf(text, room, "sparse would save less than changing layout costs");
