@@ -29,7 +29,6 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ENGINE REQUIRED IMPORTED_TARGET libprotobuf-c jansson libjpeg spng libexif zlib)
 pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libmicrohttpd gnutls)
-find_library(PTHREADPOOL pthreadpool REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/generated)
@@ -46,8 +45,7 @@ endfunction()
 
 add_library(engine_objects OBJECT generated/onnx.pb-c.c)
 add_folders(engine_objects base graph data ops engine)
-target_link_libraries(engine_objects PUBLIC kernels PkgConfig::ENGINE ${PTHREADPOOL}
-                                            Threads::Threads m)
+target_link_libraries(engine_objects PUBLIC kernels PkgConfig::ENGINE Threads::Threads m)
 
 add_library(network_objects OBJECT)
 add_folders(network_objects plan net device edge)

@@ -8,6 +8,13 @@
 
 enum { HUGE_PAGE = 2 << 20, SMALLEST_BUFFER = 256 };
 
+size_t spans_size(const Span *spans, size_t count) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += spans[i].size;
+    return size;
+}
+
 static bool fits(size_t held, size_t more, Error *error) {
     if (more > MEMORY_LIMIT - held)
         return FAIL(error, CLEAVE_ERROR_LIMIT, "needs more than the limit of %zu GiB of memory",

@@ -17,6 +17,14 @@ typedef struct {
     size_t bytes;
 } Pool;
 
+/* Borrowed bytes. */
+typedef struct {
+    const void *data;
+    size_t size;
+} Span;
+
+size_t spans_size(const Span *spans, size_t count);
+
 /* Uninitialised, aligned to a cache line, and on huge pages if large. Release it with free(). */
 void *memory_aligned(size_t bytes, Error *error);
 

@@ -28,9 +28,13 @@ typedef struct {
     size_t begin, end;
 } Range;
 
-static inline size_t range_size(Range range) { return range.end > range.begin ? range.end - range.begin : 0; }
+static inline size_t range_size(Range range) {
+    return range.end > range.begin ? range.end - range.begin : 0;
+}
 static inline bool range_equal(Range a, Range b) { return a.begin == b.begin && a.end == b.end; }
-static inline Range range_overlap(Range a, Range b) { return (Range){MAX(a.begin, b.begin), MIN(a.end, b.end)}; }
+static inline Range range_overlap(Range a, Range b) {
+    return (Range){MAX(a.begin, b.begin), MIN(a.end, b.end)};
+}
 
 /* Part `index` of `total` items divided as evenly as can be into `parts`. */
 static inline Range even_share(size_t total, size_t parts, size_t index) {

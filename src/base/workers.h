@@ -20,6 +20,3 @@ size_t workers_count(const Workers *workers);
 /* Runs every task and waits. Each thread starts on its own run of consecutive tasks, so that it
  * finds in its cache what it wrote in the layer before; then it helps the others. */
 void workers_run(Workers *workers, WorkerTask *function, const void *job, size_t tasks);
-
-/* Puts the threads to sleep. Until then they spin, waiting for the next layer. */
-void workers_rest(Workers *workers);

@@ -52,7 +52,6 @@ static Totals add_up(const Inspection *inspection) {
         totals.weights += layer->weight_count;
         totals.zeros += layer->zero_count;
         totals.sparse_layers += layer->choice.is_sparse;
-        
     }
     return totals;
 }
@@ -122,7 +121,7 @@ static json_t *inspection_json(const Inspection *inspection) {
                      json_text(model->image_file == NONE ? NULL : recipe_text(&model->recipe).text),
                      "macs", (json_int_t)totals.macs, "weights", (json_int_t)totals.weights,
                      "sparsity", zero_share(totals.zeros, totals.weights), "arena_bytes",
-                     (json_int_t)inspection->program->schedule.arena_bytes,  "layers", layers);
+                     (json_int_t)inspection->program->schedule.arena_bytes, "layers", layers);
 }
 
 static ShortText count_text(double count) {
@@ -183,8 +182,8 @@ static void print_table(const Inspection *inspection) {
         printf("%-8s%s MACs, %s weights (%.0f%% zeros), %zu sparse layers\n", "total",
                count_text(totals.macs).text, count_text((double)totals.weights).text,
                100 * zero_share(totals.zeros, totals.weights), totals.sparse_layers);
-    printf("%-8s%s kernels, an arena of %s\n", "engine",
-           model->kernels->name, bytes_text(inspection->program->schedule.arena_bytes).text);
+    printf("%-8s%s kernels, an arena of %s\n", "engine", model->kernels->name,
+           bytes_text(inspection->program->schedule.arena_bytes).text);
 }
 
 static bool inspect(Inspection *inspection, Options *options, Error *error) {

@@ -34,7 +34,7 @@ bool manifest_create(Manifest *manifest, const Model *model, Workers *workers, E
         return false;
     workers_run(workers, hash_weight, &(Hashing){graph, whole.weights, manifest->digests, places},
                 whole.weights.count);
-    workers_rest(workers);
+
     if (!onnx_serialize(&(OnnxExport){graph, &whole}, places, &manifest->skeleton, error))
         return false;
     manifest->digest = digest_of(manifest->skeleton.data, manifest->skeleton.size);

@@ -2,16 +2,17 @@
 
 #include "base/clock.h"
 #include "data/image.h"
-#include "net/message.h"
 #include "net/protocol.h"
 
 /* Bytes a second at which a slow server stores weights, or reads and packs them. */
 static const double SLOW_LOADING_RATE = 50e6;
 
+enum { SMALLEST_PROBE = 16 << 10 };
+
 void remote_free(Remote *remote) {
     http_client_free(remote->http);
     manifest_free(&remote->manifest);
-    buffer_free(&remote->request);
+    message_free(&remote->request);
     buffer_free(&remote->image);
 }
 
@@ -27,8 +28,9 @@ static json_t *ask(Remote *remote, RemotePart *part, const char *action, double 
     ShortText path = {""};
     text_append(path.text, sizeof path.text, MODELS_PATH "%s/%s", remote->manifest.digest.text,
                 action);
-    HttpCall call = {"POST",           path.text,   remote->request.data, remote->request.size,
-                     expected_seconds, &part->reply};
+    HttpCall call = {
+        "POST",           path.text,   remote->request.spans, remote->request.span_count,
+        expected_seconds, &part->reply};
     if (http_call(remote->http, &call, error))
         return message_read_header(&part->reply, error);
     part->is_deployed &= call.status != HTTP_NOT_DEPLOYED;
@@ -40,7 +42,8 @@ static bool upload(Remote *remote, const Digest *digest, const void *data, size_
     ShortText path = {""};
     text_append(path.text, sizeof path.text, BLOBS_PATH "%s", digest->text);
     Buffer reply = {0};
-    HttpCall call = {"PUT", path.text, data, size, (double)size / SLOW_LOADING_RATE, &reply};
+    HttpCall call = {"PUT", path.text, &(Span){data, size}, 1, (double)size / SLOW_LOADING_RATE,
+                     &reply};
     bool ok = http_call(remote->http, &call, error);
     buffer_free(&reply);
     remote->traffic.bytes_deployed += ok ? size : 0;
@@ -76,7 +79,7 @@ static bool deploy(Remote *remote, RemotePart *part, Error *error) {
     enum { GRAPH, WEIGHTS, NOTHING };
     for (int round = GRAPH; round <= NOTHING; round++) {
         json_t *header =
-            message_write(&remote->request, part_header(remote, part->part), (Cargo){0}, error)
+            message_gather(&remote->request, part_header(remote, part->part), (Cargo){0}, error)
                 ? ask(remote, part, "missing", 0, error)
                 : NULL;
         const json_t *missing = json_object_get(header, "missing");
@@ -102,8 +105,8 @@ static bool write_run_request(Remote *remote, const Part *part, Tensor *values, 
     json_t *header = part_header(remote, part);
     if (measures)
         json_object_set_new(header, "measure", json_true());
-    bool ok = message_write(&remote->request, header,
-                            (Cargo){&remote->model->graph, part->inputs, values}, error);
+    bool ok = message_gather(&remote->request, header,
+                             (Cargo){&remote->model->graph, part->inputs, values}, error);
     *file = original;
     return ok;
 }
@@ -139,7 +142,7 @@ static bool exchange(Remote *remote, RemotePart *part, Tensor *values, double lo
         double elapsed = clock_seconds() - start;
         read_times(remote, part->part, header, elapsed, meter);
         part->expected_seconds = elapsed - seconds_in(header, "setup_seconds", elapsed);
-        remote->traffic.bytes_up += remote->request.size;
+        remote->traffic.bytes_up += spans_size(remote->request.spans, remote->request.span_count);
         remote->traffic.bytes_down += part->reply.size;
     }
     json_decref(header);
@@ -162,18 +165,18 @@ bool remote_run(Remote *remote, RemotePart *part, Tensor *values, Meter *meter, 
 }
 
 static bool probe(double *seconds, Remote *remote, size_t up, size_t down, Error *error) {
-    Buffer *request = &remote->request, reply = {0};
-    if (!message_write(request, json_pack("{sI}", "reply_bytes", (json_int_t)down), (Cargo){0},
-                       error))
+    static const uint8_t ZEROS[SMALLEST_PROBE];
+    Span spans[1 + MAX_PROBE_BYTES / SMALLEST_PROBE];
+    Buffer reply = {0};
+    if (!message_gather(&remote->request, json_pack("{sI}", "reply_bytes", (json_int_t)down),
+                        (Cargo){0}, error))
         return false;
-    size_t header = request->size;
-    if (!buffer_resize(request, header + up, error))
-        return false;
-    memset(request->data + header, 0, up);
+    size_t count = 1 + up / SMALLEST_PROBE;
+    for (size_t i = 0; i < count; i++)
+        spans[i] = i ? (Span){ZEROS, sizeof ZEROS} : remote->request.spans[0];
     double start = clock_seconds();
     bool ok =
-        http_call(remote->http,
-                  &(HttpCall){"POST", PROBE_PATH, request->data, request->size, 0, &reply}, error);
+        http_call(remote->http, &(HttpCall){"POST", PROBE_PATH, spans, count, 0, &reply}, error);
     *seconds = clock_seconds() - start;
     buffer_free(&reply);
     return ok;
@@ -182,7 +185,7 @@ static bool probe(double *seconds, Remote *remote, size_t up, size_t down, Error
 /* Larger and larger probes, until one takes clearly longer than a round trip. */
 static bool measure_rate(double *rate, Remote *remote, bool is_up, double round_trip,
                          Error *error) {
-    for (size_t bytes = 16 << 10; bytes <= MAX_PROBE_BYTES; bytes *= 4) {
+    for (size_t bytes = SMALLEST_PROBE; bytes <= MAX_PROBE_BYTES; bytes *= 4) {
         double seconds;
         if (!probe(&seconds, remote, is_up ? bytes : 0, is_up ? 0 : bytes, error))
             return false;

@@ -4,6 +4,7 @@
 #include "device/manifest.h"
 #include "engine/program.h"
 #include "net/http_client.h"
+#include "net/message.h"
 #include "plan/partition.h"
 
 typedef struct {
@@ -16,7 +17,8 @@ typedef struct {
     const Model *model;
     Workers *workers;
     Manifest manifest; /* made when it is first needed */
-    Buffer request, image;
+    Message request;
+    Buffer image;
     Traffic traffic; /* is added to */
 } Remote;
 

@@ -20,13 +20,15 @@ typedef struct {
     int thread;
 } Planner;
 
-static void note_uses(const Planner *planner, IdList slots, int thread, size_t now, size_t batch_end) {
+static void note_uses(const Planner *planner, IdList slots, int thread, size_t now,
+                      size_t batch_end) {
     for (size_t i = 0; i < slots.count; i++) {
         int id = slots.ids[i];
         /* Another thread may read it at any time until the batch ends. */
         if (id != NONE)
-            planner->last_use[id] = MAX(planner->last_use[id],
-                                        planner->schedule->slots[id].thread == thread ? now : batch_end);
+            planner->last_use[id] =
+                MAX(planner->last_use[id],
+                    planner->schedule->slots[id].thread == thread ? now : batch_end);
     }
 }
 
@@ -55,8 +57,10 @@ static void take_first_gap(Planner *planner, int id) {
     slot->offset = planner->start;
     for (; at < planner->lease_count && planner->leases[at].begin - slot->offset < bytes; at++)
         slot->offset = planner->leases[at].end;
-    memmove(planner->leases + at + 1, planner->leases + at, (planner->lease_count++ - at) * sizeof(Lease));
-    planner->leases[at] = (Lease){slot->offset, add_sizes(slot->offset, bytes), planner->last_use[id]};
+    memmove(planner->leases + at + 1, planner->leases + at,
+            (planner->lease_count++ - at) * sizeof(Lease));
+    planner->leases[at] =
+        (Lease){slot->offset, add_sizes(slot->offset, bytes), planner->last_use[id]};
     planner->schedule->arena_bytes = MAX(planner->schedule->arena_bytes, planner->leases[at].end);
 }
 
@@ -64,14 +68,16 @@ static void take_first_gap(Planner *planner, int id) {
 static int overwritable(const Planner *planner, size_t s) {
     const Step *step = &planner->schedule->steps[s];
     const Layer *layer = step->layer;
-    bool in_place = layer->op->works_in_place && shape_equal(&layer->inputs[0]->shape, &layer->outputs->shape);
+    bool in_place =
+        layer->op->works_in_place && shape_equal(&layer->inputs[0]->shape, &layer->outputs->shape);
     if (!in_place && !layer->epilogue.has_residual)
         return NONE;
     int id = step->inputs.ids[in_place ? 0 : layer->input_count];
     size_t reads = 0;
     for (size_t i = 0; i < step->inputs.count; i++)
         reads += step->inputs.ids[i] == id;
-    bool is_free = planner->schedule->slots[id].kind == SLOT_ARENA && planner->last_use[id] == 2 * s;
+    bool is_free =
+        planner->schedule->slots[id].kind == SLOT_ARENA && planner->last_use[id] == 2 * s;
     return is_free && reads == 1 ? id : NONE;
 }
 
@@ -105,7 +111,8 @@ static size_t bytes_with_gap(size_t floats, size_t gap) {
 
 static void plan_scratch(Schedule *schedule, size_t threads, size_t gap) {
     size_t shared = 0, each = 0;
-    for (const Step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++) {
+    for (const Step *step = schedule->steps; step < schedule->steps + schedule->step_count;
+         step++) {
         size_t own = layer_shared_floats(step->layer);
         bool is_strip = step->thread != NONE;
         shared = MAX(shared, is_strip ? 0 : own);
@@ -114,7 +121,8 @@ static void plan_scratch(Schedule *schedule, size_t threads, size_t gap) {
     schedule->shared_scratch = add_sizes(schedule->arena_bytes, gap);
     schedule->thread_scratch = add_sizes(schedule->shared_scratch, bytes_with_gap(shared, gap));
     schedule->scratch_stride = bytes_with_gap(each, gap);
-    schedule->arena_bytes = add_sizes(schedule->thread_scratch, multiply_sizes(threads, schedule->scratch_stride));
+    schedule->arena_bytes =
+        add_sizes(schedule->thread_scratch, multiply_sizes(threads, schedule->scratch_stride));
 }
 
 bool schedule_plan_arena(Schedule *schedule, size_t threads, Error *error) {

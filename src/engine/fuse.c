@@ -190,7 +190,10 @@ bool schedule_fuse(Schedule *schedule, const Analysis *analysis, Pool *pool, Err
                    POOL_NEW(pool, int, graph->node_count, error)};
     /* A step waits at the place of its last node, where its residual is sure to be ready. */
     Step *at_node = POOL_NEW(pool, Step, graph->node_count, error);
-    *schedule = (Schedule){.steps = at_node, .tensors = analysis->tensors, .value_count = graph->value_count, .host_of = fuser.host_of};
+    *schedule = (Schedule){.steps = at_node,
+                           .tensors = analysis->tensors,
+                           .value_count = graph->value_count,
+                           .host_of = fuser.host_of};
     if (!fuser.source_of || !fuser.readers || !fuser.host_of || !at_node ||
         !id_list_copy(&schedule->outputs, part->outputs, pool, error))
         return false;

@@ -30,25 +30,32 @@ static bool add_copy(Lowering *lowering, int value, Layout to) {
     const Copies *copies = &lowering->copies[value];
     struct {
         Layer layer;
-        Layout from;
+        const Tensor *tensor;
         int input, output;
     } *copy = pool_array(lowering->pool, 1, sizeof *copy, lowering->error);
-    if (!copy)
+    RowRanges *ranges =
+        pool_array(lowering->pool, 1, sizeof *ranges + sizeof(Range), lowering->error);
+    if (!copy || !ranges)
         return false;
-    copy->from = copies->written;
-    copy->input = copies->slots[copy->from];
+    ranges->from = copies->written;
+    ranges->output = ranges->inputs[0] = (Range){0, 1}; /* the whole image as one row */
+    copy->tensor = &lowering->schedule->tensors[value];
+    copy->input = copies->slots[ranges->from];
     copy->output = add_slot(lowering, SLOT_ARENA, value, to);
     copy->layer = (Layer){.op = &op_reorder,
                           .machine = lowering->analysis->machine,
+                          .inputs = &copy->tensor,
                           .input_count = 1,
-                          .state = &copy->from,
+                          .state = ranges,
                           .outputs = &lowering->schedule->tensors[value],
                           .layout = to};
     Schedule *schedule = lowering->schedule;
     Step *reader = lowering->reader;
     if (tensor_bytes(copy->layer.outputs) == 0)
         return true;
-    schedule->steps[schedule->step_count++] = (Step){&copy->layer, reader->node, NONE, {&copy->input, 1}, {&copy->output, 1}, reader->thread, reader->starts_batch};
+    schedule->steps[schedule->step_count++] =
+        (Step){&copy->layer,   reader->node,        NONE, {&copy->input, 1}, {&copy->output, 1},
+               reader->thread, reader->starts_batch};
     reader->starts_batch = false;
     return true;
 }
@@ -70,8 +77,7 @@ static bool lower_step(Lowering *lowering, Step *step) {
     Layer *layer = step->layer;
     for (size_t i = 0; i < step->inputs.count; i++) {
         int *id = &step->inputs.ids[i];
-        if (*id != NONE &&
-            !find_slot(lowering, id, step_input_layout(step, i, &tensors[*id])))
+        if (*id != NONE && !find_slot(lowering, id, step_input_layout(step, i, &tensors[*id])))
             return false;
     }
     if (layer->is_view) {
@@ -115,7 +121,8 @@ bool schedule_lower(Schedule *schedule, const Analysis *analysis, Pool *pool, Er
     size_t value_count = schedule->value_count;
     Step outside = {.node = NONE, .thread = NONE};
     size_t most_slots = LAYOUT_COUNT * value_count + part->outputs.count;
-    Lowering lowering = {analysis, schedule, POOL_NEW(pool, Copies, value_count, error), &outside, pool, error};
+    Lowering lowering = {analysis, schedule, POOL_NEW(pool, Copies, value_count, error),
+                         &outside, pool,     error};
     schedule->steps = POOL_NEW(pool, Step, most_slots, error);
     schedule->step_count = 0;
     schedule->slots = POOL_NEW(pool, Slot, most_slots, error);

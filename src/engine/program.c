@@ -12,24 +12,27 @@ void program_free(Program *program) {
     free(program);
 }
 
-Program *program_plan(const Model *model, const Part *part, const Tensor *values,
-                      Workers *workers, Error *error) {
+Program *program_plan(const Model *model, const Part *part, const Tensor *values, Workers *workers,
+                      Error *error) {
     Program *program = memory_aligned(sizeof *program, error);
     if (!program)
         return NULL;
     *program = (Program){.machine = machine_describe(model->kernels, workers),
-                         .analysis = {&model->graph, part, &program->machine}, .workers = workers};
+                         .analysis = {&model->graph, part, &program->machine},
+                         .workers = workers};
     Analysis *analysis = &program->analysis;
     Schedule *schedule = &program->schedule;
     Pool *pool = &program->pool;
     if (!analysis_run(analysis, values, pool, &program->known, error) ||
         !schedule_fuse(schedule, analysis, pool, error) ||
         !schedule_choose_layouts(schedule, analysis, error) ||
-        !schedule_divide(schedule, analysis, pool, error) || !schedule_lower(schedule, analysis, pool, error) || !schedule_plan_arena(schedule, program->machine.threads, error)) {
+        !schedule_divide(schedule, analysis, pool, error) ||
+        !schedule_lower(schedule, analysis, pool, error) ||
+        !schedule_plan_arena(schedule, program->machine.threads, error)) {
         program_free(program);
         return NULL;
     }
-    
+
     return program;
 }
 
@@ -52,16 +55,20 @@ static bool bind_slots(Program *program, Model *model, char *arena, Error *error
 
 static bool bind_step(Program *program, Step *step, char *arena, Error *error) {
     const Schedule *schedule = &program->schedule;
-    void **pointers = POOL_NEW(&program->pool, void *, step->inputs.count + step->outputs.count, error);
+    void **pointers =
+        POOL_NEW(&program->pool, void *, step->inputs.count + step->outputs.count, error);
     if (!pointers)
         return false;
     for (size_t i = 0; i < step->outputs.count; i++)
         if (step->outputs.ids[i] != NONE)
             pointers[i] = schedule->slots[step->outputs.ids[i]].data;
     bool is_strip = step->thread != NONE;
-    step->run = (Run){step->layer, (const void **)pointers + step->outputs.count, pointers, .workers = is_strip ? NULL : program->workers};
-    float *own = (float *)(arena + schedule->thread_scratch + (is_strip ? step->thread : 0) * schedule->scratch_stride);
-    float *shared = is_strip ? own + layer_thread_floats(step->layer) : (float *)(arena + schedule->shared_scratch);
+    step->run = (Run){step->layer, (const void **)pointers + step->outputs.count, pointers,
+                      .workers = is_strip ? NULL : program->workers};
+    float *own = (float *)(arena + schedule->thread_scratch +
+                           (is_strip ? step->thread : 0) * schedule->scratch_stride);
+    float *shared = is_strip ? own + layer_thread_floats(step->layer)
+                             : (float *)(arena + schedule->shared_scratch);
     run_set_scratch(&step->run, shared, own, schedule->scratch_stride / sizeof(float));
     return true;
 }
@@ -76,7 +83,8 @@ static bool load(Program *program, Model *model, Error *error) {
     for (size_t s = 0; s < schedule->step_count; s++)
         if (!bind_step(program, &schedule->steps[s], arena, error))
             return false;
-    return pack_cache_fill(&model->packed, schedule->steps, schedule->step_count, program->workers, error);
+    return pack_cache_fill(&model->packed, schedule->steps, schedule->step_count, program->workers,
+                           error);
 }
 
 Program *program_compile(Model *model, const Part *part, const Tensor *values, Workers *workers,
@@ -110,7 +118,8 @@ bool program_fits(const Program *program, const Tensor *values) {
 static void bind_inputs(const Program *program, Step *step) {
     const void **inputs = (const void **)step->run.inputs;
     for (size_t i = 0; i < step->inputs.count; i++) {
-        const void *data = step->inputs.ids[i] == NONE ? NULL : program->schedule.slots[step->inputs.ids[i]].data;
+        const void *data =
+            step->inputs.ids[i] == NONE ? NULL : program->schedule.slots[step->inputs.ids[i]].data;
         if (inputs[i] == data)
             continue;
         inputs[i] = data;
@@ -156,7 +165,8 @@ bool program_run(Program *program, Tensor *values, Meter *meter, Error *error) {
     for (size_t s = 0, end; s < schedule->step_count; s = end) {
         end = schedule_batch_end(schedule, s);
         if (schedule->steps[s].thread != NONE)
-            workers_run(program->workers, run_strips, &(Batch){program, {s, end}, meter->node_seconds}, program->machine.threads);
+            workers_run(program->workers, run_strips,
+                        &(Batch){program, {s, end}, meter->node_seconds}, program->machine.threads);
         else if (!run_step(program, &schedule->steps[s], meter->node_seconds, error))
             return false;
     }

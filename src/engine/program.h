@@ -21,8 +21,8 @@ typedef struct {
 
 /* `values` has an entry for each of the graph's values, here and below. The part must outlive the
  * program. A program that is only planned can be looked at, but not run. */
-Program *program_plan(const Model *model, const Part *part, const Tensor *values,
-                      Workers *workers, Error *error);
+Program *program_plan(const Model *model, const Part *part, const Tensor *values, Workers *workers,
+                      Error *error);
 Program *program_compile(Model *model, const Part *part, const Tensor *values, Workers *workers,
                          Error *error);
 void program_free(Program *program);

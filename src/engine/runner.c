@@ -137,6 +137,6 @@ bool runner_run(Runner *runner, Tensor *values, Meter *meter, Error *error) {
         Program *program = find_program(runner, values, meter, error);
         ok = program && program_run(program, values, meter, error);
     }
-    workers_rest(runner->workers);
+
     return ok;
 }

@@ -16,5 +16,5 @@ const Part *runner_part(const Runner *runner);
 bool runner_is_final(const Runner *runner);
 
 /* `values` has an entry for each of the graph's values. It reads the inputs there and sets the
- * outputs, which are valid until it runs again. The workers are asleep when it returns. */
+ * outputs, which are valid until it runs again. */
 bool runner_run(Runner *runner, Tensor *values, Meter *meter, Error *error);

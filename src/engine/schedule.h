@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/analysis.h"
+#include "ops/reorder.h"
 
 /* One layer, with the nodes that were fused into it. */
 typedef struct {
@@ -57,13 +58,16 @@ bool schedule_plan_arena(Schedule *schedule, size_t threads, Error *error);
 static inline size_t schedule_batch_end(const Schedule *schedule, size_t first) {
     const Step *steps = schedule->steps;
     size_t end = first + 1;
-    while (steps[first].thread != NONE && end < schedule->step_count && steps[end].thread != NONE && !steps[end].starts_batch)
+    while (steps[first].thread != NONE && end < schedule->step_count && steps[end].thread != NONE &&
+           !steps[end].starts_batch)
         end++;
     return end;
 }
 
 /* The layout in which a step reads an input. */
 static inline Layout step_input_layout(const Step *step, size_t index, const Tensor *input) {
+    if (step->layer->op == &op_reorder)
+        return ((const RowRanges *)step->layer->state)->from;
     bool is_weight =
         index < step->layer->input_count && input_is_in(step->layer->op->packed_inputs, index);
     return has_layouts(input) && !is_weight ? step->layer->layout : LAYOUT_PLAIN;

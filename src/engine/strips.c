@@ -2,8 +2,6 @@
  * another; it ends where a strip needs rows that another one computes in it. */
 #include "engine/strips.h"
 
-#include "ops/rows.h"
-
 /* Some rows of a value, held as a value of their own. */
 typedef struct {
     int id;
@@ -45,9 +43,10 @@ static bool add_step(Divider *divider, const Step *step) {
 }
 
 /* Adds the step that makes `target` of the value's pieces. `place` gives its node and thread. */
-static bool join(Divider *divider, int value, Piece target, const Step *place) {
+static bool join(Divider *divider, int value, Piece target, Layout layout, const Step *place) {
     const Holding *holding = &divider->holdings[value];
-    const Layer *writer = holding->writer == NONE ? NULL : divider->whole->steps[holding->writer].layer;
+    const Layer *writer =
+        holding->writer == NONE ? NULL : divider->whole->steps[holding->writer].layer;
     Piece all = {value, {0, (size_t)divider->analysis->tensors[value].shape.dims[2]}};
     const Piece *pieces = holding->pieces ? holding->pieces : &all;
     size_t count = holding->pieces ? divider->stripings[holding->writer].count : 1;
@@ -61,6 +60,7 @@ static bool join(Divider *divider, int value, Piece target, const Step *place) {
     if (!layer || !ranges || !inputs || !id_list_create(&step.inputs, count, pool, error) ||
         !id_list_copy(&step.outputs, (IdList){&target.id, 1}, pool, error))
         return false;
+    ranges->from = writer ? writer->layout : LAYOUT_PLAIN;
     ranges->output = blends ? (Range){0, pieces[count - 1].rows.end} : target.rows;
     for (const Piece *piece = pieces; piece < pieces + count; piece++) {
         if (range_size(range_overlap(piece->rows, ranges->output)) == 0)
@@ -70,24 +70,24 @@ static bool join(Divider *divider, int value, Piece target, const Step *place) {
             return false;
         step.inputs.ids[step.inputs.count++] = piece->id;
     }
-    *layer = (Layer){blends ? &op_blend_means : &op_copy_rows,
+    *layer = (Layer){blends ? &op_blend_means : &op_reorder,
                      .machine = divider->analysis->machine,
                      .inputs = inputs,
                      .input_count = step.inputs.count,
                      .state = ranges,
                      .outputs = new_strip(divider, value, target.rows),
-                     .layout = writer ? writer->layout : LAYOUT_PLAIN};
+                     .layout = layout};
     return layer->outputs && add_step(divider, &step);
 }
 
-static bool make_whole(Divider *divider, IdList values, int node) {
+static bool make_whole(Divider *divider, IdList values, int node, Layout layout) {
     for (size_t i = 0; i < values.count; i++) {
         int id = values.ids[i];
         if (id == NONE || !divider->holdings[id].pieces || divider->holdings[id].is_whole)
             continue;
         divider->holdings[id].is_whole = true;
         Piece all = {id, {0, (size_t)divider->analysis->tensors[id].shape.dims[2]}};
-        if (!join(divider, id, all, &(Step){.node = node, .thread = NONE}))
+        if (!join(divider, id, all, layout, &(Step){.node = node, .thread = NONE}))
             return false;
     }
     return true;
@@ -113,7 +113,8 @@ static bool find_rows(Divider *divider, int *id, Range rows, size_t strip, const
         return true;
     }
     const Tensor *tensor = new_strip(divider, value, rows);
-    return tensor && add_value(id, divider, tensor) && join(divider, value, (Piece){*id, rows}, reader);
+    return tensor && add_value(id, divider, tensor) &&
+           join(divider, value, (Piece){*id, rows}, reader->layer->layout, reader);
 }
 
 static bool add_strip(Divider *divider, int s, size_t strip) {
@@ -127,7 +128,8 @@ static bool add_strip(Divider *divider, int s, size_t strip) {
     step.thread = (int)(strip * whole->machine->threads / divider->stripings[s].count);
     Layer *layer = step.layer = pool_copy(pool, whole, sizeof *whole, error);
     if (!layer || !(layer->state = pool_copy(pool, whole->state, whole->op->state_size, error)) ||
-        !(layer->inputs = pool_copy(pool, whole->inputs, whole->input_count * sizeof(void *), error)) ||
+        !(layer->inputs =
+              pool_copy(pool, whole->inputs, whole->input_count * sizeof(void *), error)) ||
         !(layer->outputs = new_strip(divider, output, piece->rows)) ||
         !add_value(&piece->id, divider, layer->outputs) ||
         !id_list_copy(&step.inputs, step.inputs, pool, error) ||
@@ -137,7 +139,8 @@ static bool add_strip(Divider *divider, int s, size_t strip) {
         if (!reads_rows(divider, step.inputs.ids[i]))
             continue;
         Range rows = rows_read(divider, s, i, strip);
-        if ((i < layer->input_count && !(layer->inputs[i] = new_strip(divider, step.inputs.ids[i], rows))) ||
+        if ((i < layer->input_count &&
+             !(layer->inputs[i] = new_strip(divider, step.inputs.ids[i], rows))) ||
             !find_rows(divider, &step.inputs.ids[i], rows, strip, &step))
             return false;
     }
@@ -175,7 +178,8 @@ static bool add_batch(Divider *divider, int first, int end) {
                 return false;
     ((Step *)divider->steps.data)[start].starts_batch = true;
     const Step *last = &divider->whole->steps[end - 1];
-    return !last->layer->op->averages_rows || make_whole(divider, last->outputs, last->node);
+    return !last->layer->op->averages_rows ||
+           make_whole(divider, last->outputs, last->node, LAYOUT_PLAIN);
 }
 
 static bool divide(Divider *divider) {
@@ -191,23 +195,31 @@ static bool divide(Divider *divider) {
         for (end = s + 1; is_divided && end < count && can_join_batch(divider, s, end);)
             end++;
         if (is_divided ? !add_batch(divider, s, end)
-                       : !make_whole(divider, step->inputs, step->node) || !add_step(divider, step))
+                       : !make_whole(divider, step->inputs, step->node, step->layer->layout) ||
+                             !add_step(divider, step))
             return false;
     }
-    return make_whole(divider, whole->outputs, count ? whole->steps[count - 1].node : NONE);
+    return make_whole(divider, whole->outputs, count ? whole->steps[count - 1].node : NONE,
+                      LAYOUT_PLAIN);
 }
 
 bool schedule_divide(Schedule *schedule, const Analysis *analysis, Pool *pool, Error *error) {
     Machine one_thread = *analysis->machine;
     one_thread.threads = 1;
-    Divider divider = {schedule, analysis, strips_choose(schedule, analysis, pool, error),
+    Divider divider = {schedule,
+                       analysis,
+                       strips_choose(schedule, analysis, pool, error),
                        POOL_NEW(pool, Holding, schedule->value_count, error),
-                       pool_copy(pool, &one_thread, sizeof one_thread, error), .pool = pool, .error = error};
-    bool ok = divider.stripings && divider.holdings && divider.one_thread &&
-              buffer_append(&divider.tensors, schedule->tensors, schedule->value_count * sizeof(Tensor), error) &&
-              divide(&divider) &&
-              (schedule->steps = pool_copy(pool, divider.steps.data, divider.steps.size, error)) &&
-              (schedule->tensors = pool_copy(pool, divider.tensors.data, divider.tensors.size, error));
+                       pool_copy(pool, &one_thread, sizeof one_thread, error),
+                       .pool = pool,
+                       .error = error};
+    bool ok =
+        divider.stripings && divider.holdings && divider.one_thread &&
+        buffer_append(&divider.tensors, schedule->tensors, schedule->value_count * sizeof(Tensor),
+                      error) &&
+        divide(&divider) &&
+        (schedule->steps = pool_copy(pool, divider.steps.data, divider.steps.size, error)) &&
+        (schedule->tensors = pool_copy(pool, divider.tensors.data, divider.tensors.size, error));
     schedule->step_count = divider.steps.size / sizeof(Step);
     schedule->value_count = divider.tensors.size / sizeof(Tensor);
     buffer_free(&divider.steps);

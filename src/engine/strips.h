@@ -10,11 +10,13 @@
 /* How one step is divided. */
 typedef struct {
     size_t count; /* 0 if it runs whole */
-    int reader;   /* the step whose needs set its rows, overlaps included; or NONE for even shares */
+    int reader; /* the step whose needs set its rows, overlaps included; or NONE for even shares */
 } Striping;
 
 /* One for each step. */
-Striping *strips_choose(const Schedule *schedule, const Analysis *analysis, Pool *pool, Error *error);
+Striping *strips_choose(const Schedule *schedule, const Analysis *analysis, Pool *pool,
+                        Error *error);
 
-/* The rows that a step computes in one strip: of its input if it averages them, or of its output. */
+/* The rows that a step computes in one strip: of its input if it averages them, or of its output.
+ */
 Range strip_rows(const Schedule *schedule, const Striping *stripings, int step, size_t strip);

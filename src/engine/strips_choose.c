@@ -1,7 +1,5 @@
 /* Decides which steps run as strips, and as how many. */
-#include <stdlib.h>
 #include "engine/strips.h"
-static size_t knob(const char *name, size_t fallback) { const char *v = getenv(name); return v ? (size_t)atol(v) : fallback; }
 
 /* Smaller strips leave the kernels' register tiles part empty. */
 enum { FEWEST_ROWS = 7, FEWEST_PIXELS = 96 };
@@ -32,8 +30,7 @@ Range strip_rows(const Schedule *schedule, const Striping *stripings, int step, 
 static bool can_divide(const Layer *layer) {
     const Shape *input = &layer->inputs[0]->shape, *shape = divided_shape(layer);
     if (!layer->op->input_rows || layer->layout == LAYOUT_PLAIN || !layer->has_constant_weights ||
-        shape->rank != 4 || shape->dims[3] == 1 ||
-        (layer->op->needs_layout && input->dims[3] == 1))
+        shape->rank != 4 || shape->dims[3] == 1 || (layer->op->needs_layout && input->dims[3] == 1))
         return false;
     /* A window can lie wholly in the padding. */
     return range_size(layer->op->input_rows(layer, (Range){0, 1})) > 0 &&
@@ -41,7 +38,8 @@ static bool can_divide(const Layer *layer) {
 }
 
 static size_t most_strips(const Layer *layer) {
-    return MIN(height(layer) / knob("ROWS",FEWEST_ROWS), image_size(divided_shape(layer)).pixels / knob("PIXELS",FEWEST_PIXELS));
+    return MIN(height(layer) / FEWEST_ROWS,
+               image_size(divided_shape(layer)).pixels / FEWEST_PIXELS);
 }
 
 /* Every strip reads all of the weights, while threads that share a layer divide them. So a run of
@@ -57,11 +55,14 @@ static size_t choose_for_height(Chooser *chooser, size_t first) {
             continue;
         if (height(layer) != height(leader))
             break;
-        weights += (double)(layer->weight_count - (layer->layout == LAYOUT_PLANES ? layer->zero_count : 0));
-        tensors += (double)(shape_count(&layer->inputs[0]->shape) + shape_count(&layer->outputs->shape));
+        weights += (double)(layer->weight_count -
+                            (layer->layout == LAYOUT_PLANES ? layer->zero_count : 0));
+        tensors +=
+            (double)(shape_count(&layer->inputs[0]->shape) + shape_count(&layer->outputs->shape));
     }
-    for (size_t s = first; s < end && 100 * weights < knob("WEIGH",100) * tensors; s++)
-        if (can_divide(schedule->steps[s].layer) && most_strips(schedule->steps[s].layer) >= threads)
+    for (size_t s = first; s < end && weights < tensors; s++)
+        if (can_divide(schedule->steps[s].layer) &&
+            most_strips(schedule->steps[s].layer) >= threads)
             chooser->stripings[s].count = threads;
     return end;
 }
@@ -100,21 +101,31 @@ static void refine(Chooser *chooser, size_t s) {
         return;
     Striping *before = &chooser->stripings[writer];
     if (reads_same_rows(step->layer)) {
-        own->count = own->count && before->count > own->count && before->count <= most_strips(step->layer) ? before->count : own->count;
+        own->count =
+            own->count && before->count > own->count && before->count <= most_strips(step->layer)
+                ? before->count
+                : own->count;
     } else if (widens_for_one_reader(chooser, writer) &&
                (first_writer(chooser, &chooser->schedule->steps[writer]) == NONE ||
-                chooser->stripings[first_writer(chooser, &chooser->schedule->steps[writer])].reader == NONE)) {
-        size_t for_cache = divide_up(tensor_bytes(step->layer->inputs[0]), machine->l2_bytes * knob("L2",50) / 100);
-        size_t rounds = MIN(divide_up(for_cache, machine->threads), most_strips(step->layer) / machine->threads);
+                chooser->stripings[first_writer(chooser, &chooser->schedule->steps[writer])]
+                        .reader == NONE)) {
+        size_t for_cache = divide_up(tensor_bytes(step->layer->inputs[0]), machine->l2_bytes);
+        size_t rounds = MIN(divide_up(for_cache, machine->threads),
+                            most_strips(step->layer) / machine->threads);
         own->count = own->count ? rounds * machine->threads : 0;
         *before = (Striping){own->count, own->count ? (int)s : NONE};
     }
 }
 
-Striping *strips_choose(const Schedule *schedule, const Analysis *analysis, Pool *pool, Error *error) {
+Striping *strips_choose(const Schedule *schedule, const Analysis *analysis, Pool *pool,
+                        Error *error) {
     size_t value_count = analysis->graph->value_count, step_count = schedule->step_count;
-    Chooser chooser = {schedule, analysis->tensors, analysis->machine, POOL_NEW(pool, int, value_count, error),
-                       POOL_NEW(pool, size_t, value_count, error), POOL_NEW(pool, Striping, step_count, error)};
+    Chooser chooser = {schedule,
+                       analysis->tensors,
+                       analysis->machine,
+                       POOL_NEW(pool, int, value_count, error),
+                       POOL_NEW(pool, size_t, value_count, error),
+                       POOL_NEW(pool, Striping, step_count, error)};
     if (!chooser.writers || !chooser.reader_counts || !chooser.stripings)
         return NULL;
     for (size_t v = 0; v < value_count; v++)
@@ -134,7 +145,7 @@ Striping *strips_choose(const Schedule *schedule, const Analysis *analysis, Pool
     for (size_t s = 0; s < step_count; s++)
         refine(&chooser, s);
     for (size_t s = 0; s < step_count; s++)
-        if (chooser.stripings[s].count == 1 || knob("NOSTRIP",0))
+        if (chooser.stripings[s].count == 1)
             chooser.stripings[s] = (Striping){0, NONE};
     return chooser.stripings;
 }

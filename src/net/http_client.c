@@ -10,7 +10,7 @@
 #include "net/address.h"
 #include "net/protocol.h"
 
-enum { TRANSFER_BUFFER = 512 << 10, LEAST_PROGRESS = 1024, LONGEST_QUOTE = 500 };
+enum { TRANSFER_BUFFER = 128 << 10, LEAST_PROGRESS = 1024, LONGEST_QUOTE = 500 };
 
 struct HttpClient {
     CURL *curl;
@@ -20,6 +20,7 @@ struct HttpClient {
     char problem[CURL_ERROR_SIZE];
 
     HttpCall *call;
+    size_t span, offset; /* of the next byte to send */
     curl_off_t progress;
     double last_heard;
 };
@@ -46,6 +47,29 @@ static int watch_silence(void *argument, curl_off_t down_total, curl_off_t down,
         client->last_heard = now;
     }
     return now - client->last_heard > client->call->expected_seconds + PATIENCE_SECONDS;
+}
+
+static size_t send_spans(char *to, size_t one, size_t room, void *argument) {
+    (void)one;
+    HttpClient *client = argument;
+    size_t filled = 0;
+    while (filled < room && client->span < client->call->span_count) {
+        const Span *span = &client->call->spans[client->span];
+        size_t size = MIN(span->size - client->offset, room - filled);
+        if (size > 0)
+            memcpy(to + filled, (const char *)span->data + client->offset, size);
+        filled += size;
+        if ((client->offset += size) == span->size)
+            client->span++, client->offset = 0;
+    }
+    return filled;
+}
+
+/* libcurl starts again when it finds that the server has closed the kept connection. */
+static int rewind_spans(void *argument, curl_off_t offset, int origin) {
+    HttpClient *client = argument;
+    client->span = client->offset = 0;
+    return offset == 0 && origin == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_CANTSEEK;
 }
 
 static size_t receive(char *data, size_t one, size_t size, void *client) {
@@ -89,6 +113,11 @@ static bool configure(HttpClient *client, Error *error) {
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)PATIENCE_SECONDS);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)TRANSFER_BUFFER);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BUFFER);
+    curl_easy_setopt(curl, CURLOPT_POST, 1L);
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, send_spans);
+    curl_easy_setopt(curl, CURLOPT_READDATA, client);
+    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, rewind_spans);
+    curl_easy_setopt(curl, CURLOPT_SEEKDATA, client);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, client);
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, note_socket);
@@ -126,8 +155,9 @@ bool http_call(HttpClient *client, HttpCall *call, Error *error) {
     CURL *curl = client->curl;
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)call->size);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call->size ? call->body : "");
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE,
+                     (curl_off_t)spans_size(call->spans, call->span_count));
+    client->span = client->offset = 0;
     client->call = call;
     client->progress = 0;
     client->last_heard = clock_seconds();

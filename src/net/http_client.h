@@ -9,8 +9,8 @@ typedef struct HttpClient HttpClient;
 
 typedef struct {
     const char *method, *path;
-    const void *body;
-    size_t size;
+    const Span *spans; /* the body */
+    size_t span_count;
     double expected_seconds; /* for which the server may be silent before patience is counted */
     Buffer *reply;
     long status; /* set to 0 if no whole reply came */

@@ -35,12 +35,6 @@ json_t *tensor_json(json_t *name, const Tensor *tensor) {
     return json_pack("{so, ss, so}", "name", name, "type", type_name(tensor->type), "shape", dims);
 }
 
-static bool append_aligned(Buffer *body, const void *data, size_t size, Error *error) {
-    static const uint8_t PADDING[CACHE_LINE];
-    return buffer_append(body, PADDING, round_up(body->size, CACHE_LINE) - body->size, error) &&
-           buffer_append(body, data, size, error);
-}
-
 static bool write_header(Buffer *body, json_t *header, Cargo cargo, Error *error) {
     json_t *list = json_array();
     bool ok = json_object_set_new(header, "tensors", list) == 0;
@@ -61,13 +55,38 @@ static bool write_header(Buffer *body, json_t *header, Cargo cargo, Error *error
     return ok;
 }
 
-bool message_write(Buffer *body, json_t *header, Cargo cargo, Error *error) {
-    bool ok = write_header(body, header, cargo, error);
+void message_free(Message *message) {
+    buffer_free(&message->header);
+    buffer_free(&message->span_storage);
+}
+
+bool message_gather(Message *message, json_t *header, Cargo cargo, Error *error) {
+    static const uint8_t PADDING[CACHE_LINE];
+    size_t count = 1 + 2 * cargo.ids.count;
+    bool ok = write_header(&message->header, header, cargo, error) &&
+              buffer_resize(&message->span_storage, count * sizeof(Span), error);
     json_decref(header);
-    for (size_t i = 0; ok && i < cargo.ids.count; i++) {
+    if (!ok)
+        return false;
+    Span *span = (Span *)message->span_storage.data;
+    message->spans = span;
+    message->span_count = count;
+    *span = (Span){message->header.data, message->header.size};
+    for (size_t i = 0; i < cargo.ids.count; i++, span += 2) {
         const Tensor *tensor = &cargo.values[cargo.ids.ids[i]];
-        ok = append_aligned(body, tensor->data, tensor_bytes(tensor), error);
+        span[1] = (Span){PADDING, round_up(span->size, CACHE_LINE) - span->size};
+        span[2] = (Span){tensor->data, tensor_bytes(tensor)};
     }
+    return true;
+}
+
+bool message_write(Buffer *body, json_t *header, Cargo cargo, Error *error) {
+    Message message = {0};
+    bool ok = message_gather(&message, header, cargo, error);
+    body->size = 0;
+    for (size_t i = 0; ok && i < message.span_count; i++)
+        ok = buffer_append(body, message.spans[i].data, message.spans[i].size, error);
+    message_free(&message);
     return ok;
 }
 

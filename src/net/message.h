@@ -12,7 +12,17 @@ typedef struct {
     Tensor *values;
 } Cargo;
 
-/* Takes over the header, which may be NULL because making it failed. */
+/* A message whose tensors stay where they are. Zeroed, it is ready for use. */
+typedef struct {
+    Buffer header, span_storage;
+    const Span *spans;
+    size_t span_count;
+} Message;
+
+void message_free(Message *message);
+
+/* Both take over the header, which may be NULL because making it failed. */
+bool message_gather(Message *message, json_t *header, Cargo cargo, Error *error);
 bool message_write(Buffer *body, json_t *header, Cargo cargo, Error *error);
 
 /* The caller frees it. */

@@ -182,8 +182,8 @@ static bool run_arithmetic(const Run *run, Error *error) {
 
 #define ARITHMETIC                                                                                 \
     .required_inputs = 2, .state_size = sizeof(State), .works_in_place = true,                     \
-    .fold = fold_arithmetic, .cost = cost_arithmetic, .input_rows = same_rows, .prepare = prepare_arithmetic,               \
-    .run = run_arithmetic
+    .fold = fold_arithmetic, .cost = cost_arithmetic, .input_rows = same_rows,                     \
+    .prepare = prepare_arithmetic, .run = run_arithmetic
 
 const Operator op_add = {ARITHMETIC, .infer = infer_add, .role = ROLE_ADD};
 const Operator op_sub = {ARITHMETIC, .infer = infer_sub};

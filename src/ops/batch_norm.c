@@ -97,7 +97,8 @@ const Operator op_batch_normalization = {
     .works_in_place = true,
     .infer = infer_batch_norm,
     .fold = fold_batch_norm,
-    .cost = cost_of_nothing, .input_rows = same_rows,
+    .cost = cost_of_nothing,
+    .input_rows = same_rows,
     .prepare = prepare_batch_norm,
     .run = run_batch_norm,
 };

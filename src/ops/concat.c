@@ -72,6 +72,7 @@ const Operator op_concat = {
     .required_inputs = 1,
     .state_size = sizeof(int),
     .infer = infer_concat,
-    .cost = cost_concat, .input_rows = same_rows,
+    .cost = cost_concat,
+    .input_rows = same_rows,
     .run = run_concat,
 };

@@ -174,7 +174,9 @@ const Operator op_conv = {
     .packed_inputs = 1 << CONV_WEIGHTS | 1 << CONV_BIAS,
     .needs_layout = true,
     .infer = infer_conv,
-    .cost = cost_conv, .input_rows = sliding_input_rows, .narrow = narrow_conv,
+    .cost = cost_conv,
+    .input_rows = sliding_input_rows,
+    .narrow = narrow_conv,
     .prepare = prepare_conv,
     .run = run_conv,
 };

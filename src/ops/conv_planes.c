@@ -1,12 +1,6 @@
 /* Convolution over planes, as a sparse matrix times tiles of pixels. A dense layer among sparse
  * ones, such as the stem, runs here too: as blocks of rows with none left out. */
 #include "ops/conv.h"
-#include <stdlib.h>
-
-static size_t knob(const char *name, size_t fallback) {
-    const char *v = getenv(name);
-    return v ? (size_t)atol(v) : fallback;
-}
 
 static size_t tile_vectors(const PlanesPlan *plan) { return divide_up(plan->vectors, plan->tiles); }
 
@@ -15,17 +9,16 @@ static PlanesPlan plan_planes(const Layer *layer, size_t block_rows) {
     const Machine *machine = layer->machine;
     size_t lanes = machine->kernels->lanes;
     PlanesPlan plan = {.vectors = divide_up(conv->output.pixels, lanes),
-                       .gathers = !conv_is_pointwise(conv) || knob("GATHER", 0)};
-    plan.tiles = divide_up(plan.vectors, knob("TILE", machine->kernels->sparse_vectors));
+                       .gathers = !conv_is_pointwise(conv)};
+    plan.tiles = divide_up(plan.vectors, machine->kernels->sparse_vectors);
     size_t tile_bytes = tile_vectors(&plan) * lanes * sizeof(float);
     Weights weights = conv_weights(layer, NULL);
-    plan.matrix = sparse_matrix_plan(
-        &weights, conv->census, block_rows,
-        MIN(knob("SLICE", machine->l1_bytes * 7 / 8) / tile_bytes, (size_t)MAX_SLICE_COLUMNS));
+    plan.matrix =
+        sparse_matrix_plan(&weights, conv->census, block_rows,
+                           MIN(machine->l1_bytes * 7 / 8 / tile_bytes, (size_t)MAX_SLICE_COLUMNS));
     /* A tile's sums should stay in L2 from one slice to the next, and every thread needs work. */
     size_t tasks = conv->output.batch * plan.tiles, bands = sparse_band_count(&plan.matrix);
-    size_t for_cache =
-        divide_up(conv->output.channels * tile_bytes, knob("ACC", machine->l2_bytes / 2));
+    size_t for_cache = divide_up(conv->output.channels * tile_bytes, machine->l2_bytes / 2);
     size_t for_threads =
         tasks % machine->threads && tasks < 8 * machine->threads ? machine->threads : 1;
     plan.band_blocks = MIN(round_up(for_cache, for_threads), bands);
@@ -75,9 +68,9 @@ static void prepare_planes(Layer *layer) {
     conv->planes = plan_planes(layer, best_block_rows(layer));
     const SparseMatrix *matrix = &conv->planes.matrix;
     layer->choice.is_sparse = matrix->entries * matrix->block_rows * 20 < layer->weight_count * 19;
-    layer->choice.kernel = !layer->choice.is_sparse        ? "dense planes"
-                    : matrix->block_rows > 1 ? "sparse blocks"
-                                             : "sparse";
+    layer->choice.kernel = !layer->choice.is_sparse ? "dense planes"
+                           : matrix->block_rows > 1 ? "sparse blocks"
+                                                    : "sparse";
     layer->packing = sparse_matrix_packing(matrix, pack_planes);
     if (conv->planes.gathers)
         layer->thread_floats = matrix->slice_channels * matrix->positions *

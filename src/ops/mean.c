@@ -117,8 +117,8 @@ static bool run_mean(const Run *run, Error *error) {
 }
 
 #define MEAN                                                                                       \
-    .required_inputs = 1, .state_size = sizeof(State), .cost = cost_mean, .input_rows = same_rows, .averages_rows = true, .prepare = prepare_mean, \
-    .run = run_mean
+    .required_inputs = 1, .state_size = sizeof(State), .cost = cost_mean, .input_rows = same_rows, \
+    .averages_rows = true, .prepare = prepare_mean, .run = run_mean
 
 const Operator op_global_average_pool = {MEAN, .infer = infer_global_average_pool};
 const Operator op_reduce_mean = {MEAN, .infer = infer_reduce_mean, .shape_inputs = 1 << 1};

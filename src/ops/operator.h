@@ -105,7 +105,8 @@ struct Operator {
     double (*cost)(const Layer *layer, Layout layout);
     /* Optional. The input rows that some output rows read, so that it can run as strips. */
     Range (*input_rows)(const Layer *layer, Range rows);
-    /* Optional. Fits the state to those output rows, in a copy of the layer that has their shapes. */
+    /* Optional. Fits the state to those output rows, in a copy of the layer that has their shapes.
+     */
     void (*narrow)(Layer *layer, Range rows);
     /* Optional. Chooses the kernel for the layout. */
     void (*prepare)(Layer *layer);

@@ -2,66 +2,92 @@
 
 #include "ops/running.h"
 
-enum { CHUNK = 64 };
+enum { CHUNK_PIXELS = 64 };
 
 double reorder_cost(const Tensor *tensor, Layout from, Layout to) {
     bool transposes = from == LAYOUT_PIXELS || to == LAYOUT_PIXELS;
     return 500 + (double)shape_count(&tensor->shape) * (transposes ? 0.9 : 0.4);
 }
 
-static void copy_planes(const Run *run, Range planes, float *scratch) {
-    (void)scratch;
-    size_t pixels = image_size(&run->layer->outputs->shape).pixels;
-    size_t from_stride = plane_stride(pixels, *(const Layout *)run->layer->state);
-    size_t to_stride = plane_stride(pixels, run->layer->layout);
-    for (size_t plane = planes.begin; plane < planes.end; plane++)
-        memcpy((float *)run->outputs[0] + plane * to_stride,
-               (const float *)run->inputs[0] + plane * from_stride, pixels * sizeof(float));
+/* The first of the pixels that are copied, and the floats from there to the next of each kind. */
+typedef struct {
+    float *first;
+    size_t image, channel, pixel;
+} Side;
+
+static Side find_side(const void *data, const Tensor *tensor, Layout layout, size_t first_pixel) {
+    ImageSize size = image_size(&tensor->shape);
+    size_t plane = plane_stride(size.pixels, layout);
+    Side side = {(float *)data, size.channels * plane, layout == LAYOUT_PIXELS ? 1 : plane,
+                 layout == LAYOUT_PIXELS ? size.channels : 1};
+    side.first += first_pixel * side.pixel;
+    return side;
 }
 
-static size_t chunks_per_image(ImageSize size) { return MAX(size.pixels / CHUNK, 1); }
+static bool is_between_planes(const Layer *layer) {
+    return layer->layout != LAYOUT_PIXELS &&
+           ((const RowRanges *)layer->state)->from != LAYOUT_PIXELS;
+}
 
-static void transpose_chunks(const Run *run, Range chunks, float *scratch) {
+/* Each image of each input is divided into channels, or else into runs of pixels. */
+static size_t chunks_per_image(const Layer *layer) {
+    ImageSize size = image_size(&layer->outputs->shape);
+    return is_between_planes(layer) ? size.channels
+                                    : MAX(size.pixels / layer->input_count / CHUNK_PIXELS, 1);
+}
+
+static void copy_image(const Layer *layer, Side to, Side from, size_t pixels, Range chunks) {
+    if (is_between_planes(layer)) {
+        for (size_t c = chunks.begin; c < chunks.end; c++)
+            memcpy(to.first + c * to.channel, from.first + c * from.channel,
+                   pixels * sizeof(float));
+        return;
+    }
+    size_t channels = (size_t)layer->outputs->shape.dims[1], parts = chunks_per_image(layer);
+    size_t begin = even_share(pixels, parts, chunks.begin).begin;
+    size_t count = even_share(pixels, parts, chunks.end).begin - begin;
+    const float *input = from.first + begin * from.pixel;
+    float *output = to.first + begin * to.pixel;
+    if (((const RowRanges *)layer->state)->from == layer->layout)
+        memcpy(output, input, count * channels * sizeof(float));
+    else if (layer->layout == LAYOUT_PIXELS)
+        layer->machine->kernels->transpose(input, from.channel, channels, count, output, channels);
+    else
+        layer->machine->kernels->transpose(input, channels, count, channels, output, to.channel);
+}
+
+/* The inputs are outermost, so that each thread copies the strip that it computed. */
+static void copy_chunks(const Run *run, Range chunks, float *scratch) {
     (void)scratch;
     const Layer *layer = run->layer;
+    const RowRanges *ranges = layer->state;
     ImageSize size = image_size(&layer->outputs->shape);
-    bool to_pixels = layer->layout == LAYOUT_PIXELS;
-    size_t stride =
-        plane_stride(size.pixels, to_pixels ? *(const Layout *)layer->state : layer->layout);
-    size_t per_image = chunks_per_image(size);
-    for (size_t chunk = chunks.begin; chunk < chunks.end; chunk++) {
-        size_t image = chunk / per_image, first = chunk % per_image * CHUNK;
-        size_t count = chunk % per_image + 1 == per_image ? size.pixels - first : CHUNK;
-        size_t in_planes = image * size.channels * stride + first;
-        size_t in_pixels = (image * size.pixels + first) * size.channels;
-        const float *input = run->inputs[0];
-        float *output = run->outputs[0];
-        if (to_pixels)
-            layer->machine->kernels->transpose(input + in_planes, stride, size.channels, count,
-                                               output + in_pixels, size.channels);
-        else
-            layer->machine->kernels->transpose(input + in_pixels, size.channels, count,
-                                               size.channels, output + in_planes, stride);
+    size_t width = size.pixels / range_size(ranges->output), each = chunks_per_image(layer);
+    for (size_t item = chunks.begin / each; item * each < chunks.end; item++) {
+        size_t i = item / size.batch, image = item % size.batch, start = item * each;
+        Range has = ranges->inputs[i], rows = range_overlap(has, ranges->output);
+        Side from = find_side(run->inputs[i], layer->inputs[i], ranges->from,
+                              (rows.begin - has.begin) * width);
+        Side to = find_side(run->outputs[0], layer->outputs, layer->layout,
+                            (rows.begin - ranges->output.begin) * width);
+        from.first += image * from.image;
+        to.first += image * to.image;
+        copy_image(layer, to, from, range_size(rows) * width,
+                   (Range){MAX(chunks.begin, start) - start, MIN(chunks.end - start, each)});
     }
 }
 
 static bool run_reorder(const Run *run, Error *error) {
     (void)error;
     const Layer *layer = run->layer;
-    Layout from = *(const Layout *)layer->state;
-    if (from == layer->layout) {
-        memcpy(run->outputs[0], run->inputs[0],
-               stored_count(layer->outputs, from) * type_size(layer->outputs->type));
+    if (!has_layouts(layer->outputs)) {
+        memcpy(run->outputs[0], run->inputs[0], tensor_bytes(layer->outputs));
         return true;
     }
-    ImageSize size = image_size(&layer->outputs->shape);
-    if (from == LAYOUT_PIXELS || layer->layout == LAYOUT_PIXELS)
-        run_in_parallel(run, transpose_chunks, size.batch * chunks_per_image(size),
-                        CHUNK * size.channels);
-    else
-        run_in_parallel(run, copy_planes, size.batch * size.channels, size.pixels / 2 + 20);
+    size_t chunks =
+        layer->input_count * image_size(&layer->outputs->shape).batch * chunks_per_image(layer);
+    run_in_parallel(run, copy_chunks, chunks, shape_count(&layer->outputs->shape) / chunks);
     return true;
 }
 
-const Operator op_reorder = {
-    .required_inputs = 1, .state_size = sizeof(Layout), .run = run_reorder};
+const Operator op_reorder = {.run = run_reorder};

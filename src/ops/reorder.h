@@ -1,9 +1,10 @@
-/* The layer that the engine inserts to copy a tensor into another layout. */
+/* The layer that the engine inserts to copy a tensor, or some rows of it, into any layout. */
 #pragma once
 
-#include "ops/operator.h"
+#include "ops/rows.h"
 
-/* Its state is the input's Layout; the layer's own layout is the output's. */
+/* Its state is a RowRanges; the layer's own layout is the output's. It copies the output's rows
+ * from whichever inputs have them. */
 extern const Operator op_reorder;
 
 /* Estimated cycles. */

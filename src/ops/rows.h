@@ -1,16 +1,14 @@
-/* The layers that the engine inserts between a tensor and its horizontal strips. */
+/* What operators need to run on horizontal strips of an image. */
 #pragma once
 
 #include "ops/operator.h"
 
-/* Their state: which of the whole tensor's rows the output and each input stand for. */
+/* The state of a layer that joins strips: which rows the output and each input stand for. */
 typedef struct {
+    Layout from;
     Range output;
     Range inputs[];
 } RowRanges;
-
-/* Copies the output's rows from whichever inputs have them. All are in the layer's layout. */
-extern const Operator op_copy_rows;
 
 /* The mean over all rows, from the mean over each input's. */
 extern const Operator op_blend_means;

@@ -1,0 +1,88 @@
+"""Prints what a split over loopback adds to a request, beside the cost of copying its tensor."""
+
+import argparse
+import json
+import multiprocessing
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from binding import COMMAND, SPLIT, Model, Session, serving
+from reference import seeded_picture
+from timing import interleaved_medians
+
+
+def acknowledge(connection: socket.socket, size: int) -> None:
+    received = bytearray(size)
+    while connection.recv_into(received, size, socket.MSG_WAITALL):
+        connection.sendall(b"!")
+
+
+@contextmanager
+def bare_receiver(size: int) -> Iterator[socket.socket]:
+    """Another process, which reads `size` bytes from loopback TCP and answers with one."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_connection(listener.getsockname()) as sender,
+        listener.accept()[0] as connection,
+    ):
+        sender.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        receiver = multiprocessing.get_context("spawn").Process(
+            target=acknowledge, args=(connection, size)
+        )
+        receiver.start()
+        yield sender
+        sender.shutdown(socket.SHUT_WR)
+        receiver.join()
+
+
+def spread_cuts(path: Path) -> list[tuple[str, int]]:
+    """The smallest cut in each quarter of the model."""
+    inspection = subprocess.check_output([COMMAND, "inspect", path, "--json"])
+    layers = [layer for layer in json.loads(inspection)["layers"] if layer["cut_bytes"]]
+    quarters = [layers[len(layers) * i // 4 : len(layers) * (i + 1) // 4] for i in range(4)]
+    best = [min(reversed(part), key=lambda layer: layer["cut_bytes"]) for part in quarters]
+    return [(layer["outputs"][0]["name"], layer["cut_bytes"]) for layer in best]
+
+
+def measure(model: Model, url: str, cut: str, size: int, threads: int, rounds: int) -> str:
+    inputs, tensor = {"input": seeded_picture(0)}, bytes(size)
+    local, split = Session(model, threads), Session(model, threads, url, [cut])
+    with bare_receiver(size) as sender:
+
+        def copy() -> None:
+            sender.sendall(tensor)
+            sender.recv(1)
+
+        def run_split() -> None:
+            split.run(inputs)
+            assert split.report.placement == SPLIT
+
+        whole, divided, copied = interleaved_medians(
+            [lambda: local.run(inputs), run_split, copy], rounds
+        )
+    return f"{size / 1e3:.0f} | {whole:.2f} | {divided:.2f} | {divided - whole:.2f} | {copied:.2f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", type=Path, nargs="+")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=10)
+    arguments = parser.parse_args()
+    print("Median milliseconds; the copy is the same bytes over a bare loopback socket.\n")
+    print("| model | threads | cut | KB | local | split | added | copy |")
+    print("| --- | ---: | --- |" + " ---: |" * 5)
+    for threads in arguments.threads:
+        with tempfile.TemporaryDirectory() as store, serving(Path(store), threads=threads) as edge:
+            for path in arguments.models:
+                for cut, size in spread_cuts(path):
+                    cells = measure(Model(path), edge.url, cut, size, threads, arguments.rounds)
+                    print(f"| {path.stem} | {threads} | {cut} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
