@@ -61,10 +61,12 @@ def measure(model: Model, url: str, cut: str, size: int, threads: int, rounds: i
             split.run(inputs)
             assert split.report.placement == SPLIT
 
-        whole, divided, copied = interleaved_medians(
-            [lambda: local.run(inputs), run_split, copy], rounds
+        whole, divided, copied, both = interleaved_medians(
+            [lambda: local.run(inputs), run_split, copy, lambda: (local.run(inputs), copy())],
+            rounds,
         )
-    return f"{size / 1e3:.0f} | {whole:.2f} | {divided:.2f} | {divided - whole:.2f} | {copied:.2f}"
+    times = (whole, divided, divided - whole, copied, both - whole)
+    return " | ".join([f"{size / 1e3:.0f}", *(f"{time:.2f}" for time in times)])
 
 
 def main() -> None:
@@ -73,9 +75,10 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=10)
     arguments = parser.parse_args()
-    print("Median milliseconds; the copy is the same bytes over a bare loopback socket.\n")
-    print("| model | threads | cut | KB | local | split | added | copy |")
-    print("| --- | ---: | --- |" + " ---: |" * 5)
+    print("Median milliseconds. A copy is the same bytes over a bare loopback socket:")
+    print("alone in a loop, and as the time that it adds to a local run.\n")
+    print("| model | threads | cut | KB | local | split | added | copy alone | copy added |")
+    print("| --- | ---: | --- |" + " ---: |" * 6)
     for threads in arguments.threads:
         with tempfile.TemporaryDirectory() as store, serving(Path(store), threads=threads) as edge:
             for path in arguments.models:

@@ -96,7 +96,8 @@ CLEAVE_API bool cleave_session_run(cleave_session *session, const cleave_tensor 
 CLEAVE_API bool cleave_session_run_image(cleave_session *session, const void *file, size_t size,
                                          cleave_error *error);
 
-/* An output of the last request, valid until the next. `name` is NULL if there is none. */
+/* An output of the last request, valid until the next, to which it may be an input. `name` is NULL
+ * if there is none. */
 CLEAVE_API cleave_tensor cleave_session_output(const cleave_session *session, size_t index);
 
 #ifdef __cplusplus

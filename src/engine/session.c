@@ -9,6 +9,9 @@ void cleave_session_free(cleave_session *session) {
         return;
     if (session->offload.free)
         session->offload.free(session->offload.state);
+    for (size_t i = 0; session->fed_back && i < session->model->graph.inputs.count; i++)
+        buffer_free(&session->fed_back[i]);
+    free(session->fed_back);
     runner_free(session->image_layers);
     runner_free(session->network);
     workers_free(session->workers);
@@ -22,7 +25,9 @@ void cleave_session_free(cleave_session *session) {
 static bool start(Session *session, int threads, Error *error) {
     Model *model = session->model;
     const Graph *graph = &model->graph;
-    if (!(session->values = calloc(graph->value_count, sizeof(Tensor))))
+    session->values = calloc(graph->value_count, sizeof(Tensor));
+    session->fed_back = calloc(graph->inputs.count + 1, sizeof(Buffer));
+    if (!session->values || !session->fed_back)
         return OUT_OF_MEMORY(error);
     if (!(session->workers = workers_create(threads, error)))
         return false;
@@ -82,6 +87,24 @@ static bool bind_input(Tensor *tensor, const cleave_tensor *given, const Value *
            FAIL(error, CLEAVE_ERROR_USAGE, "the input '%s' has no data", input->name);
 }
 
+/* A model with state gets an output back as its input, and running would overwrite that. */
+static bool copy_if_fed_back(Session *session, int id, Error *error) {
+    const Graph *graph = &session->model->graph;
+    Tensor *input = &session->values[id];
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        const Tensor *output = &session->values[graph->outputs.ids[i]];
+        if (output == input ||
+            (uintptr_t)input->data - (uintptr_t)output->data >= tensor_bytes(output))
+            continue;
+        Buffer *copy = &session->fed_back[id_list_index(graph->inputs, id)];
+        if (!buffer_resize(copy, tensor_bytes(input), error))
+            return false;
+        input->data = memmove(copy->data, input->data, copy->size);
+        break;
+    }
+    return true;
+}
+
 static ShortText input_names(const Graph *graph) {
     ShortText names = {""};
     for (size_t i = 0; i < graph->inputs.count; i++)
@@ -105,7 +128,8 @@ bool cleave_session_run(cleave_session *session, const cleave_tensor *inputs, si
         if (id_list_index(graph->inputs, id) == NONE)
             return FAIL(error, CLEAVE_ERROR_USAGE, "the model has no input '%s'; it takes %s",
                         inputs[i].name, input_names(graph).text);
-        if (!bind_input(&session->values[id], &inputs[i], &graph->values[id], error))
+        if (!bind_input(&session->values[id], &inputs[i], &graph->values[id], error) ||
+            !copy_if_fed_back(session, id, error))
             return false;
     }
     return run(session, graph->inputs, error);

@@ -14,7 +14,8 @@ typedef struct cleave_session {
     Model *model;
     Workers *workers;
     Runner *image_layers, *network;
-    Tensor *values; /* one for each of the graph's */
+    Tensor *values;   /* one for each of the graph's */
+    Buffer *fed_back; /* for each input: its copy, if it was an output of the last request */
     Offload offload;
     bool has_run, has_outputs, holds_weights;
     double latency_seconds;

@@ -10,7 +10,7 @@
 #include "net/address.h"
 #include "net/protocol.h"
 
-enum { TRANSFER_BUFFER = 128 << 10, LEAST_PROGRESS = 1024, LONGEST_QUOTE = 500 };
+enum { TRANSFER_BUFFER = 64 << 10, LEAST_PROGRESS = 1024, LONGEST_QUOTE = 500 };
 
 struct HttpClient {
     CURL *curl;

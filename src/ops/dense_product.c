@@ -12,7 +12,8 @@ DenseProduct dense_product_plan(const Machine *machine, size_t rows, size_t dept
     size_t fewest_rows = FEWEST_BLOCK_TILES * kernels->gemm_rows;
     /* Either the weights stay in L2 while the rows pass through, or the other way round. */
     product.prefetches = depth * columns > half_l2 || rows < 2 * fewest_rows;
-    size_t block_rows = product.prefetches ? MAX(half_l2 / depth, fewest_rows) : fewest_rows;
+    size_t block_rows =
+        product.prefetches ? MAX(half_l2 / MAX(depth, 1), fewest_rows) : fewest_rows;
     product.row_blocks = MAX((rows + block_rows / 2) / block_rows, 1);
     bool rows_are_shared_out = product.row_blocks >= 8 * machine->threads;
     product.panel_blocks = rows_are_shared_out ? 1 : product.panels;

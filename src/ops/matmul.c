@@ -42,8 +42,7 @@ static Shape leading_axes(const Shape *shape) {
 static bool infer_product(Layer *layer, Error *error) {
     State *state = layer->state;
     const Shape *a = &layer->inputs[A]->shape, *b = &layer->inputs[B]->shape;
-    if (!expect_floats(layer, error) || !expect_elements(layer->inputs[A], error) ||
-        !expect_elements(layer->inputs[B], error))
+    if (!expect_floats(layer, error))
         return false;
     bool a_is_matrix = a->rank >= 2, b_is_matrix = b->rank >= 2;
     state->transposes_a &= a_is_matrix;
@@ -54,8 +53,8 @@ static bool infer_product(Layer *layer, Error *error) {
     state->depth = (size_t)a->dims[a_depth_axis];
     state->a_stack = leading_axes(a);
     state->b_stack = leading_axes(b);
-    state->rows = shape_span(a, state->a_stack.rank, a->rank) / state->depth;
-    state->columns = shape_span(b, state->b_stack.rank, b->rank) / state->depth;
+    state->rows = a_is_matrix ? (size_t)a->dims[a->rank - (state->transposes_a ? 1 : 2)] : 1;
+    state->columns = b_is_matrix ? (size_t)b->dims[b->rank - (state->transposes_b ? 2 : 1)] : 1;
     if (!broadcast_shapes(&state->stack, &state->a_stack, &state->b_stack, error))
         return false;
 
@@ -141,7 +140,7 @@ static void prepare_product(Layer *layer) {
     double dense_cycles = dense_product_cost(layer->machine, &state->dense),
            sparse_cycles = INFINITY;
     Weights weights = matrix_weights(layer, layer->inputs[B]->data, NULL);
-    if (layer->has_constant_weights && shape_count(&state->b_stack) == 1) {
+    if (layer->has_constant_weights && shape_count(&state->b_stack) == 1 && state->depth > 0) {
         state->census = weights_census(&weights);
         layer->weight_count = state->depth * state->columns;
         layer->zero_count = layer->weight_count - state->census.nonzeros;

@@ -2,11 +2,7 @@
  * instruction set's header provides; + - * / work on a Vec in all of them. */
 #pragma once
 
-/* The tests also build 16 lanes, to run AVX-512's tile shapes on any machine. */
-#ifndef GENERIC_LANES
-#define GENERIC_LANES 4
-#endif
-enum { LANES = GENERIC_LANES, REGISTERS = LANES == 16 ? 32 : 16 };
+enum { LANES = 4, REGISTERS = 16 };
 
 typedef float Vec __attribute__((vector_size(LANES * 4)));
 typedef int32_t Mask __attribute__((vector_size(LANES * 4)));

@@ -1,0 +1,83 @@
+# A thin front for CMake. README.md says what each target is for.
+MAKEFLAGS += --no-print-directory
+JOBS := $(shell nproc)
+PYTHON := .venv/bin/python
+C_FILES = $(shell find include src tests examples -name '*.[ch]')
+STRICT := -DCLEAVE_TESTS=ON -DCLEAVE_WERROR=ON
+HEADLINE := mobilenet_v2 resnet18 resnet50 mobilenet_v2_pruned resnet50_pruned
+
+# $(call build,FOLDER,OPTIONS)
+build = cmake -S . -B $(1) $(2) --log-level=WARNING && cmake --build $(1) --parallel $(JOBS)
+
+.PHONY: all packages test-packages demo test test-release test-sanitized test-neon lint format \
+	models check-models bench clean
+
+all:
+	@$(call build,build)
+
+packages:
+	@scripts/install-packages
+
+test-packages:
+	@scripts/install-packages test
+
+demo: packages
+	@$(MAKE) all
+	@examples/demo.sh
+
+.venv/%.installed: %/requirements.txt | test-packages
+	test -x $(PYTHON) || python3 -m venv .venv
+	$(PYTHON) -m pip install --quiet --requirement $<
+	@touch $@
+
+test: test-release test-sanitized test-neon lint
+
+test-release: .venv/tests.installed
+	@$(call build,build,$(STRICT))
+	ctest --test-dir build --verbose
+	$(PYTHON) -m pytest
+
+# Python loads the sanitized library, so the sanitizer's runtime has to come first.
+test-sanitized: .venv/tests.installed
+	@$(call build,build/sanitized,$(STRICT) -DCLEAVE_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=gcc)
+	ctest --test-dir build/sanitized --output-on-failure
+	CLEAVE_BUILD=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" $(PYTHON) -m pytest
+
+# An Arm machine has run them already.
+test-neon: test-packages
+ifneq ($(shell uname -m),aarch64)
+	@$(call build,build/aarch64,-DCLEAVE_KERNELS_ONLY=ON -DCLEAVE_WERROR=ON \
+		-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+		-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_EXE_LINKER_FLAGS=-static)
+	qemu-aarch64 -cpu cortex-a72 build/aarch64/tests/check_kernels
+endif
+
+lint: .venv/tests.installed
+	@$(call build,build,$(STRICT))
+	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-tidy && echo $(filter %.c,$(C_FILES)) | \
+		xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet --extra-arg=-fno-caret-diagnostics
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+
+format: .venv/tests.installed
+	@clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff format
+
+models: .venv/bench.installed
+	$(PYTHON) bench/models.py build/models
+
+check-models: models all
+	$(PYTHON) bench/agreement.py build/models/*.onnx
+
+bench: .venv/bench.installed
+	@$(MAKE) all
+	$(PYTHON) bench/models.py build/models $(filter-out %_pruned,$(HEADLINE))
+	$(PYTHON) bench/speed.py $(HEADLINE:%=build/models/%.onnx)
+	@echo
+	$(PYTHON) bench/split.py build/models/mobilenet_v2.onnx build/models/resnet50.onnx
+
+clean:
+	rm -rf build

@@ -1,0 +1,22 @@
+import os
+
+import pytest
+
+from binding import serving
+
+# These are for Python, which leaks. The commands that it starts are checked for leaks.
+os.environ.pop("LD_PRELOAD", None)
+os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = "exitcode=99"
+
+
+@pytest.fixture(scope="session")
+def edge(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("store")) as server:
+        yield server.url
+    assert server.process.returncode == 0
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

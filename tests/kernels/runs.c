@@ -1,0 +1,102 @@
+/* The kernels that go along runs of floats. */
+#include "check.h"
+
+static size_t random_count(void) { return (size_t)random_int(1, random_int(0, 9) ? 70 : 3000); }
+
+static float *wide_floats(size_t count) {
+    float *floats = random_floats(count), scale = random_int(0, 1) ? 5 : 200;
+    for (size_t i = 0; i < count; i++)
+        floats[i] *= scale;
+    return floats;
+}
+
+static double activated(Activation activation, double x) {
+    double ramp = clamped(activation.a * x + activation.b, (Clamp){0, 1});
+    switch (activation.kind) {
+    case ACTIVATION_CLAMP: return clamped(x, (Clamp){activation.a, activation.b});
+    case ACTIVATION_LEAKY_RELU: return x < 0 ? activation.a * x : x;
+    case ACTIVATION_HARD_SIGMOID: return ramp;
+    case ACTIVATION_HARD_SWISH: return x * ramp;
+    case ACTIVATION_SIGMOID: return 1 / (1 + exp(-x));
+    case ACTIVATION_SILU: return x / (1 + exp(-x));
+    default: return x;
+    }
+}
+
+void check_activate(const Kernels *kernels) {
+    Activation activation = {(ActivationKind)random_int(ACTIVATION_NONE, ACTIVATION_SILU), 0.2F,
+                             0.5F};
+    size_t count = random_count();
+    float *input = wide_floats(count), *output = nan_floats(count + 1);
+    input[count / 2] = NAN;
+    kernels->activate(activation, input, output, count);
+    for (size_t i = 0; i <= count; i++)
+        expect(output[i], i == count || i == count / 2 ? NAN : activated(activation, input[i]));
+}
+
+static Operand random_operand(size_t count, size_t step) {
+    return (Operand){random_floats(step ? count : 1), step};
+}
+
+void check_arithmetic(const Kernels *kernels) {
+    Arithmetic kind = (Arithmetic)random_int(ARITHMETIC_ADD, ARITHMETIC_DIV);
+    size_t count = random_count();
+    Operand a = random_operand(count, (size_t)random_int(0, 1));
+    Operand b = random_operand(count, (size_t)random_int(0, 1));
+    Clamp clamp = random_clamp();
+    float *output = nan_floats(count + 1);
+    kernels->arithmetic(kind, a, b, clamp, output, count);
+    for (size_t i = 0; i < count; i++) {
+        double x = a.data[i * a.step], y = b.data[i * b.step];
+        const double results[] = {x + y, x - y, x * y, x / y};
+        expect(output[i], clamped(results[kind], clamp));
+    }
+    expect(output[count], NAN);
+}
+
+void check_scale_shift(const Kernels *kernels) {
+    size_t count = random_count(), step = (size_t)random_int(0, 1);
+    Operand scale = random_operand(count, step), shift = random_operand(count, step);
+    Clamp clamp = random_clamp();
+    float *input = random_floats(count), *output = nan_floats(count + 1);
+    kernels->scale_shift(input, scale, shift, clamp, output, count);
+    for (size_t i = 0; i < count; i++)
+        expect(output[i],
+               clamped((double)input[i] * scale.data[i * step] + shift.data[i * step], clamp));
+    expect(output[count], NAN);
+}
+
+void check_reductions(const Kernels *kernels) {
+    size_t count = random_count();
+    float *small = random_floats(count), *wide = wide_floats(count),
+          *output = nan_floats(count + 1);
+    double sum = 0, exponentials = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += small[i], exponentials += exp((double)wide[i]);
+    expect(kernels->sum(small, count), sum);
+    kernels->softmax(wide, output, count);
+    for (size_t i = 0; i <= count; i++)
+        expect(output[i], i < count ? exp((double)wide[i]) / exponentials : NAN);
+
+    size_t rows = (size_t)random_int(1, 150), columns = (size_t)random_int(1, 40),
+           stride = columns + 2;
+    float *matrix = random_floats(rows * stride), *means = nan_floats(columns + 1);
+    kernels->column_means(matrix, stride, rows, columns, means);
+    for (size_t c = 0; c <= columns; c++) {
+        sum = 0;
+        for (size_t r = 0; r < rows; r++)
+            sum += matrix[r * stride + c];
+        expect(means[c], c < columns ? sum / (double)rows : NAN);
+    }
+}
+
+void check_transpose(const Kernels *kernels) {
+    size_t rows = (size_t)random_int(1, 90), columns = (size_t)random_int(1, 90);
+    size_t input_stride = columns + 3, output_stride = rows + 1;
+    float *input = random_floats(rows * input_stride),
+          *output = nan_floats(columns * output_stride);
+    kernels->transpose(input, input_stride, rows, columns, output, output_stride);
+    for (size_t c = 0; c < columns; c++)
+        for (size_t r = 0; r <= rows; r++)
+            expect(output[c * output_stride + r], r < rows ? input[r * input_stride + c] : NAN);
+}

@@ -1,0 +1,69 @@
+"""A TCP relay to a real server, which can be slow or go wrong."""
+
+import contextlib
+import socket
+import threading
+import time
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+
+@dataclass
+class Link:
+    url: str
+    bytes_per_second: float = float("inf")
+    reply_limit: float = float("inf")  # the connection drops once this much of a reply has passed
+    is_silent: bool = False
+    uploaded: bytearray = field(default_factory=bytearray)
+
+
+def carry(link, source, target, is_up):
+    with contextlib.suppress(OSError):
+        while data := source.recv(16384):
+            if is_up:
+                link.uploaded += data
+                time.sleep(len(data) / link.bytes_per_second)
+            elif len(data) > link.reply_limit:
+                target.sendall(data[: link.reply_limit])
+                break
+            if not link.is_silent:
+                target.sendall(data)
+    for end in (source, target):
+        with contextlib.suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
+
+
+def accept(link, listener, server, sockets):
+    with contextlib.suppress(OSError):
+        while True:
+            near, far = (
+                listener.accept()[0],
+                socket.create_connection((server.hostname, server.port)),
+            )
+            sockets += [near, far]
+            for source, target in ((near, far), (far, near)):
+                source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                threading.Thread(
+                    target=carry, args=(link, source, target, source is near), daemon=True
+                ).start()
+
+
+@contextlib.contextmanager
+def relay(url, **conditions):
+    listener = socket.create_server(("127.0.0.1", 0))
+    link, sockets = Link(f"http://127.0.0.1:{listener.getsockname()[1]}", **conditions), [listener]
+    threading.Thread(
+        target=accept, args=(link, listener, urlsplit(url), sockets), daemon=True
+    ).start()
+    yield link
+    for each in sockets:
+        with contextlib.suppress(OSError), each:
+            each.shutdown(socket.SHUT_RDWR)
+
+
+@contextlib.contextmanager
+def absent_server():
+    """A port that is held, so that nothing else takes it, but refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
