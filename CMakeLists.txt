@@ -16,7 +16,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include_directories(include src ${CMAKE_BINARY_DIR}/generated)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
-add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-truncation
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
                     -Wmissing-prototypes -Wstrict-prototypes -Wno-missing-field-initializers
                     $<$<BOOL:${CLEAVE_WERROR}>:-Werror>)
 if(CLEAVE_SANITIZE)

@@ -57,7 +57,8 @@ lint: .venv/tests.installed
 	@$(call build,build,$(STRICT))
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy && echo $(filter %.c,$(C_FILES)) | \
-		xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet --extra-arg=-fno-caret-diagnostics
+		xargs -n 1 -P $(JOBS) clang-tidy -p build --quiet \
+		--extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy

@@ -33,5 +33,4 @@ def seeded_picture(seed: int, side: int = 224) -> Array:
         np.kron(random.normal(size=(1, 3, cells, cells)), np.ones((side // cells,) * 2))
         for cells in (1, 4, 14, 56, side)
     ]
-    picture: Array = np.sum(octaves, axis=0, dtype=np.float32) / 2
-    return picture
+    return np.asarray(sum(octaves) / 2, np.float32)

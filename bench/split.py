@@ -57,12 +57,16 @@ def measure(model: Model, url: str, cut: str, size: int, threads: int, rounds: i
             sender.sendall(tensor)
             sender.recv(1)
 
+        def run_and_copy() -> None:
+            local.run(inputs)
+            copy()
+
         def run_split() -> None:
             split.run(inputs)
             assert split.report.placement == SPLIT
 
         whole, divided, copied, both = interleaved_medians(
-            [lambda: local.run(inputs), run_split, copy, lambda: (local.run(inputs), copy())],
+            [lambda: local.run(inputs), run_split, copy, run_and_copy],
             rounds,
         )
     times = (whole, divided, divided - whole, copied, both - whole)

@@ -14,7 +14,18 @@ import torch
 from PIL import Image
 from torch import nn
 
-LABELS = ["T-shirt", "trousers", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
+LABELS = [
+    "T-shirt",
+    "trousers",
+    "pullover",
+    "dress",
+    "coat",
+    "sandal",
+    "shirt",
+    "sneaker",
+    "bag",
+    "ankle boot",
+]
 MEAN, STD = 0.286, 0.353
 BATCH = 128
 

@@ -49,7 +49,7 @@ static bool join(Divider *divider, int value, Piece target, Layout layout, const
         holding->writer == NONE ? NULL : divider->whole->steps[holding->writer].layer;
     Piece all = {value, {0, (size_t)divider->analysis->tensors[value].shape.dims[2]}};
     const Piece *pieces = holding->pieces ? holding->pieces : &all;
-    size_t count = holding->pieces ? divider->stripings[holding->writer].count : 1;
+    size_t count = holding->pieces ? MAX(divider->stripings[holding->writer].count, 1) : 1;
     bool blends = holding->pieces && writer && writer->op->averages_rows;
     Pool *pool = divider->pool;
     Error *error = divider->error;

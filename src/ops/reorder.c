@@ -62,7 +62,8 @@ static void copy_chunks(const Run *run, Range chunks, float *scratch) {
     const Layer *layer = run->layer;
     const RowRanges *ranges = layer->state;
     ImageSize size = image_size(&layer->outputs->shape);
-    size_t width = size.pixels / range_size(ranges->output), each = chunks_per_image(layer);
+    size_t width = size.pixels / (ranges->output.end - ranges->output.begin),
+           each = chunks_per_image(layer);
     for (size_t item = chunks.begin / each; item * each < chunks.end; item++) {
         size_t i = item / size.batch, image = item % size.batch, start = item * each;
         Range has = ranges->inputs[i], rows = range_overlap(has, ranges->output);
