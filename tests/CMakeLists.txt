@@ -1,10 +1,12 @@
 file(GLOB kernel_checks kernels/*.c)
-add_executable(check_kernels ${kernel_checks} ../src/base/error.c ../src/base/text.c)
+add_executable(check_kernels ${kernel_checks})
 target_link_libraries(check_kernels kernels m)
 add_test(NAME kernels COMMAND check_kernels)
 if(CLEAVE_KERNELS_ONLY)
+  target_sources(check_kernels PRIVATE ../src/base/error.c ../src/base/text.c)
   return()
 endif()
+target_link_libraries(check_kernels engine_objects)
 
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 file(GLOB units CONFIGURE_DEPENDS */test_*.c)

@@ -17,7 +17,7 @@ class Map:
 
 class RandomNetwork(Builder):
     def __init__(self, seed):
-        super().__init__(seed)
+        super().__init__(seed, opset=22)
         self.sparsity = self.pick(0, 0.5, 0.9, 0.95)
         self.batch = self.pick(1, 1, 1, 2)
         x = Map(

@@ -49,7 +49,7 @@ static bool join(Divider *divider, int value, Piece target, Layout layout, const
         holding->writer == NONE ? NULL : divider->whole->steps[holding->writer].layer;
     Piece all = {value, {0, (size_t)divider->analysis->tensors[value].shape.dims[2]}};
     const Piece *pieces = holding->pieces ? holding->pieces : &all;
-    size_t count = holding->pieces ? MAX(divider->stripings[holding->writer].count, 1) : 1;
+    size_t count = pieces != &all ? divider->stripings[holding->writer].count : 1;
     bool blends = holding->pieces && writer && writer->op->averages_rows;
     Pool *pool = divider->pool;
     Error *error = divider->error;
@@ -61,7 +61,7 @@ static bool join(Divider *divider, int value, Piece target, Layout layout, const
         !id_list_copy(&step.outputs, (IdList){&target.id, 1}, pool, error))
         return false;
     ranges->from = writer ? writer->layout : LAYOUT_PLAIN;
-    ranges->output = blends ? (Range){0, pieces[count - 1].rows.end} : target.rows;
+    ranges->output = blends ? (Range){0, (size_t)writer->inputs[0]->shape.dims[2]} : target.rows;
     for (const Piece *piece = pieces; piece < pieces + count; piece++) {
         if (range_size(range_overlap(piece->rows, ranges->output)) == 0)
             continue;
