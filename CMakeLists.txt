@@ -34,7 +34,8 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ENGINE REQUIRED IMPORTED_TARGET libprotobuf-c jansson libjpeg spng libexif zlib)
-pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libmicrohttpd gnutls)
+pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libmicrohttpd gnutls libzstd)
+find_library(SVM svm REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/generated)
@@ -54,8 +55,8 @@ add_folders(engine_objects base graph data ops engine)
 target_link_libraries(engine_objects PUBLIC kernels PkgConfig::ENGINE Threads::Threads m)
 
 add_library(network_objects OBJECT)
-add_folders(network_objects plan net device edge)
-target_link_libraries(network_objects PUBLIC engine_objects PkgConfig::NETWORK)
+add_folders(network_objects train predict plan net device edge)
+target_link_libraries(network_objects PUBLIC engine_objects PkgConfig::NETWORK ${SVM})
 
 # A program that only runs models links the first, and needs no network library.
 add_library(cleave_engine SHARED)

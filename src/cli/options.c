@@ -1,8 +1,11 @@
 #include "cli/options.h"
 
 #include <getopt.h>
+#include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
+#include "base/sizes.h"
 #include "base/text.h"
 
 static const struct {
@@ -10,7 +13,28 @@ static const struct {
 } FLAGS[FLAG_COUNT] = {
     [FLAG_EDGE] = {"edge", "URL", "share the work with the server at http://HOST:PORT"},
     [FLAG_CUT] = {"cut", "TENSOR[,...]", "where the work changes sides; repeat for more parts"},
-    [FLAG_OUTPUT] = {"output", "DIR", "the folder to write into"},
+    [FLAG_OBJECTIVE] = {"objective", "NAME", "latency (the default), throughput or energy"},
+    [FLAG_DEADLINE] = {"deadline", "200ms", "when a result is due"},
+    [FLAG_MEMORY] = {"memory", "64MB", "the most that this device's layers may take"},
+    [FLAG_DATA_BUDGET] = {"data-budget", "50KB", "the most that a request may send and receive"},
+    [FLAG_KEEP_INPUT_LOCAL] = {"keep-input-local", NULL,
+                               "cut only after the first layer with weights"},
+    [FLAG_CALIBRATION] = {"calibration", "FILE",
+                          "allow the lossy codecs that `calibrate` measured"},
+    [FLAG_PROFILE] = {"profile", "FILE", "this machine's profile (default: the last one made)"},
+    [FLAG_EDGE_PROFILE] = {"edge-profile", "FILE", "the server's profile"},
+    [FLAG_RADIO] = {"radio", "NAME", "for energy: wifi (the default), lte, 3g, or five numbers"},
+    [FLAG_POWER] = {"power", "IDLE,BUSY", "for energy: the device's watts (default: 2.7,6.4)"},
+    [FLAG_INTERVAL] = {"interval", "1s", "for energy: the time between requests"},
+    [FLAG_UPLINK] = {"uplink", "10Mbit", "the link's rate to the server"},
+    [FLAG_DOWNLINK] = {"downlink", "50Mbit", "its rate back (default: the same)"},
+    [FLAG_RTT] = {"rtt", "20ms", "its round-trip time"},
+    [FLAG_HTML] = {"html", "FILE", "also draw the plan as a web page"},
+    [FLAG_DATA] = {"data", "DIR", "images or .npy files like those that the model will see"},
+    [FLAG_TOLERANCE] = {"tolerance", "1%", "the points of top-1 accuracy that may be lost"},
+    [FLAG_TIME] = {"time", "2m", "how long to measure"},
+    [FLAG_CSV] = {"csv", "FILE", "also write the samples as a table"},
+    [FLAG_OUTPUT] = {"output", "PATH", "where to write"},
     [FLAG_JSON] = {"json", NULL, "print JSON"},
     [FLAG_RUNS] = {"runs", "N", "how many requests to time (default: two seconds' worth)"},
     [FLAG_SHAPE] = {"shape", "[NAME=]1x3x..", "an input's shape, where the model leaves it open"},
@@ -79,4 +103,50 @@ bool option_number(long *number, const Options *options, Flag flag, long most, E
     return (!*end && *number >= 1 && *number <= most) ||
            USAGE(error, "--%s must be a whole number from 1 to %ld, not '%s'", FLAGS[flag].name,
                  most, text);
+}
+
+/* A bare number has no entry: "200" could be seconds or milliseconds. */
+static const struct {
+    Unit unit;
+    const char *suffix;
+    double factor;
+} SUFFIXES[] = {
+    {UNIT_SECONDS, "us", 1e-6},
+    {UNIT_SECONDS, "ms", 1e-3},
+    {UNIT_SECONDS, "s", 1},
+    {UNIT_SECONDS, "m", 60},
+    {UNIT_SECONDS, "min", 60},
+    {UNIT_SECONDS, "h", 3600},
+    {UNIT_BYTES, "B", 1},
+    {UNIT_BYTES, "KB", 1e3},
+    {UNIT_BYTES, "MB", 1e6},
+    {UNIT_BYTES, "GB", 1e9},
+    {UNIT_BYTES, "KiB", 0x1p10},
+    {UNIT_BYTES, "MiB", 0x1p20},
+    {UNIT_BYTES, "GiB", 0x1p30},
+    {UNIT_BYTES_PER_SECOND, "kbit", 1e3 / 8},
+    {UNIT_BYTES_PER_SECOND, "Mbit", 1e6 / 8},
+    {UNIT_BYTES_PER_SECOND, "Gbit", 1e9 / 8},
+    {UNIT_BYTES_PER_SECOND, "kbit/s", 1e3 / 8},
+    {UNIT_BYTES_PER_SECOND, "Mbit/s", 1e6 / 8},
+    {UNIT_BYTES_PER_SECOND, "Gbit/s", 1e9 / 8},
+    {UNIT_SHARE, "%", 0.01},
+};
+
+bool option_amount(double *amount, const Options *options, Flag flag, Unit unit, Error *error) {
+    const char *text = option_text(options, flag);
+    if (!text)
+        return true;
+    char *end;
+    double number = strtod(text, &end);
+    bool may_be_zero = flag == FLAG_RTT || unit == UNIT_SHARE;
+    bool is_number = end > text && number < 1e12 && (number > 0 || (number == 0 && may_be_zero));
+    for (size_t i = 0; is_number && i < COUNT_OF(SUFFIXES); i++)
+        if (SUFFIXES[i].unit == unit &&
+            strcasecmp(end + strspn(end, " "), SUFFIXES[i].suffix) == 0) {
+            *amount = number * SUFFIXES[i].factor;
+            return true;
+        }
+    return USAGE(error, "--%s must be an amount with its unit, like %s, not '%s'", FLAGS[flag].name,
+                 FLAGS[flag].value, text);
 }

@@ -8,6 +8,25 @@
 typedef enum {
     FLAG_EDGE,
     FLAG_CUT,
+    FLAG_OBJECTIVE,
+    FLAG_DEADLINE,
+    FLAG_MEMORY,
+    FLAG_DATA_BUDGET,
+    FLAG_KEEP_INPUT_LOCAL,
+    FLAG_CALIBRATION,
+    FLAG_PROFILE,
+    FLAG_EDGE_PROFILE,
+    FLAG_RADIO,
+    FLAG_POWER,
+    FLAG_INTERVAL,
+    FLAG_UPLINK,
+    FLAG_DOWNLINK,
+    FLAG_RTT,
+    FLAG_HTML,
+    FLAG_DATA,
+    FLAG_TOLERANCE,
+    FLAG_TIME,
+    FLAG_CSV,
     FLAG_OUTPUT,
     FLAG_JSON,
     FLAG_RUNS,
@@ -30,6 +49,7 @@ typedef enum {
 /* A set of flags has this bit for each. */
 #define TAKES(flag) ((uint64_t)1 << (flag))
 #define RECIPE_FLAGS (TAKES(FLAG_BGR + 1) - TAKES(FLAG_RECIPE))
+#define GOAL_FLAGS (TAKES(FLAG_INTERVAL + 1) - TAKES(FLAG_OBJECTIVE))
 
 typedef struct {
     const char **items;
@@ -50,6 +70,11 @@ const char *option_text(const Options *options, Flag flag);
 
 /* Leaves the number alone if the flag is not given. */
 bool option_number(long *number, const Options *options, Flag flag, long most, Error *error);
+
+typedef enum { UNIT_SECONDS, UNIT_BYTES, UNIT_BYTES_PER_SECOND, UNIT_SHARE } Unit;
+
+/* Reads "200ms", "64MB", "10Mbit" or "1%". Leaves the amount alone if the flag is not given. */
+bool option_amount(double *amount, const Options *options, Flag flag, Unit unit, Error *error);
 
 const char *flag_name(Flag flag);
 
