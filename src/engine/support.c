@@ -38,11 +38,22 @@ static bool check_types(const Graph *graph, Error *error) {
     return true;
 }
 
+static bool check_input_counts(const Graph *graph, Error *error) {
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        const Operator *op = operator_find(node);
+        size_t most = add_sizes(op->required_inputs, op->optional_inputs);
+        if (node->inputs.count > most)
+            return INVALID(error, "%s has %zu inputs, but takes at most %zu",
+                           node_text(graph, node).text, node->inputs.count, most);
+    }
+    return true;
+}
+
 bool support_check(const Graph *graph, Error *error) {
     Missing missing = {.count = 0};
     find_missing(&missing, graph);
     if (missing.count == 0)
-        return check_types(graph, error);
+        return check_types(graph, error) && check_input_counts(graph, error);
     char list[sizeof error->message] = "";
     for (size_t i = 0; i < missing.count; i++) {
         const Node *node = missing.nodes[i];

@@ -73,7 +73,8 @@ static bool run_activation(const Run *run, Error *error) {
     .cost = cost_of_nothing, .input_rows = same_rows, .run = run_activation
 
 const Operator op_relu = {ACTIVATION, .infer = infer_relu};
-const Operator op_clip = {ACTIVATION, .infer = infer_clip, .shape_inputs = 1 << 1 | 1 << 2};
+const Operator op_clip = {ACTIVATION, .optional_inputs = 2, .infer = infer_clip,
+                          .shape_inputs = 1 << 1 | 1 << 2};
 const Operator op_leaky_relu = {ACTIVATION, .infer = infer_leaky_relu};
 const Operator op_hard_sigmoid = {ACTIVATION, .infer = infer_hard_sigmoid};
 const Operator op_hard_swish = {ACTIVATION, .infer = infer_hard_swish};

@@ -70,6 +70,7 @@ static bool run_concat(const Run *run, Error *error) {
 
 const Operator op_concat = {
     .required_inputs = 1,
+    .optional_inputs = SIZE_MAX,
     .state_size = sizeof(int),
     .infer = infer_concat,
     .cost = cost_concat,

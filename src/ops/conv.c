@@ -170,6 +170,7 @@ static bool run_conv(const Run *run, Error *error) {
 
 const Operator op_conv = {
     .required_inputs = 2,
+    .optional_inputs = 1,
     .state_size = sizeof(Conv),
     .packed_inputs = 1 << CONV_WEIGHTS | 1 << CONV_BIAS,
     .needs_layout = true,

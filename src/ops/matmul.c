@@ -218,5 +218,5 @@ static bool run_product(const Run *run, Error *error) {
     .required_inputs = 2, .state_size = sizeof(State), .packed_inputs = 1 << B | 1 << C,           \
     .prepare = prepare_product, .run = run_product
 
-const Operator op_gemm = {PRODUCT, .infer = infer_gemm};
+const Operator op_gemm = {PRODUCT, .optional_inputs = 1, .infer = infer_gemm};
 const Operator op_mat_mul = {PRODUCT, .infer = infer_mat_mul};

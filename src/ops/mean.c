@@ -121,4 +121,5 @@ static bool run_mean(const Run *run, Error *error) {
     .averages_rows = true, .prepare = prepare_mean, .run = run_mean
 
 const Operator op_global_average_pool = {MEAN, .infer = infer_global_average_pool};
-const Operator op_reduce_mean = {MEAN, .infer = infer_reduce_mean, .shape_inputs = 1 << 1};
+const Operator op_reduce_mean = {MEAN, .optional_inputs = 1, .infer = infer_reduce_mean,
+                                 .shape_inputs = 1 << 1};

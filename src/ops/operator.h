@@ -86,7 +86,7 @@ enum { INPUT_MASK_BITS = 32 };
 typedef enum { ROLE_NONE, ROLE_ACTIVATION, ROLE_ADD, ROLE_MULTIPLY } Role;
 
 struct Operator {
-    size_t required_inputs, state_size;
+    size_t required_inputs, optional_inputs, state_size;
     unsigned shape_inputs;  /* bit i: infer reads the data of input i */
     unsigned packed_inputs; /* bit i: only pack reads the data of input i */
     bool reads_shapes_only; /* so its result is known before any request */

@@ -121,6 +121,7 @@ static bool run_pad(const Run *run, Error *error) {
 
 const Operator op_pad = {
     .required_inputs = 1,
+    .optional_inputs = 3,
     .state_size = sizeof(State),
     .shape_inputs = 1 << 1 | 1 << 2 | 1 << 3,
     .infer = infer_pad,

@@ -115,11 +115,13 @@ static bool run_shape(const Run *run, Error *error) {
 }
 
 const Operator op_identity = {.required_inputs = 1, .infer = infer_identity};
-const Operator op_dropout = {.required_inputs = 1, .shape_inputs = 1 << 2, .infer = infer_dropout};
+const Operator op_dropout = {
+    .required_inputs = 1, .optional_inputs = 2, .shape_inputs = 1 << 2, .infer = infer_dropout};
 const Operator op_flatten = {.required_inputs = 1, .infer = infer_flatten};
 const Operator op_reshape = {.required_inputs = 2, .shape_inputs = 1 << 1, .infer = infer_reshape};
-const Operator op_squeeze = {.required_inputs = 1, .shape_inputs = 1 << 1, .infer = infer_squeeze};
+const Operator op_squeeze = {
+    .required_inputs = 1, .optional_inputs = 1, .shape_inputs = 1 << 1, .infer = infer_squeeze};
 const Operator op_unsqueeze = {
-    .required_inputs = 1, .shape_inputs = 1 << 1, .infer = infer_unsqueeze};
+    .required_inputs = 1, .optional_inputs = 1, .shape_inputs = 1 << 1, .infer = infer_unsqueeze};
 const Operator op_shape = {
     .required_inputs = 1, .reads_shapes_only = true, .infer = infer_shape, .run = run_shape};

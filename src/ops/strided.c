@@ -104,6 +104,7 @@ const Operator op_transpose = {
 
 const Operator op_slice = {
     .required_inputs = 1,
+    .optional_inputs = 4,
     .state_size = sizeof(State),
     .shape_inputs = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 4,
     .infer = infer_slice,

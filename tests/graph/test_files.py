@@ -38,6 +38,14 @@ def test_all_unsupported_operators_are_listed_at_once():
     assert message.endswith("does not support: DFT, com.example.Frobnicate, If, Det")
 
 
+@pytest.mark.parametrize(("kind", "most"), [("Conv", 3), ("Add", 2), ("MatMul", 2), ("Relu", 1)])
+def test_a_surplus_input_is_refused(kind, most):
+    b = Builder()
+    y = b.op(kind, *[b.input("x", [1, 1, 1, 1])] * (most + 1), name="y")
+    message = refusal("inspect", b.save(y))
+    assert message.endswith(f"{kind} 'y' has {most + 1} inputs, but takes at most {most}")
+
+
 @pytest.mark.parametrize("opset", [6, 1000])
 def test_an_opset_out_of_range(opset):
     b = Builder(opset=opset)
