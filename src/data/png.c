@@ -9,6 +9,34 @@
 static const char SIGNATURE[] = "\x89PNG\r\n\x1A\n";
 enum { CHUNK_FRAME = 12 }; /* a length and a type before the data, and a checksum after */
 
+typedef struct {
+    const uint8_t *start, *type, *data;
+    size_t length; /* of the data */
+} Chunk;
+
+/* False at the end of the file, or if that comes inside the chunk. */
+static bool read_chunk(Chunk *chunk, ImageFile file, size_t at) {
+    uint32_t length;
+    if (file.size - at < CHUNK_FRAME)
+        return false;
+    const uint8_t *start = file.data + at;
+    memcpy(&length, start, sizeof length);
+    *chunk = (Chunk){start, start + 4, start + 8, ntohl(length)};
+    return chunk->length <= file.size - at - CHUNK_FRAME;
+}
+
+static bool has_type(Chunk chunk, const char *type) { return memcmp(chunk.type, type, 4) == 0; }
+
+/* Some writers put EXIF after the pixels, where libspng sees it only once it has decoded them. */
+static int find_orientation(ImageFile file) {
+    Chunk chunk;
+    for (size_t at = sizeof SIGNATURE - 1; read_chunk(&chunk, file, at) && !has_type(chunk, "IEND");
+         at += CHUNK_FRAME + chunk.length)
+        if (has_type(chunk, "eXIf"))
+            return exif_orientation(chunk.data, chunk.length);
+    return UPRIGHT;
+}
+
 static int open_png(spng_ctx **png, struct spng_ihdr *size, ImageFile file) {
     enum { LARGEST_METADATA = 64 << 20 };
     if (!(*png = spng_ctx_new(0)))
@@ -27,10 +55,8 @@ static bool close_png(spng_ctx *png, int status, Error *error) {
 static bool read_header(ImageHeader *header, ImageFile file, Error *error) {
     spng_ctx *png;
     struct spng_ihdr size = {0};
-    struct spng_exif exif;
     int status = open_png(&png, &size, file);
-    if (status == SPNG_OK && spng_get_exif(png, &exif) == SPNG_OK)
-        header->orientation = exif_orientation(exif.data, exif.length);
+    header->orientation = find_orientation(file);
     header->height = size.height;
     header->width = size.width;
     return close_png(png, status, error);
@@ -60,19 +86,16 @@ static bool strip(Buffer *out, ImageFile file, int orientation, Error *error) {
     if (!buffer_append(out, file.data, at, error))
         return false;
     while (file.size - at >= CHUNK_FRAME) {
-        const uint8_t *chunk = file.data + at, *type = chunk + 4;
-        uint32_t length;
-        memcpy(&length, chunk, sizeof length);
-        length = ntohl(length);
-        if (length > file.size - at - CHUNK_FRAME)
+        Chunk chunk;
+        if (!read_chunk(&chunk, file, at))
             return INVALID(error, "a truncated PNG");
-        bool is_critical = *type >= 'A' && *type <= 'Z';
-        if (is_critical && !buffer_append(out, chunk, CHUNK_FRAME + length, error))
+        bool is_critical = *chunk.type >= 'A' && *chunk.type <= 'Z';
+        if (is_critical && !buffer_append(out, chunk.start, CHUNK_FRAME + chunk.length, error))
             return false;
-        if (memcmp(type, "IHDR", 4) == 0 && orientation != UPRIGHT &&
+        if (has_type(chunk, "IHDR") && orientation != UPRIGHT &&
             !append_orientation(out, orientation, error))
             return false;
-        at = memcmp(type, "IEND", 4) == 0 ? file.size : at + CHUNK_FRAME + length;
+        at = has_type(chunk, "IEND") ? file.size : at + CHUNK_FRAME + chunk.length;
     }
     return true;
 }

@@ -76,6 +76,16 @@ def test_decoding_here_and_on_a_server_that_gets_no_metadata(
     assert SECRET.encode() not in link.uploaded
 
 
+def test_a_png_may_have_its_orientation_after_the_pixels(edge):
+    early = with_metadata("PNG", 6)
+    start, last = early.index(b"eXIf") - 4, early.index(b"IEND") - 4
+    end = start + 12 + int.from_bytes(early[start : start + 4], "big")
+    late = early[:start] + early[end:last] + early[start:end] + early[last:]
+    np.testing.assert_array_equal(pixels_seen(late), upright(early))
+    session = Session(pixel_model(), 1, edge, ["edge"])
+    np.testing.assert_array_equal(pixels_seen(late, session), upright(early))
+
+
 @pytest.mark.parametrize("size", [(640, 427), (375, 500), (33, 40), (64, 64), (1001, 67)])
 @pytest.mark.parametrize("method", ["bilinear", "bicubic"])
 @pytest.mark.parametrize("mode", ["RGB", "L"])
