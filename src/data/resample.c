@@ -1,6 +1,7 @@
 #include "data/resample.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "base/sizes.h"
@@ -117,8 +118,8 @@ static void blend_rows(const void *job, size_t y, size_t thread) {
     }
 }
 
-bool resample(const Image *target, const Image *source, Framing y, Framing x, Filter filter,
-              Workers *workers, Error *error) {
+static bool resample_width_first(const Image *target, const Image *source, Framing y, Framing x,
+                                 Filter filter, Workers *workers, Error *error) {
     Pool pool = {0};
     Resampling r = {source, target, *target};
     bool ok = plan_taps(&r.x, target->width, source->width, x, filter, &pool, error) &&
@@ -134,5 +135,23 @@ bool resample(const Image *target, const Image *source, Framing y, Framing x, Fi
         workers_run(workers, blend_rows, &r, target->height);
     }
     pool_free(&pool);
+    return ok;
+}
+
+/* Like Pillow, this shortens a very tall image first: else all of its rows would be widened. */
+bool resample(const Image *target, const Image *source, Framing y, Framing x, Filter filter,
+              Workers *workers, Error *error) {
+    if (source->height <= 100 * source->width || y.scaled >= source->height)
+        return resample_width_first(target, source, y, x, filter, workers, error);
+    Image shortened = *target;
+    shortened.width = source->width;
+    shortened.pixels =
+        memory_aligned(shortened.height * shortened.width * shortened.channels, error);
+    bool ok = shortened.pixels &&
+              resample_width_first(&shortened, source, y, (Framing){source->width, 0}, filter,
+                                   workers, error) &&
+              resample_width_first(target, &shortened, (Framing){target->height, 0}, x, filter,
+                                   workers, error);
+    free(shortened.pixels);
     return ok;
 }

@@ -99,6 +99,15 @@ def test_resize_and_crop_match_to_the_bit(size, method, mode):
     np.testing.assert_array_equal(actual, expected.crop((left, top, left + 55, top + 55)))
 
 
+@pytest.mark.parametrize("size", [(3, 900), (20, 5000)])
+@pytest.mark.parametrize("method", ["bilinear", "bicubic"])
+def test_a_very_tall_image_is_shortened_before_it_is_widened(size, method):
+    image, resampling = photo(*size), Image.Resampling[method.upper()]
+    expected = image.resize((size[0], 40), resampling).resize((50, 40), resampling)
+    actual = pixels_seen(encoded(image, "PNG"), recipe={"filter": method}, shape=(1, 3, 40, 50))
+    np.testing.assert_array_equal(actual, expected)
+
+
 def test_without_a_size_the_image_is_stretched_to_the_input():
     file = encoded(photo(), "PNG")
     expected = photo().resize((50, 20), Image.Resampling.BILINEAR)
