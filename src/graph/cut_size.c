@@ -1,6 +1,6 @@
 /* Tracing each cut anew would take time in the square of the graph's size. Instead one set of nodes
  * before the cut is kept, and rolled back only as far as the last cut that the next one includes.
- */
+ * Cuts are taken branch by branch, since a file may list the layers of two branches in turn. */
 #include "graph/cut_size.h"
 
 #include "base/sizes.h"
@@ -73,6 +73,34 @@ static void cut_after(Sweep *sweep, int n) {
     sweep->cut_ends[n] = sweep->before.count;
 }
 
+/* A node's place in a forest, where its parent is the writer that lies deepest in the graph. */
+typedef struct {
+    int parent, first_child, next_sibling;
+    size_t depth;
+} Branch;
+
+static void attach(const Sweep *sweep, Branch *forest, int n) {
+    IdList inputs = sweep->graph->nodes[n].inputs;
+    Branch *own = &forest[n];
+    *own = (Branch){NONE, NONE, NONE, 0};
+    for (size_t i = 0; i < inputs.count; i++) {
+        int writer = writer_of(sweep, inputs.ids[i]);
+        if (writer != NONE && forest[writer].depth >= own->depth)
+            *own = (Branch){writer, NONE, forest[writer].first_child, forest[writer].depth + 1};
+    }
+    if (own->parent != NONE)
+        forest[own->parent].first_child = n;
+}
+
+/* Depth first, or NONE after the last node of the tree. */
+static int next_in_tree(const Branch *forest, int n) {
+    if (forest[n].first_child != NONE)
+        return forest[n].first_child;
+    while (n != NONE && forest[n].next_sibling == NONE)
+        n = forest[n].parent;
+    return n == NONE ? NONE : forest[n].next_sibling;
+}
+
 size_t *cut_sizes(const Part *part, const Graph *graph, const Tensor *tensors, Pool *pool,
                   Error *error) {
     Sweep sweep = {graph,
@@ -83,18 +111,24 @@ size_t *cut_sizes(const Part *part, const Graph *graph, const Tensor *tensors, P
                    part_find_readers(part, graph, pool, error),
                    .cut_ends = POOL_NEW(pool, size_t, graph->node_count, error)};
     size_t *sizes = POOL_NEW(pool, size_t, graph->node_count, error);
-    if (!sweep.is_variable || !sweep.is_input || !sweep.is_before || !sweep.readers ||
+    Branch *forest = POOL_NEW(pool, Branch, graph->node_count, error);
+    if (!forest || !sweep.is_variable || !sweep.is_input || !sweep.is_before || !sweep.readers ||
         !sweep.cut_ends || !sizes || !id_list_create(&sweep.before, graph->node_count, pool, error))
         return NULL;
     id_list_mark(part->inputs, sweep.is_input);
     for (size_t i = 0; i < part->inputs.count; i++)
         sweep.bytes += crossing_bytes(&sweep, part->inputs.ids[i]);
+    for (size_t i = 0; i < part->nodes.count; i++)
+        attach(&sweep, forest, part->nodes.ids[i]);
     for (size_t i = 0; i < part->nodes.count; i++) {
-        int n = part->nodes.ids[i];
-        if (!id_list_any(graph->nodes[n].inputs, sweep.is_variable))
+        int root = part->nodes.ids[i];
+        if (forest[root].parent != NONE ||
+            !id_list_any(graph->nodes[root].inputs, sweep.is_variable))
             continue;
-        cut_after(&sweep, n);
-        sizes[n] = sweep.bytes;
+        for (int n = root; n != NONE; n = next_in_tree(forest, n)) {
+            cut_after(&sweep, n);
+            sizes[n] = sweep.bytes;
+        }
     }
     return sizes;
 }

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -41,6 +42,18 @@ def test_parts_run_in_onnx_runtime_and_cross_the_bytes_that_inspect_says(seed):
     tensors, crossing = run_parts("parts", network.feed)
     assert_close([tensors[name] for name in network.outputs], expected_outputs(path, network.feed))
     assert crossing == layer["cut_bytes"]
+
+
+def test_cuts_are_sized_quickly_when_two_long_branches_take_turns():
+    b = Builder()
+    left = right = b.input("x", [4])
+    for _ in range(45_000):
+        left, right = b.op("Relu", left), b.op("Relu", right)
+    path = b.save(b.op("Add", left, right))
+    before = os.times().children_user
+    (inspection,) = cleave_json("inspect", path)
+    assert os.times().children_user - before < 25
+    assert {layer["cut_bytes"] for layer in inspection["layers"][:-1]} == {32}
 
 
 def test_open_sizes_stay_open_in_three_parts():
