@@ -92,7 +92,7 @@ bool run_layer(const Run *run, Error *error) {
     return layer->op->run(run, error);
 }
 
-static bool run_alone(Layer *layer, Workers *workers, Pool *pool, Error *error) {
+bool run_prepare_alone(Run *run, Layer *layer, Workers *workers, Pool *pool, Error *error) {
     layer->has_constant_weights = false;
     if (layer->op->prepare)
         layer->op->prepare(layer);
@@ -107,9 +107,9 @@ static bool run_alone(Layer *layer, Workers *workers, Pool *pool, Error *error) 
         inputs[i] = layer->inputs[i] ? layer->inputs[i]->data : NULL;
     for (size_t i = 0; i < layer->node->outputs.count; i++)
         outputs[i] = layer->outputs[i].data;
-    Run run = {layer, inputs, outputs, .workers = workers};
-    run_set_scratch(&run, shared, each, stride);
-    return run_layer(&run, error);
+    *run = (Run){layer, inputs, outputs, .workers = workers};
+    run_set_scratch(run, shared, each, stride);
+    return true;
 }
 
 bool layer_run_alone(Layer *layer, Workers *workers, Error *error) {
@@ -120,7 +120,8 @@ bool layer_run_alone(Layer *layer, Workers *workers, Error *error) {
         return true;
     }
     Pool pool = {0};
-    bool ok = run_alone(layer, workers, &pool, error);
+    Run run;
+    bool ok = run_prepare_alone(&run, layer, workers, &pool, error) && run_layer(&run, error);
     pool_free(&pool);
     return ok;
 }

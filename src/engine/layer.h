@@ -21,3 +21,6 @@ bool run_layer(const Run *run, Error *error);
 
 /* Runs outside any program, on the plain data that the layer's inputs and outputs point to. */
 bool layer_run_alone(Layer *layer, Workers *workers, Error *error);
+
+/* The same, to be repeated with run_layer. The layer is neither empty nor a view. */
+bool run_prepare_alone(Run *run, Layer *layer, Workers *workers, Pool *pool, Error *error);
