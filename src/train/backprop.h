@@ -1,0 +1,38 @@
+/* Runs a graph forwards and backwards on batches of one size. Nothing is fused and no memory is
+ * reused, because gradients read what the forward pass computed. */
+#pragma once
+
+#include "train/gradient.h"
+
+/* Floats, and the gradient of the loss with respect to each. */
+typedef struct {
+    float *values, *gradients;
+    size_t count;
+} Variable;
+
+typedef struct BackpropStep BackpropStep;
+
+typedef struct {
+    Variable input, output; /* the input has no gradients */
+    Variable *parameters;   /* the graph's own weights, but not settings such as Clip's bounds */
+    size_t parameter_count;
+
+    Pool pool;
+    const Graph *graph;
+    Machine machine;
+    Tensor *tensors;   /* for each value */
+    float **gradients; /* for each value; NULL if no parameter affects it */
+    BackpropStep *steps;
+    Buffer scratch;
+} Backprop;
+
+/* The graph is sorted, has its weights loaded, and outlives the result. It has one input and one
+ * output, and the input's first axis is the batch. `workers` may be NULL. */
+Backprop *backprop_create(Graph *graph, size_t batch, Workers *workers, Error *error);
+void backprop_free(Backprop *backprop);
+
+/* From the input's values to the output's. It also zeroes every gradient. */
+bool backprop_forward(Backprop *backprop, Error *error);
+
+/* From the output's gradients to the parameters', once after each forward pass. */
+bool backprop_backward(Backprop *backprop, Error *error);
