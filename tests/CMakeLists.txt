@@ -19,3 +19,6 @@ foreach(unit IN LISTS units)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 target_link_options(test_memory PRIVATE -Wl,--wrap=calloc,--wrap=posix_memalign)
+
+add_executable(cross_validate predict/cross_validate.c)
+target_link_libraries(cross_validate engine_objects network_objects)
