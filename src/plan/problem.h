@@ -48,11 +48,13 @@ typedef struct {
 typedef struct {
     Objective objective;
     Power power;
-    double
-        interval_seconds; /* from one request to the next, which cuts the tail short; 0 if long */
+    /* From the start of one request to that of the next, which cuts the tail short; 0 if long. */
+    double interval_seconds;
     double deadline_seconds; /* 0 for none, here and below */
-    size_t device_memory;    /* for the device's weights, and the tensors alive at once on it */
-    size_t data_budget;      /* bytes up and down for each request */
+    /* For the device's weights, and the tensors alive at once on it. One that is ever on the device
+     * counts from its writer to its last reader on either side, or to the end if it is a result. */
+    size_t device_memory;
+    size_t data_budget; /* bytes up and down for each request */
 } Goal;
 
 typedef struct {
@@ -73,7 +75,7 @@ typedef struct {
     size_t visits, device_memory;
     double joules;
     /* For a stream: the share of frames that the device should compute whole, and the time from
-     * one result to the next if it does. */
+     * one result to the next if it does. The share is 1 for the all-local plan. */
     double local_share, period_seconds;
     double score;     /* what the objective minimises */
     bool is_feasible; /* within the memory, the budget, and the layers that must stay */
@@ -83,8 +85,8 @@ typedef struct {
 typedef struct {
     /* For each layer. Pieces run in turn: even ones on the device, odd ones on the server. */
     size_t *piece_of;
-    size_t piece_count;
-    size_t *coding_of; /* for each tensor: an index into its codings, for whenever it is sent */
+    size_t piece_count; /* up to the last piece that has a layer, and at least 1 */
+    size_t *coding_of;  /* for each tensor: an index into its codings, for whenever it is sent */
     Estimate estimate;
 } Plan;
 
