@@ -72,6 +72,9 @@ set_target_properties(cleave_command PROPERTIES OUTPUT_NAME cleave)
 add_executable(classify examples/classify.c)
 target_link_libraries(classify cleave)
 
+add_executable(bench_planning bench/planning.c)
+target_link_libraries(bench_planning engine_objects network_objects)
+
 if(CLEAVE_TESTS)
   add_subdirectory(tests)
 endif()

@@ -2,7 +2,7 @@
 MAKEFLAGS += --no-print-directory
 JOBS := $(shell nproc)
 PYTHON := .venv/bin/python
-C_FILES = $(shell find include src tests examples -name '*.[ch]')
+C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
 STRICT := -DCLEAVE_TESTS=ON -DCLEAVE_WERROR=ON
 HEADLINE := mobilenet_v2 resnet18 resnet50 mobilenet_v2_pruned resnet50_pruned
 

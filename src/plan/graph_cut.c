@@ -109,7 +109,10 @@ static bool try_cuts(Cutter *cutter, int only_lossy, Error *error) {
     /* Once is enough: no proof is left to finish, and the layered cut is the dearer one. */
     bool is_first = cutter->is_exact;
     cutter->is_exact = false;
-    return !is_first || try_layered_cut(cutter, error);
+    const Search *search = cutter->search;
+    bool minds_visits =
+        search->prices.visit > 0 || search->problem->goal.objective != OBJECTIVE_THROUGHPUT;
+    return !is_first || !minds_visits || try_layered_cut(cutter, error);
 }
 
 /* If the latest cut counted on several lossy tensors, the one that saves most; otherwise NONE. */

@@ -4,15 +4,28 @@
 
 #include "plan/search.h"
 
-enum { PATIENCE_PER_LAYER = 6, SHAKE_MOVES = 4, MOST_ENUMERATED_LAYERS = 20 };
+enum {
+    PATIENCE_PER_LAYER = 6,
+    SHAKE_MOVES = 4,
+    MOST_ENUMERATED_LAYERS = 20,
+    SEEN_SLOTS = 8192,
+    PERSISTENCE = 8,
+    REPEATS_PER_TRIAL = 6 /* how much cheaper it is to skip a proposal than to score it */
+};
 
 typedef struct {
     Search *search;
     uint64_t random;
+    uint8_t *sides; /* where the walk stands */
+    uint32_t *seen;
 } Walk;
 
+static uint64_t scramble(uint64_t bits) {
+    return bits * 6364136223846793005U + 1442695040888963407U;
+}
+
 static size_t pick(Walk *walk, size_t count) {
-    walk->random = walk->random * 6364136223846793005U + 1442695040888963407U;
+    walk->random = scramble(walk->random);
     return (size_t)((walk->random >> 32) * count >> 32);
 }
 
@@ -65,22 +78,43 @@ static void move(Walk *walk) {
     }
 }
 
-static void walk_from_best(Search *search, uint8_t *current_sides, size_t trials) {
-    size_t count = search->problem->layer_count, failures = 0;
-    Walk walk = {.search = search};
+/* Remembers the proposal by its hash. A collision costs only a missed or a repeated trial. */
+static bool is_new(Walk *walk) {
+    const Search *search = walk->search;
+    size_t count = search->problem->layer_count;
+    uint64_t hash = 1;
+    for (size_t i = 0; i < count; i += sizeof hash) {
+        uint64_t sides = 0;
+        for (size_t k = i; k < MIN(i + sizeof hash, count); k++)
+            sides = sides << 1 | (search->sides[k] && !search->problem->layers[k].stays_on_device);
+        hash = scramble(hash ^ sides);
+        hash ^= hash >> 32;
+    }
+    uint32_t *slot = &walk->seen[hash % SEEN_SLOTS], tag = (uint32_t)(hash >> 32);
+    bool was_seen = *slot == tag;
+    *slot = tag;
+    return !was_seen;
+}
+
+static void walk_from_best(Walk *walk, size_t trials) {
+    Search *search = walk->search;
+    size_t count = search->problem->layer_count, failures = 0, spent = 0;
     Estimate current = search->best;
-    memcpy(current_sides, search->best_sides, count);
-    for (size_t trial = 0; trial < trials; trial++) {
-        bool shakes = failures > PATIENCE_PER_LAYER * count;
-        memcpy(search->sides, current_sides, count);
+    memcpy(walk->sides, search->best_sides, count);
+    /* To fail is worse than to be slow, so it looks longer while it has no feasible plan. */
+    while (spent++ < trials * REPEATS_PER_TRIAL * (search->best.is_feasible ? 1 : PERSISTENCE)) {
+        bool shakes = failures++ > PATIENCE_PER_LAYER * count;
+        memcpy(search->sides, shakes && pick(walk, 2) ? search->best_sides : walk->sides, count);
         /* Under a limit, one layer can often move only if another moves the other way. */
-        for (size_t moves = shakes ? SHAKE_MOVES : 1 + pick(&walk, 2); moves > 0; moves--)
-            move(&walk);
-        Estimate estimate = search_try(search, &current);
-        failures++;
+        for (size_t moves = shakes ? SHAKE_MOVES : 1 + pick(walk, 2); moves > 0; moves--)
+            move(walk);
+        if (!is_new(walk))
+            continue;
+        spent += REPEATS_PER_TRIAL - 1;
+        Estimate estimate = search_try(search, shakes ? NULL : &current);
         if (shakes || estimate_compare(&estimate, &current, &search->problem->goal) < 0) {
             current = estimate;
-            memcpy(current_sides, search->sides, count);
+            memcpy(walk->sides, search->sides, count);
             failures = 0;
         }
     }
@@ -102,10 +136,11 @@ bool propose_neighbours(Search *search, size_t trials, Error *error) {
         return true;
     }
     Pool pool = {0};
-    uint8_t *current_sides = POOL_NEW(&pool, uint8_t, count, error);
-    if (!current_sides)
-        return false;
-    walk_from_best(search, current_sides, trials);
+    Walk walk = {.search = search};
+    bool ok = (walk.sides = POOL_NEW(&pool, uint8_t, count, error)) &&
+              (walk.seen = POOL_NEW(&pool, uint32_t, SEEN_SLOTS, error));
+    if (ok)
+        walk_from_best(&walk, trials);
     pool_free(&pool);
-    return true;
+    return ok;
 }
