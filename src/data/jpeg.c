@@ -15,20 +15,33 @@ enum { MAX_SCANS = 200 };
 
 enum { START_OF_SCAN = 0xDA, APP_JFIF = JPEG_APP0, APP_EXIF, APP_ADOBE = JPEG_APP0 + 14 };
 
+/* libjpeg's callbacks report a failure by jumping out. */
 typedef struct {
-    struct jpeg_decompress_struct jpeg; /* first, so that callbacks find the rest */
-    struct jpeg_error_mgr errors;
-    struct jpeg_progress_mgr progress;
-    jmp_buf failure;
+    struct jpeg_error_mgr manager; /* first, so that callbacks find the rest */
+    jmp_buf jump;
     Error *error;
+    const char *problem;
+} Escape;
+
+typedef struct {
+    struct jpeg_decompress_struct jpeg;
+    struct jpeg_progress_mgr progress;
+    Escape escape;
 } Decoder;
 
+typedef struct {
+    struct jpeg_compress_struct jpeg; /* first, so that callbacks find the rest */
+    struct jpeg_destination_mgr destination;
+    Escape escape;
+    Buffer *file;
+} Encoder;
+
 static void fail(j_common_ptr jpeg) {
-    Decoder *decoder = (Decoder *)jpeg;
+    Escape *escape = (Escape *)jpeg->err;
     char message[JMSG_LENGTH_MAX];
     jpeg->err->format_message(jpeg, message);
-    error_set(decoder->error, CLEAVE_ERROR_INVALID, "a damaged or truncated JPEG: %s", message);
-    longjmp(decoder->failure, 1);
+    error_set(escape->error, CLEAVE_ERROR_INVALID, "%s: %s", escape->problem, message);
+    longjmp(escape->jump, 1);
 }
 
 /* Where data is missing, libjpeg only warns and paints the rest gray. */
@@ -39,18 +52,27 @@ static void warn(j_common_ptr jpeg, int level) {
         fail(jpeg);
 }
 
+static struct jpeg_error_mgr *escape_start(Escape *escape, const char *problem, Error *error) {
+    jpeg_std_error(&escape->manager);
+    escape->manager.error_exit = fail;
+    escape->manager.emit_message = warn;
+    escape->problem = problem;
+    escape->error = error;
+    return &escape->manager;
+}
+
 static void count_scans(j_common_ptr jpeg) {
-    Decoder *decoder = (Decoder *)jpeg;
-    if (decoder->jpeg.input_scan_number <= MAX_SCANS)
+    Escape *escape = (Escape *)jpeg->err;
+    if (((j_decompress_ptr)jpeg)->input_scan_number <= MAX_SCANS)
         return;
-    error_set(decoder->error, CLEAVE_ERROR_LIMIT, "the JPEG has more than %d scans", MAX_SCANS);
-    longjmp(decoder->failure, 1);
+    error_set(escape->error, CLEAVE_ERROR_LIMIT, "the JPEG has more than %d scans", MAX_SCANS);
+    longjmp(escape->jump, 1);
 }
 
 typedef void JpegTask(j_decompress_ptr jpeg, void *result);
 
 static bool try_task(Decoder *decoder, ImageFile file, JpegTask *task, void *result) {
-    if (setjmp(decoder->failure))
+    if (setjmp(decoder->escape.jump))
         return false;
     jpeg_create_decompress(&decoder->jpeg);
     decoder->jpeg.progress = &decoder->progress;
@@ -60,10 +82,8 @@ static bool try_task(Decoder *decoder, ImageFile file, JpegTask *task, void *res
 }
 
 static bool run_task(ImageFile file, JpegTask *task, void *result, Error *error) {
-    Decoder decoder = {.progress.progress_monitor = count_scans, .error = error};
-    decoder.jpeg.err = jpeg_std_error(&decoder.errors);
-    decoder.errors.error_exit = fail;
-    decoder.errors.emit_message = warn;
+    Decoder decoder = {.progress.progress_monitor = count_scans};
+    decoder.jpeg.err = escape_start(&decoder.escape, "a damaged or truncated JPEG", error);
     bool ok = try_task(&decoder, file, task, result);
     jpeg_destroy_decompress(&decoder.jpeg);
     return ok;
@@ -112,6 +132,61 @@ static bool read_header(ImageHeader *header, ImageFile file, Error *error) {
 
 static bool decode_rgb(uint8_t *pixels, ImageFile file, Error *error) {
     return run_task(file, take_pixels, pixels, error);
+}
+
+static boolean grow_file(j_compress_ptr jpeg) {
+    enum { STEP = 1 << 15 };
+    Encoder *encoder = (Encoder *)jpeg;
+    size_t used = encoder->file->size;
+    if (!buffer_resize(encoder->file, used + STEP, encoder->escape.error))
+        longjmp(encoder->escape.jump, 1);
+    jpeg->dest->next_output_byte = encoder->file->data + used;
+    jpeg->dest->free_in_buffer = STEP;
+    return TRUE;
+}
+
+static void start_file(j_compress_ptr jpeg) {
+    ((Encoder *)jpeg)->file->size = 0;
+    grow_file(jpeg);
+}
+
+static void end_file(j_compress_ptr jpeg) {
+    ((Encoder *)jpeg)->file->size -= jpeg->dest->free_in_buffer;
+}
+
+static bool try_encoding(Encoder *encoder, const Image *image, int quality, bool has_full_colour) {
+    if (setjmp(encoder->escape.jump))
+        return false;
+    j_compress_ptr jpeg = &encoder->jpeg;
+    jpeg_create_compress(jpeg);
+    jpeg->dest = &encoder->destination;
+    jpeg->image_height = (JDIMENSION)image->height;
+    jpeg->image_width = (JDIMENSION)image->width;
+    jpeg->input_components = (int)image->channels;
+    jpeg->in_color_space = image->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg_set_defaults(jpeg);
+    jpeg_set_quality(jpeg, quality, TRUE);
+    if (has_full_colour)
+        jpeg->comp_info->h_samp_factor = jpeg->comp_info->v_samp_factor = 1;
+    jpeg_start_compress(jpeg, TRUE);
+    while (jpeg->next_scanline < jpeg->image_height) {
+        JSAMPROW row = image->pixels + jpeg->next_scanline * image->width * image->channels;
+        jpeg_write_scanlines(jpeg, &row, 1);
+    }
+    jpeg_finish_compress(jpeg);
+    return true;
+}
+
+bool image_encode_jpeg(Buffer *file, const Image *image, int quality, bool has_full_colour,
+                       Error *error) {
+    Encoder encoder = {.destination = {.init_destination = start_file,
+                                       .empty_output_buffer = grow_file,
+                                       .term_destination = end_file},
+                       .file = file};
+    encoder.jpeg.err = escape_start(&encoder.escape, "cannot write a JPEG", error);
+    bool ok = try_encoding(&encoder, image, quality, has_full_colour);
+    jpeg_destroy_compress(&encoder.jpeg);
+    return ok;
 }
 
 /* The next marker that is not part of a scan's data, or the end. */

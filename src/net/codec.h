@@ -1,4 +1,4 @@
-/* How a tensor is coded for the link (docs/protocol.md). */
+/* How a tensor is coded for the link (docs/codecs.md). */
 #pragma once
 
 #include "base/memory.h"
@@ -33,7 +33,7 @@ double codec_decode_cycles(Codec codec, const Tensor *tensor);
 
 /* Working memory that is kept from one tensor to the next. Zeroed, it is ready for use. */
 typedef struct {
-    Buffer scratch;
+    Buffer words, planes, codes, ranges, peaks, turned;
     void *compressor, *decompressor;
 } Coder;
 
