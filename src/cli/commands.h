@@ -14,6 +14,7 @@ typedef struct {
     bool (*run)(Options *options, Error *error);
 } Command;
 
+extern const Command command_calibrate;
 extern const Command command_bench, command_inspect, command_run, command_serve, command_split;
 
 #define SESSION_FLAGS (TAKES(FLAG_EDGE) | TAKES(FLAG_CUT) | TAKES(FLAG_THREADS) | RECIPE_FLAGS)
@@ -22,6 +23,9 @@ extern const Command command_bench, command_inspect, command_run, command_serve,
 Model *open_model(const Options *options, Error *error);
 cleave_session *open_session(Model *model, const Options *options, Error *error);
 bool read_threads(int *threads, const Options *options, Error *error);
+
+/* A UTF-8 file's text, without any byte order mark. */
+char *read_text(const char *path, Pool *pool, Error *error);
 
 /* Sets each input's type and shape in a new table of the graph's values. Sizes that the model
  * leaves open come from --shape, or are assumed, with a note. */

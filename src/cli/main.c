@@ -3,15 +3,15 @@
 
 enum { EXIT_USAGE = 2 };
 
-static const Command *const COMMANDS[] = {&command_run, &command_serve, &command_inspect,
-                                          &command_bench, &command_split};
+static const Command *const COMMANDS[] = {&command_run,   &command_serve, &command_inspect,
+                                          &command_bench, &command_split, &command_calibrate};
 
 static void print_overview(FILE *stream) {
     fputs("Runs an ONNX model on this device, on an edge server, or split between them.\n\n"
           "Usage: cleave COMMAND [OPTION]...\n\n",
           stream);
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
-        fprintf(stream, "  %-10s%s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
+        fprintf(stream, "  %-11s%s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
     fputs("\n`cleave COMMAND --help` says more.\n", stream);
 }
 

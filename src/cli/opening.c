@@ -39,15 +39,21 @@ static bool recipe_from_flags(char **text, const Options *options, Error *error)
     return ok;
 }
 
-static bool read_labels(Model *model, const char *path, Error *error) {
+char *read_text(const char *path, Pool *pool, Error *error) {
     static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
     Buffer file = {0};
     bool ok = file_read(path, MAX_LABELS_BYTES, &file, error) &&
-              (!memchr(file.data, 0, file.size) || INVALID(error, "%s is not UTF-8 text", path)) &&
-              buffer_append(&file, "", 1, error);
-    const char *text = (const char *)file.data;
-    ok = ok && model_set_labels(model, text + (strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3), error);
+              (!memchr(file.data, 0, file.size) || INVALID(error, "%s is not UTF-8 text", path));
+    char *text = ok ? pool_copy(pool, file.data, file.size, error) : NULL;
     buffer_free(&file);
+    return text && strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? text + 3 : text;
+}
+
+static bool read_labels(Model *model, const char *path, Error *error) {
+    Pool pool = {0};
+    const char *text = read_text(path, &pool, error);
+    bool ok = text && model_set_labels(model, text, error);
+    pool_free(&pool);
     return ok;
 }
 

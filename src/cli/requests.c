@@ -21,12 +21,12 @@ static bool add_file(Buffer *list, const char *input, const char *path, Pool *po
     return file.path && buffer_append(list, &file, sizeof file, error);
 }
 
-static bool add_folder(Buffer *list, const char *folder, Pool *pool, Error *error) {
+bool inputs_in_folder(Buffer *list, const char *folder, Pool *pool, Error *error) {
     struct dirent **entries;
     int count = scandir(folder, &entries, looks_like_input, alphasort);
     if (count < 0)
         return FAIL_ERRNO(error, "cannot read the folder %s", folder);
-    bool ok = count > 0 || INVALID(error, "the folder %s has no JPEG, PNG or .npy files", folder);
+    bool ok = true;
     for (int i = 0; i < count; i++) {
         Path path;
         ok = ok &&
@@ -37,6 +37,13 @@ static bool add_folder(Buffer *list, const char *folder, Pool *pool, Error *erro
     }
     free(entries);
     return ok;
+}
+
+static bool add_folder(Buffer *list, const char *folder, Pool *pool, Error *error) {
+    size_t before = list->size;
+    return inputs_in_folder(list, folder, pool, error) &&
+           (list->size > before ||
+            INVALID(error, "the folder %s has no JPEG, PNG or .npy files", folder));
 }
 
 static bool add_operand(Buffer *list, const char *operand, size_t width, Pool *pool, Error *error) {
@@ -105,11 +112,15 @@ void request_free(Request *request) {
     pool_free(&request->pool);
 }
 
-bool request_run(Request *request, cleave_session *session, const Model *model, Error *error) {
+void request_show_recipe(Request *request, const Model *model) {
     if (request->is_image && model->image_file != NONE && !request->has_shown_recipe) {
         print_note("image recipe: %s", recipe_text(&model->recipe).text);
         request->has_shown_recipe = true;
     }
+}
+
+bool request_run(Request *request, cleave_session *session, const Model *model, Error *error) {
+    request_show_recipe(request, model);
     bool ok =
         request->is_image
             ? cleave_session_run_image(session, request->files->data, request->files->size, error)

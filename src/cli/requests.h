@@ -17,6 +17,9 @@ typedef struct {
 /* From the operands after the model: files, folders and NAME=FILE. */
 bool requests_list(Requests *requests, const Model *model, Options *options, Error *error);
 
+/* Appends an InputFile for each image or .npy file, in name order. */
+bool inputs_in_folder(Buffer *list, const char *folder, Pool *pool, Error *error);
+
 /* A request's files in memory. Zeroed, it is ready to load one after another. */
 typedef struct {
     Pool pool;
@@ -31,5 +34,8 @@ bool request_start(Request *request, size_t count, Error *error);
 bool request_load(Request *request, const InputFile *files, Error *error);
 void request_free(Request *request);
 
-/* Prints the recipe before the first image, and any warning. */
+/* Prints the recipe, if this is the first image. */
+void request_show_recipe(Request *request, const Model *model);
+
+/* Shows the recipe, and prints any warning. */
 bool request_run(Request *request, cleave_session *session, const Model *model, Error *error);

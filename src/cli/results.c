@@ -1,5 +1,6 @@
 #include "cli/results.h"
 
+#include "data/scores.h"
 #include "net/message.h"
 
 enum { TOP = 5 };
@@ -19,28 +20,12 @@ Tensor output_tensor(const cleave_session *session, size_t index) {
     return tensor;
 }
 
-/* Scores that are not negative and add up to one have been through a softmax already. */
-static void find_probabilities(Ranking *ranking, size_t class_count) {
-    double peak = ranking->scores[ranking->classes[0]], least = peak, sum = 0, exponentials = 0;
-    for (size_t c = 0; c < class_count; c++) {
-        least = fmin(least, ranking->scores[c]);
-        sum += ranking->scores[c];
-        exponentials += exp(ranking->scores[c] - peak);
-    }
-    for (size_t i = 0; i < ranking->count; i++) {
-        double score = ranking->scores[ranking->classes[i]];
-        ranking->probabilities[i] =
-            least >= 0 && fabs(sum - 1) < 1e-3 ? score : exp(score - peak) / exponentials;
-    }
-}
-
 /* Empty unless the model's one output is a single row of scores. */
 static Ranking rank_classes(const cleave_session *session, const Model *model) {
     Tensor output = output_tensor(session, 0);
     size_t class_count = shape_count(&output.shape);
     Ranking ranking = {output.data, .has_labels = model->label_count == class_count};
-    if (cleave_model_output_count(model) != 1 || output.type != CLEAVE_FLOAT32 ||
-        output.shape.rank < 2 || output.shape.dims[1] != (int64_t)class_count || class_count < 2)
+    if (cleave_model_output_count(model) != 1 || !tensor_is_scores(&output))
         return ranking;
     for (size_t c = 0; c < class_count; c++) {
         size_t at = ranking.count;
@@ -51,7 +36,9 @@ static Ranking rank_classes(const cleave_session *session, const Model *model) {
             ranking.classes[at] = c;
         ranking.count = MIN(ranking.count + 1, TOP);
     }
-    find_probabilities(&ranking, class_count);
+    Odds odds = scores_odds(&output);
+    for (size_t i = 0; i < ranking.count; i++)
+        ranking.probabilities[i] = odds_probability(&odds, ranking.scores[ranking.classes[i]]);
     static bool has_warned;
     if (model->label_count && !ranking.has_labels && !has_warned)
         print_note("warning: ignoring %zu labels for %zu classes", model->label_count, class_count);
