@@ -26,9 +26,8 @@ bool image_decode(const Image *image, ImageFile file, Error *error);
 
 enum { MAX_JPEG_SIDE = 65500 };
 
-/* Replaces the buffer's contents. Colour has half the resolution each way unless it is full. */
-bool image_encode_jpeg(Buffer *file, const Image *image, int quality, bool has_full_colour,
-                       Error *error);
+/* Replaces the buffer's contents. */
+bool image_encode_jpeg(Buffer *file, const Image *image, int quality, Error *error);
 
 /* Copies only what decoding needs: no location, time, camera, comment or thumbnail. */
 bool image_strip(Buffer *stripped, ImageFile file, Error *error);

@@ -154,7 +154,7 @@ static void end_file(j_compress_ptr jpeg) {
     ((Encoder *)jpeg)->file->size -= jpeg->dest->free_in_buffer;
 }
 
-static bool try_encoding(Encoder *encoder, const Image *image, int quality, bool has_full_colour) {
+static bool try_encoding(Encoder *encoder, const Image *image, int quality) {
     if (setjmp(encoder->escape.jump))
         return false;
     j_compress_ptr jpeg = &encoder->jpeg;
@@ -166,8 +166,8 @@ static bool try_encoding(Encoder *encoder, const Image *image, int quality, bool
     jpeg->in_color_space = image->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
     jpeg_set_defaults(jpeg);
     jpeg_set_quality(jpeg, quality, TRUE);
-    if (has_full_colour)
-        jpeg->comp_info->h_samp_factor = jpeg->comp_info->v_samp_factor = 1;
+    /* Colour keeps its full resolution: a network loses less for each byte (docs/codecs.md). */
+    jpeg->comp_info->h_samp_factor = jpeg->comp_info->v_samp_factor = 1;
     jpeg_start_compress(jpeg, TRUE);
     while (jpeg->next_scanline < jpeg->image_height) {
         JSAMPROW row = image->pixels + jpeg->next_scanline * image->width * image->channels;
@@ -177,14 +177,13 @@ static bool try_encoding(Encoder *encoder, const Image *image, int quality, bool
     return true;
 }
 
-bool image_encode_jpeg(Buffer *file, const Image *image, int quality, bool has_full_colour,
-                       Error *error) {
+bool image_encode_jpeg(Buffer *file, const Image *image, int quality, Error *error) {
     Encoder encoder = {.destination = {.init_destination = start_file,
                                        .empty_output_buffer = grow_file,
                                        .term_destination = end_file},
                        .file = file};
     encoder.jpeg.err = escape_start(&encoder.escape, "cannot write a JPEG", error);
-    bool ok = try_encoding(&encoder, image, quality, has_full_colour);
+    bool ok = try_encoding(&encoder, image, quality);
     jpeg_destroy_compress(&encoder.jpeg);
     return ok;
 }

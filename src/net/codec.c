@@ -11,18 +11,17 @@ static const struct {
     const char *name;
     Cycles cycles;
     int bits, quality;
-    bool has_full_colour;
 } CODECS[CODEC_COUNT] = {
     [CODEC_RAW] = {"raw", {0.1, 0.1}},
-    [CODEC_ZSTD] = {"zstd", {1.5, 1}},
-    [CODEC_BITS_8] = {"8bit", {2, 1}, .bits = 8},
-    [CODEC_BITS_6] = {"6bit", {2, 1}, .bits = 6},
-    [CODEC_BITS_4] = {"4bit", {2, 1}, .bits = 4},
-    [CODEC_JPEG_95] = {"jpeg95", {4, 6}, .quality = 95, .has_full_colour = true},
-    [CODEC_JPEG_85] = {"jpeg85", {3, 4}, .quality = 85},
-    [CODEC_JPEG_70] = {"jpeg70", {3, 4}, .quality = 70},
+    [CODEC_ZSTD] = {"zstd", {2.5, 1.3}},
+    [CODEC_BITS_8] = {"8bit", {2.3, 0.9}, .bits = 8},
+    [CODEC_BITS_6] = {"6bit", {2.3, 0.9}, .bits = 6},
+    [CODEC_BITS_4] = {"4bit", {1.7, 0.6}, .bits = 4},
+    [CODEC_JPEG_95] = {"jpeg95", {5.3, 6.3}, .quality = 95},
+    [CODEC_JPEG_85] = {"jpeg85", {4.4, 4.6}, .quality = 85},
+    [CODEC_JPEG_70] = {"jpeg70", {3.9, 3.6}, .quality = 70},
 };
-static const Cycles EXACT_CYCLES_UNLESS_FLOAT = {5, 4}, CYCLES_TO_START = {40000, 20000};
+static const Cycles EXACT_CYCLES_UNLESS_FLOAT = {7.2, 4}, CYCLES_TO_START = {30000, 8000};
 
 const char *codec_name(Codec codec) { return codec < CODEC_COUNT ? CODECS[codec].name : "unknown"; }
 
@@ -82,8 +81,7 @@ bool codec_encode(Buffer *coded, Coder *coder, Codec codec, const Tensor *tensor
     if (CODECS[codec].bits)
         return quantised_encode(coded, coder, CODECS[codec].bits, tensor, error);
     Image image = as_image(tensor);
-    return image_encode_jpeg(coded, &image, CODECS[codec].quality, CODECS[codec].has_full_colour,
-                             error);
+    return image_encode_jpeg(coded, &image, CODECS[codec].quality, error);
 }
 
 static bool decode_raw(const Tensor *tensor, Span *coded, Error *error) {

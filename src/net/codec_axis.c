@@ -74,7 +74,7 @@ bool quantised_choose_axis(int *axis, Coder *coder, const Tensor *tensor, Error 
         widest = fmaxf(widest, spread);
     }
     if (second < CERTAINLY_MIXED_SPREAD &&
-        channels * positions / (size_t)shape->dims[best] >= FEWEST_IN_CHANNEL)
+        channels * positions / FEWEST_IN_CHANNEL >= (size_t)shape->dims[best])
         *axis = best;
     return true;
 }

@@ -132,12 +132,12 @@ static bool encode_pixels(Buffer *coded, Coder *coder, const Tensor *tensor, Err
     subtract_earlier(coder->words.data, has_colour ? planes : pixels, size,
                      (size_t)tensor->shape.dims[1]);
     subtract_earlier(planes, coder->words.data, size, 1);
-    return encode_planes(coded, coder, size / count, count, error);
+    return encode_planes(coded, coder, (size_t)tensor->shape.dims[2], count, error);
 }
 
 static bool decode_pixels(const Tensor *tensor, Coder *coder, Span *coded, Error *error) {
     size_t size = tensor_bytes(tensor), count = shape_span(&tensor->shape, 0, 2);
-    if (!decode_planes(coder, size / count, count, coded, error))
+    if (!decode_planes(coder, (size_t)tensor->shape.dims[2], count, coded, error))
         return false;
     uint8_t *planes = coder->planes.data, *pixels = tensor->data, sum = 0;
     for (size_t i = 0; i < size; i++)

@@ -85,7 +85,7 @@ def test_sampling_noise_counts_against_a_codec():
 
 
 def test_a_coarse_codec_needs_the_finer_ones():
-    comparer()
+    comparer(gain=100_000)
     write_pairs(fragile=0)
     x = np.float32([0.2999, 0.3001, 1, *[0] * 13])  # a tie at 6 bits, but not at 8 or 4
     for i in range(FRAGILE):
