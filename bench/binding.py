@@ -47,10 +47,26 @@ class Report(c.Structure):
         ("bytes_down", c.c_size_t),
         ("bytes_deployed", c.c_size_t),
         ("cut", c.c_char_p),
+        ("codecs", c.c_char_p),
         ("warning", c.c_char_p),
     )
 
 
+class EdgeOptions(c.Structure):
+    _fields_ = (
+        ("cuts", c.POINTER(c.c_char_p)),
+        ("cut_count", c.c_size_t),
+        ("objective", c.c_int),
+        ("deadline_ms", c.c_double),
+        ("device_memory", c.c_size_t),
+        ("data_budget", c.c_size_t),
+        ("keep_input_local", c.c_bool),
+        *((name, c.c_char_p) for name in ("calibration", "profile", "edge_profile", "radio")),
+        *((name, c.c_double) for name in ("idle_watts", "busy_watts", "interval_ms")),
+    )
+
+
+LATENCY, THROUGHPUT, ENERGY = range(3)
 ON_DEVICE, ON_EDGE, SPLIT = range(3)
 
 
@@ -64,7 +80,7 @@ def library() -> c.CDLL:
         "model_output_count": (size, pointer),
         "session_create": (pointer, pointer, c.c_int, pointer),
         "session_free": (None, pointer),
-        "session_connect": (c.c_bool, pointer, text, pointer, size, pointer),
+        "session_connect": (c.c_bool, pointer, text, pointer, pointer),
         "session_run": (c.c_bool, pointer, pointer, size, pointer),
         "session_run_image": (c.c_bool, pointer, text, size, pointer),
         "session_output": (Tensor, pointer, size),
@@ -98,13 +114,23 @@ class Session:
     handle = None
 
     def __init__(
-        self, model: Model, threads: int = 0, edge: str | None = None, cuts: Sequence[str] = ()
+        self,
+        model: Model,
+        threads: int = 0,
+        edge: str | None = None,
+        cuts: Sequence[str] = (),
+        **options: object,
     ) -> None:
         self.handle = checked("session_create", model.handle, threads)
         self.output_count = library().cleave_model_output_count(model.handle)
         if edge:
             names = (c.c_char_p * len(cuts))(*(cut.encode() for cut in cuts))
-            checked("session_connect", self.handle, edge.encode(), names, len(cuts))
+            checked(
+                "session_connect",
+                self.handle,
+                edge.encode(),
+                c.byref(EdgeOptions(names, len(cuts), **options)),
+            )
 
     def __del__(self) -> None:
         library().cleave_session_free(self.handle)

@@ -1,7 +1,7 @@
 """Exports the benchmark networks as ONNX, each dense and pruned.
 
-ResNet-18 and ResNet-50 are timm's pretrained weights. The others are torchvision's architectures
-with seeded weights, scaled on data so that their outputs depend on their inputs.
+The ResNets and the mobile networks are timm's, pretrained. The others are torchvision's, with
+seeded weights, scaled on data so that their outputs depend on their inputs.
 """
 
 import argparse
@@ -39,7 +39,13 @@ NETWORKS = {
     "alexnet": EVERYTHING,
     "vgg16": EVERYTHING,
 }
-PRETRAINED = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
+PRETRAINED = {
+    "resnet18": "resnet18.a1_in1k",
+    "resnet50": "resnet50.a1_in1k",
+    "mobilenet_v2": "mobilenetv2_100.ra_in1k",
+    "mobilenet_v3_large": "mobilenetv3_large_100.ra_in1k",
+    "efficientnet_b0": "efficientnet_b0.ra_in1k",
+}
 SIDE = 224
 
 

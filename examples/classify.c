@@ -17,9 +17,9 @@ int main(int count, char **arguments) {
     cleave_error error;
     cleave_model *model = cleave_model_load(arguments[1], NULL, &error);
     cleave_session *session = model ? cleave_session_create(model, 0, &error) : NULL;
-    const char *cut = count > 4 ? arguments[4] : "auto";
+    cleave_edge_options options = {(const char *[]){count > 4 ? arguments[4] : "auto"}, 1};
     bool ok = session &&
-              (count == 3 || cleave_session_connect(session, arguments[3], &cut, 1, &error)) &&
+              (count == 3 || cleave_session_connect(session, arguments[3], &options, &error)) &&
               cleave_session_run_image(session, image, size, &error);
     if (ok) {
         cleave_tensor output = cleave_session_output(session, 0);

@@ -23,17 +23,41 @@ typedef struct cleave_report {
     size_t bytes_down;
     size_t bytes_deployed; /* the graph and weights that this request had to upload */
     const char *cut;       /* the tensors that were sent, comma-separated, or NULL */
+    const char *codecs;    /* how each of them was coded, likewise */
     const char *warning;   /* why the server was not used, once for each outage, or NULL */
 } cleave_report;
 
+typedef enum cleave_objective {
+    CLEAVE_LEAST_LATENCY,
+    CLEAVE_MOST_THROUGHPUT, /* of several requests at once: see cleave_session_fork */
+    CLEAVE_LEAST_ENERGY,    /* of the device, as modelled */
+} cleave_objective;
+
+/* Zero or NULL is the default of each field. docs/planning.md says more. */
+typedef struct cleave_edge_options {
+    /* One of "auto", "device" and "edge"; or else each entry is a comma-separated list of tensors
+     * after which the work changes sides, starting on the device. */
+    const char *const *cuts;
+    size_t cut_count;
+    cleave_objective objective;
+    double deadline_ms;
+    size_t device_memory; /* bytes for the device's packed weights and tensors */
+    size_t data_budget;   /* bytes up and down for each request */
+    bool keep_input_local;
+    const char *calibration, *profile, *edge_profile; /* files */
+    const char *radio;
+    double idle_watts, busy_watts, interval_ms;
+} cleave_edge_options;
+
 /* Has the session share its requests with the server at `url`. Call it before the first request;
  * the server is not contacted until then. If the server fails, requests are computed locally.
- *
- * `cuts` is empty or one of "auto", "device" and "edge"; or else each entry is a comma-separated
- * list of tensors after which the work changes sides, starting on the device. */
+ * `options` may be NULL. */
 CLEAVE_API bool cleave_session_connect(cleave_session *session, const char *url,
-                                       const char *const *cuts, size_t cut_count,
-                                       cleave_error *error);
+                                       const cleave_edge_options *options, cleave_error *error);
+
+/* Another session with a connected one's model, server and plan. To pipeline a stream, run each on
+ * a thread of its own. */
+CLEAVE_API cleave_session *cleave_session_fork(cleave_session *session, cleave_error *error);
 
 CLEAVE_API cleave_report cleave_session_report(const cleave_session *session);
 

@@ -1,9 +1,16 @@
-/* How many cores this process may keep busy. */
+/* What the affinity mask and the control groups leave to this process. */
 #pragma once
 
-/* The smaller of the affinity mask and the cgroup's CPU quota; at least 1. */
-int cpu_budget(void);
+/* INFINITY where there is no limit. */
+typedef struct {
+    double cores, memory_bytes;
+} Quota;
 
-/* The tightest quota of `group` and its ancestors in whole cores, rounded down to at least 1, or 0
- * if there is none. `root` is where the version 1 cpu controller or version 2 tree is mounted. */
-int cgroup_quota(const char *root, const char *group);
+/* The tightest limits of `group` and its ancestors. `root` is where a version 1 controller or the
+ * version 2 tree is mounted. */
+Quota cgroup_quota(const char *root, const char *group);
+
+Quota process_quota(void);
+
+/* How many threads to run: the smaller of the affinity mask and the quota, and at least 1. */
+int cpu_budget(void);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -60,6 +61,20 @@ bool file_read(const char *path, size_t limit, Buffer *contents, Error *error) {
     bool ok = read_stream(stream, path, limit, contents, error);
     fclose(stream);
     return ok;
+}
+
+double file_number(const char *folder, const char *name, int index) {
+    Error ignored;
+    Path path;
+    FILE *stream =
+        path_format(&path, &ignored, "%s/%s", folder, name) ? fopen(path.text, "re") : NULL;
+    if (!stream)
+        return 0;
+    char word[64] = "";
+    while (index >= 0 && fscanf(stream, "%63s", word) == 1)
+        index--;
+    fclose(stream);
+    return index < 0 ? strtod(word, NULL) : 0;
 }
 
 bool folder_create(const char *path, Error *error) {

@@ -22,6 +22,9 @@ bool path_is_same_file(const char *a, const char *b);
 /* Replaces the buffer's contents with the file's, if it has at most `limit` bytes. */
 bool file_read(const char *path, size_t limit, Buffer *contents, Error *error);
 
+/* Word number `index` of a small file such as the kernel's, as a number; 0 if it is none. */
+double file_number(const char *folder, const char *name, int index);
+
 /* Creates the folder and any missing parents. */
 bool folder_create(const char *path, Error *error);
 

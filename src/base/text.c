@@ -1,7 +1,9 @@
 #include "base/text.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 void text_append(char *text, size_t capacity, const char *format, ...) {
     size_t used = strlen(text);
@@ -26,4 +28,12 @@ ShortText bytes_text(size_t bytes) {
     else
         snprintf(result.text, sizeof result.text, "%.1f MB", (double)bytes / 1e6);
     return result;
+}
+
+size_t text_numbers(double *numbers, size_t room, const char *text) {
+    size_t count = 0;
+    for (char *end; *text; text = end + strspn(end, ", "))
+        if (count == room || !isfinite(numbers[count++] = strtod(text, &end)) || end == text)
+            return 0;
+    return count;
 }

@@ -17,6 +17,10 @@ void text_append(char *text, size_t capacity, const char *format, ...)
 /* Replaces control characters with '?'. */
 void text_make_printable(char *text);
 
+/* Reads finite numbers between commas or spaces. Returns how many, or 0 if there is anything else
+ * or more than `room`. */
+size_t text_numbers(double *numbers, size_t room, const char *text);
+
 /* "512 B", "24.1 KB", "3.2 MB". */
 ShortText bytes_text(size_t bytes);
 

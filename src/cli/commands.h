@@ -15,13 +15,15 @@ typedef struct {
 } Command;
 
 extern const Command command_calibrate;
-extern const Command command_bench, command_inspect, command_run, command_serve, command_split;
+extern const Command command_bench, command_compare, command_inspect, command_plan, command_profile,
+    command_run, command_serve, command_split;
 
-#define SESSION_FLAGS (TAKES(FLAG_EDGE) | TAKES(FLAG_CUT) | TAKES(FLAG_THREADS) | RECIPE_FLAGS)
+#define SESSION_FLAGS                                                                              \
+    (TAKES(FLAG_EDGE) | TAKES(FLAG_CUT) | TAKES(FLAG_THREADS) | GOAL_FLAGS | RECIPE_FLAGS)
 
 /* The model that the first operand names, with the flags' recipe and labels. */
 Model *open_model(const Options *options, Error *error);
-cleave_session *open_session(Model *model, const Options *options, Error *error);
+
 bool read_threads(int *threads, const Options *options, Error *error);
 
 /* A UTF-8 file's text, without any byte order mark. */
@@ -36,6 +38,8 @@ void print_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* A line on stdout. It takes over the value, which may be NULL because making it failed. */
 bool print_json(json_t *value, Error *error);
+
+bool write_json(FILE *stream, json_t *value, Error *error);
 
 /* JSON has no way to write bytes that are not UTF-8, or numbers that are not finite. */
 json_t *json_text(const char *text);

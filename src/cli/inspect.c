@@ -197,7 +197,8 @@ static bool inspect(Inspection *inspection, Options *options, Error *error) {
     Workers *workers = workers_create(threads, error);
     if (workers)
         inspection->program =
-            program_plan(inspection->model, &inspection->whole, values, workers, error);
+            program_plan(inspection->model, &inspection->whole, values,
+                         machine_describe(inspection->model->kernels, workers), error);
     workers_free(workers);
     return inspection->program &&
            (inspection->cut_bytes =

@@ -1,4 +1,4 @@
-/* From flags to a model and a session. */
+/* From flags to a model and its input shapes. */
 #include "base/file.h"
 #include "cli/commands.h"
 
@@ -6,18 +6,14 @@ enum { MAX_LABELS_BYTES = 64 << 20, ASSUMED_SIDE = 224 };
 
 static bool add_numbers(json_t *recipe, const Options *options, Flag flag, Error *error) {
     const char *text = option_text(options, flag);
-    if (!text)
-        return true;
-    json_t *numbers = json_array();
-    json_object_set_new(recipe, flag_name(flag), numbers);
-    char *end;
-    for (const char *at = text; *at; at = end + strspn(end, ", ")) {
-        double number = strtod(at, &end);
-        if (end == at || json_array_append_new(numbers, json_real(number)) != 0)
-            return USAGE(error, "--%s must be numbers like 0.485,0.456,0.406, not '%s'",
-                         flag_name(flag), text);
-    }
-    return true;
+    double n[3] = {0};
+    size_t count = text ? text_numbers(n, 3, text) : 0;
+    if (count == 1 || count == 3)
+        json_object_set_new(recipe, flag_name(flag),
+                            json_pack(count == 1 ? "[f]" : "[fff]", n[0], n[1], n[2]));
+    return !text || count % 2 == 1 ||
+           USAGE(error, "--%s must be one number, or three like 0.485,0.456,0.406, not '%s'",
+                 flag_name(flag), text);
 }
 
 /* Gives NULL if no flag says anything about images. */
@@ -75,29 +71,6 @@ bool read_threads(int *threads, const Options *options, Error *error) {
     bool ok = option_number(&number, options, FLAG_THREADS, MAX_THREADS, error);
     *threads = (int)number;
     return ok;
-}
-
-static bool connect_session(cleave_session *session, const Options *options, Error *error) {
-    Words cuts = options->flags[FLAG_CUT], edges = options->flags[FLAG_EDGE];
-    if (edges.count > 1)
-        return USAGE(error, "give --edge once");
-    if (edges.count == 1)
-        return cleave_session_connect(session, edges.items[0], cuts.items, cuts.count, error);
-    for (size_t i = 0; i < cuts.count; i++)
-        if (!text_equal(cuts.items[i], "auto") && !text_equal(cuts.items[i], "device"))
-            return USAGE(error, "--cut %s needs a server: add --edge URL", cuts.items[i]);
-    return true;
-}
-
-cleave_session *open_session(Model *model, const Options *options, Error *error) {
-    int threads;
-    cleave_session *session = read_threads(&threads, options, error)
-                                  ? cleave_session_create(model, threads, error)
-                                  : NULL;
-    if (!session || connect_session(session, options, error))
-        return session;
-    cleave_session_free(session);
-    return NULL;
 }
 
 static bool read_shape(Tensor *values, const Graph *graph, const char *text, Pool *pool,

@@ -14,14 +14,16 @@ void print_note(const char *format, ...) {
     fprintf(stderr, "cleave: %s\n", line);
 }
 
-bool print_json(json_t *value, Error *error) {
+bool write_json(FILE *stream, json_t *value, Error *error) {
     if (!value)
         return OUT_OF_MEMORY(error);
-    bool ok = json_dumpf(value, stdout, JSON_REAL_PRECISION(9)) == 0 && puts("") >= 0 &&
-              fflush(stdout) == 0;
+    bool ok = json_dumpf(value, stream, JSON_REAL_PRECISION(9)) == 0 && fputc('\n', stream) >= 0 &&
+              fflush(stream) == 0;
     json_decref(value);
     return ok || FAIL_ERRNO(error, "cannot print");
 }
+
+bool print_json(json_t *value, Error *error) { return write_json(stdout, value, error); }
 
 json_t *json_text(const char *text) {
     json_t *string = json_string(text);

@@ -1,6 +1,7 @@
 #include "cli/requests.h"
 
 #include <dirent.h>
+#include <stdatomic.h>
 #include <strings.h>
 #include <sys/stat.h>
 
@@ -112,11 +113,10 @@ void request_free(Request *request) {
     pool_free(&request->pool);
 }
 
-void request_show_recipe(Request *request, const Model *model) {
-    if (request->is_image && model->image_file != NONE && !request->has_shown_recipe) {
+void request_show_recipe(const Request *request, const Model *model) {
+    static atomic_bool has_shown;
+    if (request->is_image && model->image_file != NONE && !atomic_exchange(&has_shown, true))
         print_note("image recipe: %s", recipe_text(&model->recipe).text);
-        request->has_shown_recipe = true;
-    }
 }
 
 bool request_run(Request *request, cleave_session *session, const Model *model, Error *error) {

@@ -27,7 +27,7 @@ typedef struct {
     Buffer *files;
     Tensor *tensors;
     cleave_tensor *views;
-    bool is_image, has_shown_recipe;
+    bool is_image;
 } Request;
 
 bool request_start(Request *request, size_t count, Error *error);
@@ -35,7 +35,7 @@ bool request_load(Request *request, const InputFile *files, Error *error);
 void request_free(Request *request);
 
 /* Prints the recipe, if this is the first image. */
-void request_show_recipe(Request *request, const Model *model);
+void request_show_recipe(const Request *request, const Model *model);
 
 /* Shows the recipe, and prints any warning. */
 bool request_run(Request *request, cleave_session *session, const Model *model, Error *error);

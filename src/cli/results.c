@@ -1,5 +1,7 @@
 #include "cli/results.h"
 
+#include <stdatomic.h>
+
 #include "data/scores.h"
 #include "net/message.h"
 
@@ -39,44 +41,46 @@ static Ranking rank_classes(const cleave_session *session, const Model *model) {
     Odds odds = scores_odds(&output);
     for (size_t i = 0; i < ranking.count; i++)
         ranking.probabilities[i] = odds_probability(&odds, ranking.scores[ranking.classes[i]]);
-    static bool has_warned;
+    static atomic_bool has_warned;
     if (model->label_count && !ranking.has_labels && !has_warned)
         print_note("warning: ignoring %zu labels for %zu classes", model->label_count, class_count);
     has_warned = true;
     return ranking;
 }
 
-static void print_placement(cleave_report report) {
+static void print_placement(FILE *stream, cleave_report report) {
     if (report.placement == CLEAVE_ON_DEVICE)
-        printf("on the device");
+        fprintf(stream, "on the device");
     else
-        printf("%s%s (%.2f ms on the server, %s up, %s down)",
-               report.placement == CLEAVE_SPLIT ? "split at " : "on the edge",
-               report.placement == CLEAVE_SPLIT ? printable(report.cut).text : "", report.edge_ms,
-               bytes_text(report.bytes_up).text, bytes_text(report.bytes_down).text);
+        fprintf(stream, "%s%s (%.2f ms on the server, %s up as %s, %s down)",
+                report.placement == CLEAVE_SPLIT ? "split at " : "on the edge",
+                report.placement == CLEAVE_SPLIT ? printable(report.cut).text : "", report.edge_ms,
+                bytes_text(report.bytes_up).text, report.codecs,
+                bytes_text(report.bytes_down).text);
     if (report.bytes_deployed)
-        printf(", after deploying %s", bytes_text(report.bytes_deployed).text);
+        fprintf(stream, ", after deploying %s", bytes_text(report.bytes_deployed).text);
 }
 
-void results_print(const char *input, const cleave_session *session, const Model *model) {
+void results_print(FILE *stream, const char *input, const cleave_session *session,
+                   const Model *model) {
     cleave_report report = cleave_session_report(session);
     Ranking ranking = rank_classes(session, model);
-    printf("%s: %.2f ms ", printable(input).text, report.latency_ms);
-    print_placement(report);
-    puts("");
+    fprintf(stream, "%s: %.2f ms ", printable(input).text, report.latency_ms);
+    print_placement(stream, report);
+    fputc('\n', stream);
     for (size_t i = 0; i < ranking.count; i++) {
         size_t c = ranking.classes[i];
         if (ranking.has_labels)
-            printf("  %5.1f%%  %s\n", 100 * ranking.probabilities[i], cleave_model_label(model, c));
+            fprintf(stream, "  %5.1f%%  %s\n", 100 * ranking.probabilities[i],
+                    cleave_model_label(model, c));
         else
-            printf("  %10.4g  class %zu\n", ranking.scores[c], c);
+            fprintf(stream, "  %10.4g  class %zu\n", ranking.scores[c], c);
     }
     for (size_t i = 0; ranking.count == 0 && i < cleave_model_output_count(model); i++) {
         Tensor output = output_tensor(session, i);
-        printf("  %s: %s %s\n", printable(cleave_model_output(model, i).name).text,
-               type_name(output.type), shape_text(&output.shape).text);
+        fprintf(stream, "  %s: %s %s\n", printable(cleave_model_output(model, i).name).text,
+                type_name(output.type), shape_text(&output.shape).text);
     }
-    fflush(stdout);
 }
 
 static json_t *ranking_json(const Ranking *ranking, const Model *model) {
@@ -102,10 +106,11 @@ json_t *results_json(const char *input, const cleave_session *session, const Mod
         json_array_append_new(outputs,
                               tensor_json(json_text(cleave_model_output(model, i).name), &output));
     }
-    return json_pack("{so, sf, ss, so, sf, sI, sI, sI, so, so*}", "input", json_text(input),
+    return json_pack("{so, sf, ss, so, so, sf, sI, sI, sI, so, so*}", "input", json_text(input),
                      "latency_ms", report.latency_ms, "placement", placement_name(report.placement),
-                     "cut", json_text(report.cut), "edge_ms", report.edge_ms, "bytes_up",
-                     (json_int_t)report.bytes_up, "bytes_down", (json_int_t)report.bytes_down,
-                     "bytes_deployed", (json_int_t)report.bytes_deployed, "outputs", outputs, "top",
+                     "cut", json_text(report.cut), "codecs", json_text(report.codecs), "edge_ms",
+                     report.edge_ms, "bytes_up", (json_int_t)report.bytes_up, "bytes_down",
+                     (json_int_t)report.bytes_down, "bytes_deployed",
+                     (json_int_t)report.bytes_deployed, "outputs", outputs, "top",
                      ranking_json(&ranking, model));
 }

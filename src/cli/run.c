@@ -1,15 +1,18 @@
 /* cleave run */
 #include "base/file.h"
-#include "cli/requests.h"
+#include "cli/lanes.h"
 #include "cli/results.h"
 #include "data/npy.h"
 
 typedef struct {
     const Options *options;
     const Model *model;
-    cleave_session *session;
     Requests requests;
     const char *folder; /* for the outputs, or NULL */
+
+    pthread_mutex_t lock; /* for what follows */
+    char **texts;         /* of results that wait for earlier ones to be printed */
+    size_t printed, failures;
 } Batch;
 
 static bool output_path(Path *path, const Batch *batch, size_t request, size_t output,
@@ -54,52 +57,74 @@ static bool prepare_folder(const Batch *batch, Error *error) {
     return ok;
 }
 
-static bool run_request(const Batch *batch, Request *request, size_t index, Error *error) {
+static bool run_request(const Batch *batch, Lane *lane, size_t index, FILE *stream, Error *error) {
     const InputFile *files = &batch->requests.files[index * batch->requests.width];
-    if (!request_load(request, files, error))
+    if (!request_load(&lane->request, files, error))
         return false;
-    if (!request_run(request, batch->session, batch->model, error))
+    if (!request_run(&lane->request, lane->session, batch->model, error))
         return FAIL_IN(error, "%s", files->path);
     for (size_t k = 0; batch->folder && k < cleave_model_output_count(batch->model); k++) {
         Path path;
-        Tensor output = output_tensor(batch->session, k);
+        Tensor output = output_tensor(lane->session, k);
         if (!output_path(&path, batch, index, k, error) || !npy_write(path.text, &output, error))
             return false;
     }
     if (option_text(batch->options, FLAG_JSON))
-        return print_json(results_json(files->path, batch->session, batch->model), error);
-    results_print(files->path, batch->session, batch->model);
+        return write_json(stream, results_json(files->path, lane->session, batch->model), error);
+    results_print(stream, files->path, lane->session, batch->model);
     return true;
 }
 
-/* One bad file does not cost the others their results. */
-static bool run_all(const Batch *batch, Request *request, Error *error) {
-    size_t failures = 0, count = batch->requests.count;
-    for (size_t i = 0; i < count; i++) {
-        if (run_request(batch, request, i, error))
-            continue;
-        if (count == 1 || error->status == CLEAVE_ERROR_USAGE || ferror(stdout))
-            return false;
-        print_note("%s", error->message);
-        failures++;
+static bool print_in_order(Batch *batch, size_t index, char *text, bool has_failed, Error *error) {
+    pthread_mutex_lock(&batch->lock);
+    batch->texts[index] = text;
+    batch->failures += has_failed;
+    for (char **next;
+         batch->printed < batch->requests.count && *(next = &batch->texts[batch->printed]);
+         batch->printed++) {
+        fputs(*next, stdout);
+        free(*next);
+        *next = NULL;
     }
-    return failures == 0 || INVALID(error, "%zu of %zu inputs failed", failures, count);
+    bool ok = fflush(stdout) == 0 || FAIL_ERRNO(error, "cannot print");
+    pthread_mutex_unlock(&batch->lock);
+    return ok;
+}
+
+/* One bad file does not cost the others their results. */
+static bool run_and_print(void *context, Lane *lane, size_t index, Error *error) {
+    Batch *batch = context;
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    if (!stream)
+        return OUT_OF_MEMORY(error);
+    bool ok = run_request(batch, lane, index, stream, error);
+    bool goes_on = (fclose(stream) == 0 || OUT_OF_MEMORY(error)) &&
+                   (ok || (batch->requests.count > 1 && error->status != CLEAVE_ERROR_USAGE));
+    if (goes_on && !ok)
+        print_note("%s", error->message);
+    return print_in_order(batch, index, text, !ok, error) && goes_on;
 }
 
 static bool run(Options *options, Error *error) {
     Model *model = open_model(options, error);
     if (!model)
         return false;
-    Batch batch = {options, model, open_session(model, options, error),
-                   .folder = option_text(options, FLAG_OUTPUT)};
-    cleave_model_free(model); /* the session holds it */
-    Request request = {0};
-    bool ok = batch.session && requests_list(&batch.requests, model, options, error) &&
-              (!batch.folder || prepare_folder(&batch, error)) &&
-              request_start(&request, batch.requests.width, error) &&
-              run_all(&batch, &request, error);
-    request_free(&request);
-    cleave_session_free(batch.session);
+    Batch batch = {options, model, .folder = option_text(options, FLAG_OUTPUT),
+                   .lock = PTHREAD_MUTEX_INITIALIZER};
+    Lanes lanes = {0};
+    bool ok = requests_list(&batch.requests, model, options, error) &&
+              lanes_open(&lanes, model, options, batch.requests.width, error);
+    cleave_model_free(model); /* the sessions hold it */
+    size_t count = batch.requests.count;
+    ok = ok && (!batch.folder || prepare_folder(&batch, error)) &&
+         (batch.texts = POOL_NEW(&options->pool, char *, count, error)) &&
+         lanes_run(&lanes, (Range){0, count}, run_and_print, &batch, error) &&
+         (batch.failures == 0 || INVALID(error, "%zu of %zu inputs failed", batch.failures, count));
+    for (size_t i = 0; batch.texts && i < count; i++)
+        free(batch.texts[i]);
+    lanes_close(&lanes);
     return ok;
 }
 

@@ -19,7 +19,10 @@ static bool infer_declarations(Splitting *splitting, const Part *whole, Options 
                                Error *error) {
     const Graph *graph = &splitting->model->graph;
     const Tensor *values = sample_shapes(splitting->model, options, error);
-    Program *program = values ? program_plan(splitting->model, whole, values, NULL, error) : NULL;
+    Program *program = values
+                           ? program_plan(splitting->model, whole, values,
+                                          machine_describe(splitting->model->kernels, NULL), error)
+                           : NULL;
     if (!program)
         return false;
     splitting->inferred = pool_copy(splitting->pool, program->analysis.tensors,

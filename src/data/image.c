@@ -15,6 +15,7 @@ static const ImageFormat *find_format(ImageFile file) {
 }
 
 bool image_has_signature(ImageFile file) { return find_format(file) != NULL; }
+bool image_is_jpeg(ImageFile file) { return find_format(file) == &format_jpeg; }
 
 static bool read_header(ImageHeader *header, ImageFile file, Error *error) {
     const ImageFormat *format = find_format(file);

@@ -17,6 +17,7 @@ typedef struct {
 } Image;
 
 bool image_has_signature(ImageFile file);
+bool image_is_jpeg(ImageFile file);
 
 /* Sets the height and width that the image has once turned as its EXIF data says. */
 bool image_measure(Image *image, ImageFile file, Error *error);

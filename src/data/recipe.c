@@ -96,7 +96,7 @@ static bool counts_to_255(const Recipe *recipe) {
 
 static bool check_statistics(const Recipe *recipe, Error *error) {
     for (size_t c = 0; c < recipe->std_count; c++)
-        if (!(recipe->std[c] > 0))
+        if (!(recipe->std[c] > 1e-30))
             return INVALID(error, "'std' must be above zero");
     bool mean_is_small = largest(recipe->mean) > 0 && largest(recipe->mean) < 1;
     bool std_is_small = recipe->std_count > 0 && largest(recipe->std) < 1;

@@ -42,7 +42,8 @@ bool calibrate_find_cuts(IdList *cuts, const Model *model, const Tensor *values,
     int input = graph->inputs.ids[0];
     cuts->ids[cuts->count++] =
         is_image ? graph->nodes[graph->values[input].producer].inputs.ids[0] : input;
-    Program *program = program_plan(model, &network, values, NULL, error);
+    Program *program =
+        program_plan(model, &network, values, machine_describe(model->kernels, NULL), error);
     bool ok = program && add_step_results(cuts, program, pool, error);
     program_free(program);
     return ok;

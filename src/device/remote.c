@@ -1,209 +1,154 @@
-#include "device/remote.h"
-
-#include "base/clock.h"
 #include "data/image.h"
+#include "device/deploy.h"
 #include "net/protocol.h"
 
-/* Bytes a second at which a slow server stores weights, or reads and packs them. */
-static const double SLOW_LOADING_RATE = 50e6;
-
-enum { SMALLEST_PROBE = 16 << 10 };
+bool remote_open(Remote *remote, const char *url, const Model *model, Error *error) {
+    *remote = (Remote){http_client_create(url, error), model};
+    return remote->http &&
+           ((remote->is_uploaded = calloc(model->graph.value_count + 1, sizeof(bool))) ||
+            OUT_OF_MEMORY(error));
+}
 
 void remote_free(Remote *remote) {
     http_client_free(remote->http);
-    manifest_free(&remote->manifest);
-    message_free(&remote->request);
+    free(remote->is_uploaded);
+    message_free(&remote->message);
     buffer_free(&remote->image);
+    buffer_free(&remote->own_copy);
+    json_decref(remote->reply_header);
 }
 
-static json_t *part_header(const Remote *remote, const Part *part) {
-    const Graph *graph = &remote->model->graph;
-    return json_pack("{so, so}", "inputs", names_json(graph, part->inputs), "outputs",
-                     names_json(graph, part->outputs));
+void remote_part_free(RemotePart *part) {
+    buffer_free(&part->reply);
+    unpacker_free(&part->unpacker);
 }
 
-/* Sends the request that is ready, and returns the reply's header. */
-static json_t *ask(Remote *remote, RemotePart *part, const char *action, double expected_seconds,
-                   Error *error) {
+json_t *part_header(const Model *model, const Part *part) {
+    return json_pack("{so, so}", "inputs", names_json(&model->graph, part->inputs), "outputs",
+                     names_json(&model->graph, part->outputs));
+}
+
+json_t *remote_ask(Remote *remote, const char *action, HttpCall *call, Error *error) {
     ShortText path = {""};
-    text_append(path.text, sizeof path.text, MODELS_PATH "%s/%s", remote->manifest.digest.text,
+    text_append(path.text, sizeof path.text, MODELS_PATH "%s/%s", remote->manifest->digest.text,
                 action);
-    HttpCall call = {
-        "POST",           path.text,   remote->request.spans, remote->request.span_count,
-        expected_seconds, &part->reply};
-    if (http_call(remote->http, &call, error))
-        return message_read_header(&part->reply, error);
-    part->is_deployed &= call.status != HTTP_NOT_DEPLOYED;
-    return NULL;
+    call->method = "POST";
+    call->path = path.text;
+    bool ok = http_call(remote->http, call, error);
+    call->path = NULL;
+    return ok ? message_read_header(call->reply, error) : NULL;
 }
 
-static bool upload(Remote *remote, const Digest *digest, const void *data, size_t size,
-                   Error *error) {
-    ShortText path = {""};
-    text_append(path.text, sizeof path.text, BLOBS_PATH "%s", digest->text);
-    Buffer reply = {0};
-    HttpCall call = {"PUT", path.text, &(Span){data, size}, 1, (double)size / SLOW_LOADING_RATE,
-                     &reply};
-    bool ok = http_call(remote->http, &call, error);
-    buffer_free(&reply);
-    remote->traffic.bytes_deployed += ok ? size : 0;
-    return ok;
-}
-
-/* Only what the part needs leaves the device, whatever the server asks for. */
-static bool upload_missing(Remote *remote, const Part *part, const json_t *missing, Error *error) {
-    const Manifest *manifest = &remote->manifest;
-    json_t *wanted = json_object();
-    for (size_t i = 0; i < json_array_size(missing); i++)
-        json_object_set_new(wanted, json_string_value(json_array_get(missing, i)), json_true());
-    bool ok =
-        json_object_del(wanted, manifest->digest.text) != 0 ||
-        upload(remote, &manifest->digest, manifest->skeleton.data, manifest->skeleton.size, error);
-    for (size_t i = 0; ok && i < part->weights.count; i++) {
-        const Digest *digest = &manifest->digests[part->weights.ids[i]];
-        const Tensor *weight = &remote->model->graph.values[part->weights.ids[i]].tensor;
-        if (*digest->text && json_object_del(wanted, digest->text) == 0)
-            ok = upload(remote, digest, weight->data, tensor_bytes(weight), error);
+static json_t *run_header(const Remote *remote, const Part *part, const Codec *codecs) {
+    json_t *header = part_header(remote->model, part), *compressed = NULL;
+    for (size_t i = 0; i < part->outputs.count; i++) {
+        if (codecs[part->outputs.ids[i]] == CODEC_RAW)
+            continue;
+        if (!compressed && json_object_set_new(header, "compress", compressed = json_array()) != 0)
+            break;
+        json_array_append_new(compressed,
+                              json_string(remote->model->graph.values[part->outputs.ids[i]].name));
     }
-    json_decref(wanted);
-    return ok;
+    return header;
 }
 
-static bool deploy(Remote *remote, RemotePart *part, Error *error) {
-    if (!*remote->manifest.digest.text &&
-        !manifest_create(&remote->manifest, remote->model, remote->workers, error)) {
-        manifest_free(&remote->manifest);
-        return false;
-    }
-    /* The server can name the weights that it lacks only once it has the graph. */
-    enum { GRAPH, WEIGHTS, NOTHING };
-    for (int round = GRAPH; round <= NOTHING; round++) {
-        json_t *header =
-            message_gather(&remote->request, part_header(remote, part->part), (Cargo){0}, error)
-                ? ask(remote, part, "missing", 0, error)
-                : NULL;
-        const json_t *missing = json_object_get(header, "missing");
-        part->is_deployed = header && json_array_size(missing) == 0;
-        bool ok = header && upload_missing(remote, part->part, missing, error);
-        json_decref(header);
-        if (!ok || part->is_deployed)
-            return ok;
-    }
-    return FAIL(error, CLEAVE_ERROR_NETWORK, "it does not keep what is uploaded");
-}
-
-static bool write_run_request(Remote *remote, const Part *part, Tensor *values, bool measures,
-                              Error *error) {
+bool remote_pack(Remote *remote, const RemotePart *part, Tensor *values, const Codec *codecs,
+                 bool copies, Error *error) {
     int id = remote->model->image_file;
-    Tensor *file = id_list_index(part->inputs, id) == NONE ? &(Tensor){0} : &values[id];
+    Tensor *file = id_list_index(part->part->inputs, id) == NONE ? &(Tensor){0} : &values[id];
     Tensor original = *file;
     if (file->data) {
         if (!image_strip(&remote->image, (ImageFile){file->data, tensor_bytes(file)}, error))
             return false;
         *file = (Tensor){CLEAVE_UINT8, {1, {(int64_t)remote->image.size}}, remote->image.data};
     }
-    json_t *header = part_header(remote, part);
-    if (measures)
-        json_object_set_new(header, "measure", json_true());
-    bool ok = message_gather(&remote->request, header,
-                             (Cargo){&remote->model->graph, part->inputs, values}, error);
+    bool ok =
+        message_gather(&remote->message, run_header(remote, part->part, codecs),
+                       (Cargo){&remote->model->graph, part->part->inputs, values, codecs}, error) &&
+        (!copies || message_flatten(&remote->own_copy, &remote->message, error));
     *file = original;
+    remote->own_span = copies ? (Span){remote->own_copy.data, remote->own_copy.size} : (Span){0};
     return ok;
 }
 
 /* A server's word on time counts only within what the device saw pass. */
-static double seconds_in(const json_t *object, const char *key, double elapsed) {
-    return CLAMP(json_number_value(json_object_get(object, key)), 0, elapsed);
+static double seconds_in(const json_t *header, const char *key, double elapsed) {
+    return CLAMP(json_number_value(json_object_get(header, key)), 0, elapsed);
 }
 
-static void read_times(Remote *remote, const Part *part, const json_t *header, double elapsed,
-                       Meter *meter) {
-    const Graph *graph = &remote->model->graph;
-    meter->setup_seconds += seconds_in(header, "setup_seconds", elapsed);
-    remote->traffic.edge_seconds += seconds_in(header, "compute_seconds", elapsed);
-    for (size_t i = 0; meter->node_seconds && i < part->nodes.count; i++) {
-        int n = part->nodes.ids[i];
-        meter->node_seconds[n] +=
-            seconds_in(json_object_get(header, "layer_seconds"),
-                       graph->values[graph->nodes[n].outputs.ids[0]].name, elapsed);
-    }
+static void fill_receipt(Receipt *receipt, const json_t *header, const HttpCall *call) {
+    double setup = seconds_in(header, "setup_seconds", call->seconds);
+    receipt->setup_seconds += setup;
+    receipt->queue_seconds = seconds_in(header, "queue_seconds", call->seconds - setup);
+    receipt->edge_seconds =
+        seconds_in(header, "compute_seconds", call->seconds - setup - receipt->queue_seconds);
+    receipt->work = (Work){seconds_in(header, "image_seconds", call->seconds),
+                           seconds_in(header, "network_seconds", call->seconds)};
+    receipt->transfer =
+        (Transfer){spans_size(call->spans, call->span_count), call->reply->size,
+                   call->seconds - setup - receipt->queue_seconds - receipt->edge_seconds};
 }
 
-static bool exchange(Remote *remote, RemotePart *part, Tensor *values, double loading_seconds,
-                     Meter *meter, Error *error) {
-    if (!write_run_request(remote, part->part, values, meter->node_seconds != NULL, error))
-        return false;
-    double start = clock_seconds();
-    json_t *header = ask(remote, part, "run", part->expected_seconds + loading_seconds, error);
-    bool ok = header && message_read_cargo(
-                            &part->reply, header,
-                            (Cargo){&remote->model->graph, part->part->outputs, values}, error);
-    if (ok) {
-        double elapsed = clock_seconds() - start;
-        read_times(remote, part->part, header, elapsed, meter);
-        part->expected_seconds = elapsed - seconds_in(header, "setup_seconds", elapsed);
-        remote->traffic.bytes_up += spans_size(remote->request.spans, remote->request.span_count);
-        remote->traffic.bytes_down += part->reply.size;
+static bool send_once(Remote *remote, RemotePart *part, Receipt *receipt, HttpCall *call,
+                      Error *error) {
+    bool is_copy = remote->own_span.data != NULL;
+    *call = (HttpCall){.spans = is_copy ? &remote->own_span : remote->message.spans,
+                       .span_count = is_copy ? 1 : remote->message.span_count,
+                       .expected_seconds = part->patience_seconds,
+                       .reply = &part->reply};
+    for (size_t i = 0; !part->has_run && i < part->part->weights.count; i++)
+        call->expected_seconds +=
+            (double)tensor_bytes(&remote->model->graph.values[part->part->weights.ids[i]].tensor) /
+            SLOW_LOADING_RATE;
+    json_decref(remote->reply_header);
+    remote->reply_header = deploy_part(remote, part->part, receipt, error)
+                               ? remote_ask(remote, "run", call, error)
+                               : NULL;
+    return part->has_run = remote->reply_header != NULL;
+}
+
+bool remote_send(Remote *remote, RemotePart *part, Receipt *receipt, Error *error) {
+    HttpCall call;
+    *receipt = (Receipt){0};
+    bool ok = send_once(remote, part, receipt, &call, error);
+    if (!ok && call.status == HTTP_NOT_DEPLOYED) {
+        memset(remote->is_uploaded, 0, remote->model->graph.value_count + 1);
+        ok = send_once(remote, part, receipt, &call, error);
     }
+    if (ok)
+        fill_receipt(receipt, remote->reply_header, &call);
+    return ok;
+}
+
+bool remote_unpack(Remote *remote, RemotePart *part, Tensor *values, Error *error) {
+    return message_read_cargo(&part->reply, remote->reply_header,
+                              (Cargo){&remote->model->graph, part->part->outputs, values},
+                              &part->unpacker, error);
+}
+
+static bool read_greeting(Greeting *greeting, const Buffer *reply, Error *error) {
+    json_t *header = message_read_header(reply, error);
+    *greeting =
+        (Greeting){.threads = (size_t)CLAMP(json_integer_value(json_object_get(header, "threads")),
+                                            1, MAX_THREADS),
+                   .share = CLAMP(json_number_value(json_object_get(header, "share")), 1e-3, 1),
+                   .queue_seconds = seconds_in(header, "queue_seconds", 3600)};
+    bool ok = header &&
+              profile_read_machine(&greeting->machine, json_object_get(header, "machine"), error);
     json_decref(header);
     return ok;
 }
 
-bool remote_run(Remote *remote, RemotePart *part, Tensor *values, Meter *meter, Error *error) {
-    if (part->is_deployed && exchange(remote, part, values, 0, meter, error))
-        return true;
-    if (part->is_deployed)
-        return false;
-    double start = clock_seconds();
-    bool ok = deploy(remote, part, error);
-    meter->setup_seconds += clock_seconds() - start;
-    double bytes = 0;
-    for (size_t i = 0; i < part->part->weights.count; i++)
-        bytes +=
-            (double)tensor_bytes(&remote->model->graph.values[part->part->weights.ids[i]].tensor);
-    return ok && exchange(remote, part, values, bytes / SLOW_LOADING_RATE, meter, error);
-}
-
-static bool probe(double *seconds, Remote *remote, size_t up, size_t down, Error *error) {
-    static const uint8_t ZEROS[SMALLEST_PROBE];
-    Span spans[1 + MAX_PROBE_BYTES / SMALLEST_PROBE];
-    Buffer reply = {0};
-    if (!message_gather(&remote->request, json_pack("{sI}", "reply_bytes", (json_int_t)down),
-                        (Cargo){0}, error))
-        return false;
-    size_t count = 1 + up / SMALLEST_PROBE;
-    for (size_t i = 0; i < count; i++)
-        spans[i] = i ? (Span){ZEROS, sizeof ZEROS} : remote->request.spans[0];
-    double start = clock_seconds();
-    bool ok =
-        http_call(remote->http, &(HttpCall){"POST", PROBE_PATH, spans, count, 0, &reply}, error);
-    *seconds = clock_seconds() - start;
+bool remote_probe(Remote *remote, size_t bytes, Transfer *transfer, Greeting *greeting,
+                  Error *error) {
+    Buffer noise = {0}, reply = {0};
+    bool ok = buffer_resize(&noise, round_up(bytes, sizeof(uint64_t)), error);
+    for (uint64_t i = 0, word = bytes; ok && i < noise.size / sizeof word; i++)
+        ((uint64_t *)noise.data)[i] = word = word * 6364136223846793005U + 1442695040888963407U;
+    HttpCall call = {"POST", PROBE_PATH, &(Span){noise.data, bytes}, 1, 0, &reply};
+    ok = ok && http_call(remote->http, &call, error) && read_greeting(greeting, &reply, error);
+    *transfer = (Transfer){bytes, reply.size, call.seconds};
+    buffer_free(&noise);
     buffer_free(&reply);
     return ok;
-}
-
-/* Larger and larger probes, until one takes clearly longer than a round trip. */
-static bool measure_rate(double *rate, Remote *remote, bool is_up, double round_trip,
-                         Error *error) {
-    for (size_t bytes = SMALLEST_PROBE; bytes <= MAX_PROBE_BYTES; bytes *= 4) {
-        double seconds;
-        if (!probe(&seconds, remote, is_up ? bytes : 0, is_up ? 0 : bytes, error))
-            return false;
-        *rate = (double)bytes / fmax(seconds - round_trip, 1e-6);
-        if (seconds > 3 * round_trip + 0.05)
-            break;
-    }
-    return true;
-}
-
-bool remote_measure_link(Remote *remote, Link *link, Error *error) {
-    link->round_trip_seconds = INFINITY;
-    for (int i = 0; i < 3; i++) {
-        double seconds;
-        if (!probe(&seconds, remote, 0, 0, error))
-            return false;
-        link->round_trip_seconds = fmin(link->round_trip_seconds, seconds);
-    }
-    return measure_rate(&link->up_rate, remote, true, link->round_trip_seconds, error) &&
-           measure_rate(&link->down_rate, remote, false, link->round_trip_seconds, error);
 }

@@ -2,18 +2,13 @@
 
 #include "base/clock.h"
 
-bool route_start(Route *route, const Graph *graph, IdList inputs, Error *error) {
-    route_free(route);
-    return part_trace(&route->whole, graph, inputs, graph->outputs, &route->pool, error);
-}
-
 void route_free(Route *route) {
     for (size_t i = 0; i < route->leg_count; i++) {
         runner_free(route->legs[i].local);
-        buffer_free(&route->legs[i].remote.reply);
+        remote_part_free(&route->legs[i].remote);
     }
     pool_free(&route->pool);
-    *route = (Route){0};
+    free(route);
 }
 
 static bool name_cut(Route *route, const Graph *graph, Division division, Error *error) {
@@ -32,30 +27,38 @@ static bool name_cut(Route *route, const Graph *graph, Division division, Error 
     return ok;
 }
 
-static bool make_legs(Route *route, const Graph *graph, Division division, Error *error) {
-    if (!name_cut(route, graph, division, error) ||
-        !(route->legs = POOL_NEW(&route->pool, Leg, division.count, error)))
-        return false;
-    for (; route->leg_count < division.count; route->leg_count++)
+Route *route_create(const Graph *graph, IdList inputs, const size_t *piece_of, size_t piece_count,
+                    Error *error) {
+    Route *route = memory_aligned(sizeof *route, error);
+    if (!route)
+        return NULL;
+    *route = (Route){.node_count = graph->node_count};
+    Pool *pool = &route->pool;
+    Division division;
+    if (!part_trace(&route->whole, graph, inputs, graph->outputs, pool, error) ||
+        !(route->piece_of =
+              pool_copy(pool, piece_of, graph->node_count * sizeof *piece_of, error)) ||
+        !part_divide(&division, &route->whole, graph, piece_of, piece_count, pool, error) ||
+        !name_cut(route, graph, division, error) ||
+        !(route->legs = POOL_NEW(pool, Leg, piece_count, error))) {
+        route_free(route);
+        return NULL;
+    }
+    for (; route->leg_count < piece_count; route->leg_count++)
         route->legs[route->leg_count].remote.part = &division.pieces[route->leg_count];
-    return true;
+    return route;
 }
 
-bool route_divide_at(Route *route, const Graph *graph, const IdList *frontiers, size_t count,
-                     Error *error) {
-    Division division;
-    return part_cut(&division, &route->whole, graph, frontiers, count, &route->pool, error) &&
-           make_legs(route, graph, division, error);
+bool route_is(const Route *route, IdList inputs, const size_t *piece_of) {
+    return id_list_equal(route->whole.inputs, inputs) &&
+           memcmp(route->piece_of, piece_of, route->node_count * sizeof *piece_of) == 0;
 }
 
-bool route_divide_by_side(Route *route, const Graph *graph, const size_t *side_of, Error *error) {
-    Division division;
-    return part_divide(&division, &route->whole, graph, side_of, 2, &route->pool, error) &&
-           make_legs(route, graph, division, error);
-}
-
-bool leg_run_locally(Leg *leg, const Session *session, Meter *meter, Error *error) {
+bool route_run_locally(Route *route, size_t index, Session *session, Meter *meter, Error *error) {
+    Leg *leg = &route->legs[index];
     const Part *part = leg->remote.part;
+    if (part->nodes.count == route->whole.nodes.count)
+        return session_run_locally(session, route->whole.inputs, meter, error);
     if (!leg->local) {
         double start = clock_seconds();
         leg->local =

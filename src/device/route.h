@@ -12,21 +12,17 @@ typedef struct {
 typedef struct {
     Pool pool;
     Part whole;
-    Leg *legs; /* NULL until the route is divided */
+    size_t *piece_of, node_count;
+    Leg *legs;
     size_t leg_count;
     const char *cut; /* the names of the tensors that go to the server */
 } Route;
 
 static inline bool leg_is_remote(size_t index) { return index % 2 == 1; }
 
-/* Each of the divisions expects a route that is started. Free it even if they fail. */
-bool route_start(Route *route, const Graph *graph, IdList inputs, Error *error);
+Route *route_create(const Graph *graph, IdList inputs, const size_t *piece_of, size_t piece_count,
+                    Error *error);
 void route_free(Route *route);
+bool route_is(const Route *route, IdList inputs, const size_t *piece_of);
 
-bool route_divide_at(Route *route, const Graph *graph, const IdList *frontiers, size_t count,
-                     Error *error);
-
-/* `side_of` has 0 (the device) or 1 (the server) for each node. */
-bool route_divide_by_side(Route *route, const Graph *graph, const size_t *side_of, Error *error);
-
-bool leg_run_locally(Leg *leg, const Session *session, Meter *meter, Error *error);
+bool route_run_locally(Route *route, size_t leg, Session *session, Meter *meter, Error *error);

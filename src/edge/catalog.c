@@ -43,7 +43,8 @@ static bool load_model(Hosted *hosted, Store *store, Error *error) {
         hosted->model = model_parse(bytes.data, bytes.size, fetch_weight, store, error);
     buffer_free(&bytes);
     Graph *graph = hosted->model ? &hosted->model->graph : NULL;
-    return graph && (hosted->values = POOL_NEW(&graph->pool, Tensor, graph->value_count, error));
+    return graph && (hosted->values = POOL_NEW(&graph->pool, Tensor, graph->value_count, error)) &&
+           (hosted->codecs = POOL_NEW(&graph->pool, Codec, graph->value_count, error));
 }
 
 static bool has_digest(const void *hosted, const void *digest) {

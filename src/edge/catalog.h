@@ -7,6 +7,7 @@
 #include "base/recent.h"
 #include "edge/store.h"
 #include "engine/runner.h"
+#include "net/codec.h"
 
 typedef struct {
     Store store;
@@ -18,6 +19,7 @@ typedef struct {
     Digest digest;
     Model *model;
     Tensor *values;
+    Codec *codecs; /* for each value, in the reply at hand */
     Recent runners;
 } Hosted;
 

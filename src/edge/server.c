@@ -6,21 +6,32 @@
 #include "net/http_server.h"
 #include "net/message.h"
 #include "net/protocol.h"
+#include "predict/profile.h"
 
 struct cleave_server {
     HttpServer *http;
     pthread_mutex_t lock; /* for the catalog: one request computes at a time, on all the threads */
     Catalog catalog;
+    Message reply;
+    Unpacker unpacker;
+
+    Profile machine;
+    pthread_mutex_t status_lock; /* for what follows, which probes read without queueing */
+    Monitor monitor;
+    size_t waiting;
+    double usual_seconds; /* of one request */
 };
 
 /* A request about one part of one model. */
 typedef struct {
+    cleave_server *server;
     Catalog *catalog;
     HttpExchange *exchange;
     Digest digest;
     json_t *header;
     Hosted *hosted;
     Runner *runner;
+    double queue_seconds, compute_seconds;
 } PartRequest;
 
 static int status_of(bool ok, const Error *error) {
@@ -47,47 +58,52 @@ static json_t *find_missing(const PartRequest *request) {
 static int answer_missing(PartRequest *request, Error *error) {
     (void)open_part(request, error);
     json_t *missing = find_missing(request);
-    return status_of(missing &&
-                         message_write(&request->exchange->reply,
-                                       json_pack("{so}", "missing", missing), (Cargo){0}, error),
+    return status_of(missing && message_write(&request->exchange->reply,
+                                              json_pack("{so}", "missing", missing), error),
                      error);
 }
 
-/* Layers are named by their first output, which is unique where their own names need not be. */
-static json_t *layer_times(const Graph *graph, const Part *part, const double *node_seconds) {
-    json_t *times = json_object();
-    for (size_t i = 0; i < part->nodes.count; i++) {
-        int n = part->nodes.ids[i];
-        json_object_set_new(times, graph->values[graph->nodes[n].outputs.ids[0]].name,
-                            json_real(node_seconds[n]));
-    }
-    return times;
+static bool choose_codecs(const PartRequest *request, IdList outputs, Pool *pool, Error *error) {
+    const json_t *names = json_object_get(request->header, "compress");
+    IdList compressed = {0};
+    if (names && !names_read(&compressed, &request->hosted->model->graph, names, pool, error))
+        return false;
+    for (size_t i = 0; i < outputs.count; i++)
+        request->hosted->codecs[outputs.ids[i]] = CODEC_RAW;
+    for (size_t i = 0; i < compressed.count; i++)
+        request->hosted->codecs[compressed.ids[i]] = CODEC_ZSTD;
+    return true;
 }
 
-static bool run_part(const PartRequest *request, Pool *pool, Error *error) {
-    const Graph *graph = &request->hosted->model->graph;
+static bool run_part(PartRequest *request, double start, Pool *pool, Error *error) {
+    cleave_server *server = request->server;
+    const Hosted *hosted = request->hosted;
+    const Graph *graph = &hosted->model->graph;
     const Part *part = runner_part(request->runner);
-    Tensor *values = request->hosted->values;
     Meter meter = {0};
-    if (json_is_true(json_object_get(request->header, "measure")) &&
-        !(meter.node_seconds = POOL_NEW(pool, double, graph->node_count, error)))
+    double opened = clock_seconds();
+    if (!choose_codecs(request, part->outputs, pool, error) ||
+        !message_read_cargo(&request->exchange->body, request->header,
+                            (Cargo){graph, part->inputs, hosted->values}, &server->unpacker,
+                            error) ||
+        !runner_run(request->runner, hosted->values, &meter, error))
         return false;
-    double start = clock_seconds();
-    if (!message_read_cargo(&request->exchange->body, request->header,
-                            (Cargo){graph, part->inputs, values}, error) ||
-        !runner_run(request->runner, values, &meter, error))
-        return false;
+    /* Opening takes time only when it loads, and then compiling follows. */
+    meter.setup_seconds += meter.setup_seconds > 0 ? opened - start : 0;
+    request->compute_seconds = clock_seconds() - start - meter.setup_seconds;
     json_t *header =
-        json_pack("{sf, sf, so*}", "compute_seconds", clock_seconds() - start - meter.setup_seconds,
-                  "setup_seconds", meter.setup_seconds, "layer_seconds",
-                  meter.node_seconds ? layer_times(graph, part, meter.node_seconds) : NULL);
-    return message_write(&request->exchange->reply, header, (Cargo){graph, part->outputs, values},
-                         error);
+        json_pack("{sf, sf, sf, sf, sf}", "compute_seconds", request->compute_seconds,
+                  "image_seconds", meter.eager_seconds, "network_seconds", meter.program_seconds,
+                  "setup_seconds", meter.setup_seconds, "queue_seconds", request->queue_seconds);
+    return message_gather(&server->reply, header,
+                          (Cargo){graph, part->outputs, hosted->values, hosted->codecs}, error) &&
+           message_flatten(&request->exchange->reply, &server->reply, error);
 }
 
 static int answer_run(PartRequest *request, Error *error) {
     Pool pool = {0};
-    bool ok = open_part(request, error) && run_part(request, &pool, error);
+    double start = clock_seconds();
+    bool ok = open_part(request, error) && run_part(request, start, &pool, error);
     pool_free(&pool);
     json_t *missing = ok ? NULL : find_missing(request);
     bool lacks_uploads = json_array_size(missing) > 0;
@@ -100,27 +116,41 @@ static int answer_run(PartRequest *request, Error *error) {
 
 static int answer_about_part(cleave_server *server, HttpExchange *exchange, const Digest *digest,
                              int (*answer)(PartRequest *, Error *), Error *error) {
-    PartRequest request = {&server->catalog, exchange, *digest,
+    PartRequest request = {server, &server->catalog, exchange, *digest,
                            message_read_header(&exchange->body, error)};
     if (!request.header)
         return HTTP_BAD_REQUEST;
+    double arrived = clock_seconds();
+    pthread_mutex_lock(&server->status_lock);
+    server->waiting++;
+    pthread_mutex_unlock(&server->status_lock);
+
     pthread_mutex_lock(&server->lock);
+    request.queue_seconds = clock_seconds() - arrived;
     int status = answer(&request, error);
     pthread_mutex_unlock(&server->lock);
+
+    pthread_mutex_lock(&server->status_lock);
+    server->waiting--;
+    if (request.compute_seconds > 0)
+        server->usual_seconds += 0.3 * (request.compute_seconds - server->usual_seconds);
+    pthread_mutex_unlock(&server->status_lock);
     json_decref(request.header);
     return status;
 }
 
-static bool answer_probe(HttpExchange *exchange, Error *error) {
-    json_t *header = message_read_header(&exchange->body, error);
-    if (!header)
-        return false;
-    json_int_t wanted = json_integer_value(json_object_get(header, "reply_bytes"));
-    json_decref(header);
-    if (!buffer_resize(&exchange->reply, (size_t)CLAMP(wanted, 0, MAX_PROBE_BYTES), error))
-        return false;
-    memset(exchange->reply.data, 0, exchange->reply.size);
-    return true;
+static bool answer_probe(cleave_server *server, HttpExchange *exchange, Error *error) {
+    size_t threads = workers_count(server->catalog.workers);
+    pthread_mutex_lock(&server->status_lock);
+    SystemState state = monitor_read(&server->monitor);
+    double queue_seconds = (double)server->waiting * server->usual_seconds;
+    pthread_mutex_unlock(&server->status_lock);
+    return message_write(&exchange->reply,
+                         json_pack("{so, si, sf, sf}", "machine",
+                                   profile_machine_json(&server->machine), "threads", (int)threads,
+                                   "share", system_share(&state, threads), "queue_seconds",
+                                   queue_seconds),
+                         error);
 }
 
 /* Matches PREFIX DIGEST SUFFIX. */
@@ -144,7 +174,7 @@ static int answer(void *context, HttpExchange *exchange, Error *error) {
     if (is_route(exchange, "PUT", BLOBS_PATH, &digest, ""))
         return status_of(store_put(&server->catalog.store, &digest, &exchange->body, error), error);
     if (is_route(exchange, "POST", PROBE_PATH, NULL, ""))
-        return status_of(answer_probe(exchange, error), error);
+        return status_of(answer_probe(server, exchange, error), error);
     if (is_route(exchange, "GET", HEALTH_PATH, NULL, ""))
         return HTTP_OK;
     error_set(error, CLEAVE_ERROR_USAGE, "there is no %s %s here", exchange->method,
@@ -157,8 +187,10 @@ cleave_server *cleave_server_start(const char *address, const char *store, int t
     cleave_server *server = memory_aligned(sizeof *server, error);
     if (!server)
         return NULL;
-    *server = (cleave_server){.lock = PTHREAD_MUTEX_INITIALIZER};
-    if (kernels_select(error) && store_open(&server->catalog.store, store, error) &&
+    *server = (cleave_server){.lock = PTHREAD_MUTEX_INITIALIZER,
+                              .status_lock = PTHREAD_MUTEX_INITIALIZER};
+    if (profile_this_machine(&server->machine, error) &&
+        store_open(&server->catalog.store, store, error) &&
         (server->catalog.workers = workers_create(threads, error)) &&
         (server->http = http_server_start(address, answer, server, error)))
         return server;
@@ -173,6 +205,8 @@ void cleave_server_stop(cleave_server *server) {
         return;
     http_server_stop(server->http);
     catalog_free(&server->catalog);
+    message_free(&server->reply);
+    unpacker_free(&server->unpacker);
     pthread_mutex_destroy(&server->lock);
     free(server);
 }

@@ -90,6 +90,16 @@ Model *model_parse(const void *bytes, size_t size, WeightFetcher *fetch, void *s
     return model_finish(model, ok, error);
 }
 
+Model *model_adopt(Graph *graph, Error *error) {
+    Model *model = model_create(error);
+    if (!model) {
+        graph_free(graph);
+        return NULL;
+    }
+    model->graph = *graph;
+    return model_finish(model, true, error);
+}
+
 IdList model_first_inputs(const Model *model) {
     return model->image_file == NONE ? model->graph.inputs : (IdList){(int *)&model->image_file, 1};
 }

@@ -33,11 +33,19 @@ typedef struct cleave_model {
 Model *model_parse(const void *bytes, size_t size, WeightFetcher *fetch, void *source,
                    Error *error);
 
+/* Takes over a graph that was built in memory, even on failure. */
+Model *model_adopt(Graph *graph, Error *error);
+
 /* One label on each line. */
 bool model_set_labels(Model *model, const char *text, Error *error);
 
 /* The inputs of the whole network: an image file if it has a recipe. */
 IdList model_first_inputs(const Model *model);
+
+/* `values` has an entry for each of the graph's. */
+bool model_bind_inputs(const Model *model, Tensor *values, const cleave_tensor *inputs,
+                       size_t count, Error *error);
+bool model_bind_image(const Model *model, Tensor *values, ImageFile file, Error *error);
 
 /* A holder of the weights may still compile a program. Each hold ends with one of each release. */
 void model_hold(Model *model);

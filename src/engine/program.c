@@ -12,14 +12,12 @@ void program_free(Program *program) {
     free(program);
 }
 
-Program *program_plan(const Model *model, const Part *part, const Tensor *values, Workers *workers,
+Program *program_plan(const Model *model, const Part *part, const Tensor *values, Machine machine,
                       Error *error) {
     Program *program = memory_aligned(sizeof *program, error);
     if (!program)
         return NULL;
-    *program = (Program){.machine = machine_describe(model->kernels, workers),
-                         .analysis = {&model->graph, part, &program->machine},
-                         .workers = workers};
+    *program = (Program){.machine = machine, .analysis = {&model->graph, part, &program->machine}};
     Analysis *analysis = &program->analysis;
     Schedule *schedule = &program->schedule;
     Pool *pool = &program->pool;
@@ -89,9 +87,12 @@ static bool load(Program *program, Model *model, Error *error) {
 
 Program *program_compile(Model *model, const Part *part, const Tensor *values, Workers *workers,
                          Error *error) {
-    Program *program = model_lock_weights(model, part, error)
-                           ? program_plan(model, part, values, workers, error)
-                           : NULL;
+    Program *program =
+        model_lock_weights(model, part, error)
+            ? program_plan(model, part, values, machine_describe(model->kernels, workers), error)
+            : NULL;
+    if (program)
+        program->workers = workers;
     bool ok = program && load(program, model, error);
     model_unlock_weights(model);
     if (!ok) {
@@ -128,55 +129,72 @@ static void bind_inputs(const Program *program, Step *step) {
     }
 }
 
-static bool run_step(const Program *program, Step *step, double *node_seconds, Error *error) {
-    double start = node_seconds ? clock_seconds() : 0;
+bool meter_goes_on(const Meter *meter, Error *error) {
+    return !meter->is_needless || !*meter->is_needless ||
+           FAIL(error, CLEAVE_ERROR_USAGE, "the request was cancelled");
+}
+
+static bool run_step(const Program *program, Step *step, const Meter *meter, Error *error) {
     bind_inputs(program, step);
-    if (!run_layer(&step->run, error))
-        return FAIL_IN(error, "%s", node_text(program->analysis.graph, step->layer->node).text);
-    if (node_seconds && step->node != NONE)
-        node_seconds[step->node] += clock_seconds() - start;
-    return true;
+    return meter_goes_on(meter, error) &&
+           (run_layer(&step->run, error) ||
+            FAIL_IN(error, "%s", node_text(program->analysis.graph, step->layer->node).text));
 }
 
 typedef struct {
     const Program *program;
     Range steps;
-    double *node_seconds;
+    Meter meter;
 } Batch;
 
-/* Layers that run as strips cannot fail. The first thread's times stand for all. */
+/* Layers that run as strips cannot fail, and the caller sees a cancellation for itself. */
 static void run_strips(const void *job, size_t task, size_t thread) {
     (void)thread;
     const Batch batch = *(const Batch *)job;
+    double *seconds = task == 0 ? batch.meter.step_seconds : NULL;
     Error unused;
     for (size_t s = batch.steps.begin; s < batch.steps.end; s++) {
         Step *step = &batch.program->schedule.steps[s];
-        if (step->thread == (int)task)
-            (void)run_step(batch.program, step, task == 0 ? batch.node_seconds : NULL, &unused);
+        if (step->thread != (int)task)
+            continue;
+        double start = seconds ? clock_seconds() : 0;
+        (void)run_step(batch.program, step, &batch.meter, &unused);
+        if (seconds)
+            seconds[s] = clock_seconds() - start;
     }
 }
 
+/* Makes the times of a batch's steps add up to the batch's. */
+static void share_out_time(double *step_seconds, Range steps, double seconds) {
+    double counted = 0;
+    for (size_t s = steps.begin; s < steps.end; s++)
+        counted += step_seconds[s];
+    for (size_t s = steps.begin; s < steps.end; s++)
+        step_seconds[s] = counted > 0 ? step_seconds[s] * seconds / counted : seconds;
+}
+
 bool program_run(Program *program, Tensor *values, Meter *meter, Error *error) {
-    const Analysis *analysis = &program->analysis;
-    const Part *part = analysis->part;
+    const Part *part = program->analysis.part;
     const Schedule *schedule = &program->schedule;
     for (size_t i = 0; i < part->inputs.count; i++)
         schedule->slots[i].data = values[part->inputs.ids[i]].data;
-    for (size_t s = 0, end; s < schedule->step_count; s = end) {
-        end = schedule_batch_end(schedule, s);
-        if (schedule->steps[s].thread != NONE)
-            workers_run(program->workers, run_strips,
-                        &(Batch){program, {s, end}, meter->node_seconds}, program->machine.threads);
-        else if (!run_step(program, &schedule->steps[s], meter->node_seconds, error))
+    for (Range steps = {0}; steps.end < schedule->step_count;) {
+        steps = (Range){steps.end, schedule_batch_end(schedule, steps.end)};
+        double start = meter->step_seconds ? clock_seconds() : 0;
+        if (schedule->steps[steps.begin].thread != NONE)
+            workers_run(program->workers, run_strips, &(Batch){program, steps, *meter},
+                        program->machine.threads);
+        else if (!run_step(program, &schedule->steps[steps.begin], meter, error))
             return false;
+        if (meter->step_seconds)
+            share_out_time(meter->step_seconds, steps, clock_seconds() - start);
     }
+    if (!meter_goes_on(meter, error))
+        return false;
     for (size_t i = 0; i < part->outputs.count; i++) {
         int id = part->outputs.ids[i];
-        values[id] = analysis->tensors[id];
+        values[id] = program->analysis.tensors[id];
         values[id].data = schedule->slots[schedule->outputs.ids[i]].data;
     }
-    for (size_t v = 0; meter->value_bytes && v < analysis->graph->value_count; v++)
-        if (analysis->tensors[v].type != CLEAVE_UNDEFINED)
-            meter->value_bytes[v] = tensor_bytes(&analysis->tensors[v]);
     return true;
 }

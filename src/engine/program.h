@@ -1,14 +1,19 @@
 /* A part compiled for one set of input shapes, with its memory. Running it allocates nothing. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "engine/model.h"
 
-/* What a request tells of itself. The arrays are optional, and indexed by the graph's ids. */
+/* What a request tells of itself. Its totals are added to. */
 typedef struct {
-    double setup_seconds; /* is added to: compiling and deploying, which latency leaves out */
-    double *node_seconds; /* is added to; a fused step's time goes to its first node */
-    size_t *value_bytes;
+    double setup_seconds; /* compiling and deploying, which latency leaves out */
+    double eager_seconds, program_seconds;
+    double *step_seconds; /* or NULL; for each step on the first thread, waiting included */
+    const atomic_bool *is_needless; /* or NULL; once set, the run fails before its next step */
 } Meter;
+
+bool meter_goes_on(const Meter *meter, Error *error);
 
 typedef struct {
     Pool pool;
@@ -21,7 +26,7 @@ typedef struct {
 
 /* `values` has an entry for each of the graph's values, here and below. The part must outlive the
  * program. A program that is only planned can be looked at, but not run. */
-Program *program_plan(const Model *model, const Part *part, const Tensor *values, Workers *workers,
+Program *program_plan(const Model *model, const Part *part, const Tensor *values, Machine machine,
                       Error *error);
 Program *program_compile(Model *model, const Part *part, const Tensor *values, Workers *workers,
                          Error *error);

@@ -83,6 +83,8 @@ Runner *runner_create(Model *model, Workers *workers, IdList inputs, IdList outp
 
 const Part *runner_part(const Runner *runner) { return &runner->whole; }
 
+bool runner_has_program(const Runner *runner) { return runner->programs.items[0] != NULL; }
+
 bool runner_is_final(const Runner *runner) {
     const Program *program = runner->programs.items[0];
     for (size_t i = 0; program && i < runner->planned.inputs.count; i++) {
@@ -110,10 +112,7 @@ static bool run_eager(Runner *runner, size_t index, Tensor *values, Meter *meter
         ok = layer_run_alone(&layer, runner->workers, error);
     }
     pool_free(&pool);
-    if (meter->node_seconds)
-        meter->node_seconds[n] += clock_seconds() - start;
-    if (meter->value_bytes)
-        meter->value_bytes[output] = buffer->size;
+    meter->eager_seconds += clock_seconds() - start;
     return ok;
 }
 
@@ -132,10 +131,12 @@ static Program *find_program(Runner *runner, const Tensor *values, Meter *meter,
 bool runner_run(Runner *runner, Tensor *values, Meter *meter, Error *error) {
     bool ok = true;
     for (size_t i = 0; ok && i < runner->eager_nodes.count; i++)
-        ok = run_eager(runner, i, values, meter, error);
+        ok = meter_goes_on(meter, error) && run_eager(runner, i, values, meter, error);
     if (ok && runner->planned.outputs.count > 0) {
         Program *program = find_program(runner, values, meter, error);
+        double start = clock_seconds();
         ok = program && program_run(program, values, meter, error);
+        meter->program_seconds += clock_seconds() - start;
     }
 
     return ok;

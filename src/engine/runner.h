@@ -12,6 +12,8 @@ void runner_free(Runner *runner);
 
 const Part *runner_part(const Runner *runner);
 
+bool runner_has_program(const Runner *runner);
+
 /* Whether it has a program that fits every input that the model's declarations allow. */
 bool runner_is_final(const Runner *runner);
 

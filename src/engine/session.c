@@ -72,31 +72,16 @@ static bool run(Session *session, IdList inputs, Error *error) {
     return session->has_outputs;
 }
 
-static bool bind_input(Tensor *tensor, const cleave_tensor *given, const Value *input,
-                       Error *error) {
-    static const char NOTHING;
-    if (tensor->data)
-        return FAIL(error, CLEAVE_ERROR_USAGE, "the input '%s' is given twice", input->name);
-    if (!shape_make(&tensor->shape, given->dims, (size_t)given->rank, error))
-        return FAIL_IN(error, "the input '%s'", input->name);
-    tensor->type = given->type;
-    if (!value_accepts(input, tensor, error))
-        return false;
-    tensor->data = (void *)(tensor_bytes(tensor) == 0 ? &NOTHING : given->data);
-    return tensor->data ||
-           FAIL(error, CLEAVE_ERROR_USAGE, "the input '%s' has no data", input->name);
-}
-
 /* A model with state gets an output back as its input, and running would overwrite that. */
-static bool copy_if_fed_back(Session *session, int id, Error *error) {
+static bool copy_if_fed_back(Session *session, size_t index, Error *error) {
     const Graph *graph = &session->model->graph;
-    Tensor *input = &session->values[id];
+    Tensor *input = &session->values[graph->inputs.ids[index]];
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const Tensor *output = &session->values[graph->outputs.ids[i]];
         if (output == input ||
             (uintptr_t)input->data - (uintptr_t)output->data >= tensor_bytes(output))
             continue;
-        Buffer *copy = &session->fed_back[id_list_index(graph->inputs, id)];
+        Buffer *copy = &session->fed_back[index];
         if (!buffer_resize(copy, tensor_bytes(input), error))
             return false;
         input->data = memmove(copy->data, input->data, copy->size);
@@ -105,49 +90,21 @@ static bool copy_if_fed_back(Session *session, int id, Error *error) {
     return true;
 }
 
-static ShortText input_names(const Graph *graph) {
-    ShortText names = {""};
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        text_append(names.text, sizeof names.text, "%s'%s'", i ? ", " : "",
-                    graph->values[graph->inputs.ids[i]].name);
-    return names;
-}
-
 bool cleave_session_run(cleave_session *session, const cleave_tensor *inputs, size_t count,
                         cleave_error *error) {
-    const Graph *graph = &session->model->graph;
+    IdList ids = session->model->graph.inputs;
     session->has_outputs = false;
-    if (count != graph->inputs.count)
-        return FAIL(error, CLEAVE_ERROR_USAGE, "the model takes %zu input%s (%s), but got %zu",
-                    graph->inputs.count, graph->inputs.count == 1 ? "" : "s",
-                    input_names(graph).text, count);
-    for (size_t i = 0; i < count; i++)
-        session->values[graph->inputs.ids[i]].data = NULL;
-    for (size_t i = 0; i < count; i++) {
-        int id = inputs[i].name ? graph_find(graph, inputs[i].name) : graph->inputs.ids[i];
-        if (id_list_index(graph->inputs, id) == NONE)
-            return FAIL(error, CLEAVE_ERROR_USAGE, "the model has no input '%s'; it takes %s",
-                        inputs[i].name, input_names(graph).text);
-        if (!bind_input(&session->values[id], &inputs[i], &graph->values[id], error) ||
-            !copy_if_fed_back(session, id, error))
-            return false;
-    }
-    return run(session, graph->inputs, error);
+    bool ok = model_bind_inputs(session->model, session->values, inputs, count, error);
+    for (size_t i = 0; ok && i < ids.count; i++)
+        ok = copy_if_fed_back(session, i, error);
+    return ok && run(session, ids, error);
 }
 
 bool cleave_session_run_image(cleave_session *session, const void *file, size_t size,
                               cleave_error *error) {
-    const Model *model = session->model;
     session->has_outputs = false;
-    if (model->image_file == NONE) {
-        *error = model->recipe_problem;
-        return false;
-    }
-    Image image;
-    if (!image_measure(&image, (ImageFile){file, size}, error))
-        return false;
-    session->values[model->image_file] = (Tensor){CLEAVE_UINT8, {1, {(int64_t)size}}, (void *)file};
-    return run(session, model_first_inputs(model), error);
+    return model_bind_image(session->model, session->values, (ImageFile){file, size}, error) &&
+           run(session, model_first_inputs(session->model), error);
 }
 
 cleave_tensor cleave_session_output(const cleave_session *session, size_t index) {

@@ -143,18 +143,25 @@ static bool claim_ancestors(size_t *piece_of, size_t piece, IdList frontier, con
                 graph->values[frontier.ids[0]].name);
 }
 
-bool part_cut(Division *division, const Part *whole, const Graph *graph, const IdList *frontiers,
-              size_t frontier_count, Pool *pool, Error *error) {
+size_t *part_assign(const Part *whole, const Graph *graph, const IdList *frontiers,
+                    size_t frontier_count, Pool *pool, Error *error) {
     size_t *piece_of = POOL_NEW(pool, size_t, graph->node_count, error);
     const bool *variable = part_find_variables(whole, graph, pool, error);
     if (!piece_of || !variable)
-        return false;
+        return NULL;
     for (size_t n = 0; n < graph->node_count; n++)
         piece_of[n] = frontier_count;
     for (size_t i = 0; i < frontier_count; i++)
         if (!claim_ancestors(piece_of, i, frontiers[i], whole, graph, variable, pool, error))
-            return false;
-    return part_divide(division, whole, graph, piece_of, frontier_count + 1, pool, error);
+            return NULL;
+    return piece_of;
+}
+
+bool part_cut(Division *division, const Part *whole, const Graph *graph, const IdList *frontiers,
+              size_t frontier_count, Pool *pool, Error *error) {
+    const size_t *piece_of = part_assign(whole, graph, frontiers, frontier_count, pool, error);
+    return piece_of &&
+           part_divide(division, whole, graph, piece_of, frontier_count + 1, pool, error);
 }
 
 typedef struct {

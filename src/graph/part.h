@@ -31,6 +31,10 @@ typedef struct {
     size_t count;
 } Division;
 
+/* The piece of each node, when cutting as part_cut does. */
+size_t *part_assign(const Part *whole, const Graph *graph, const IdList *frontiers,
+                    size_t frontier_count, Pool *pool, Error *error);
+
 /* Cuts at each frontier in turn: what its tensors need runs before it. */
 bool part_cut(Division *division, const Part *whole, const Graph *graph, const IdList *frontiers,
               size_t frontier_count, Pool *pool, Error *error);

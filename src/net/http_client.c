@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 #include <linux/sockios.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
@@ -14,6 +15,8 @@ enum { TRANSFER_BUFFER = 64 << 10, LEAST_PROGRESS = 1024, LONGEST_QUOTE = 500 };
 
 struct HttpClient {
     CURL *curl;
+    CURLM *multi; /* of that one transfer, so that it can be watched and woken */
+    atomic_bool is_aborted;
     struct curl_slist *headers;
     ShortText url;
     curl_socket_t socket;
@@ -22,7 +25,7 @@ struct HttpClient {
     HttpCall *call;
     size_t span, offset; /* of the next byte to send */
     curl_off_t progress;
-    double last_heard;
+    double started, last_heard;
 };
 
 static int note_socket(void *client, curl_socket_t socket, curlsocktype purpose) {
@@ -33,20 +36,25 @@ static int note_socket(void *client, curl_socket_t socket, curlsocktype purpose)
 
 /* Bytes count once the other side has acknowledged them: the kernel accepts megabytes at once, and
  * a slow link then takes long to carry them. */
-static int watch_silence(void *argument, curl_off_t down_total, curl_off_t down,
-                         curl_off_t up_total, curl_off_t up) {
-    (void)down_total, (void)up_total;
-    HttpClient *client = argument;
+static bool is_silent(HttpClient *client) {
     double now = clock_seconds();
     int unacknowledged = 0;
     if (now - client->last_heard < 0.1)
-        return 0;
+        return false;
+    curl_off_t up = 0, down = (curl_off_t)client->call->reply->size;
+    curl_easy_getinfo(client->curl, CURLINFO_SIZE_UPLOAD_T, &up);
     ioctl(client->socket, SIOCOUTQ, &unacknowledged);
     if (down + up - unacknowledged >= client->progress + LEAST_PROGRESS) {
         client->progress = down + up - unacknowledged;
         client->last_heard = now;
     }
     return now - client->last_heard > client->call->expected_seconds + PATIENCE_SECONDS;
+}
+
+static int note_start(void *client, char *peer, char *own, int peer_port, int own_port) {
+    (void)peer, (void)own, (void)peer_port, (void)own_port;
+    ((HttpClient *)client)->started = clock_seconds();
+    return CURL_PREREQFUNC_OK;
 }
 
 static size_t send_spans(char *to, size_t one, size_t room, void *argument) {
@@ -104,7 +112,7 @@ static bool configure(HttpClient *client, Error *error) {
     CURL *curl = client->curl;
     /* Without the empty Expect, every large request would wait a round trip for permission. */
     client->headers = curl_slist_append(NULL, "Expect:");
-    if (!curl || !client->headers ||
+    if (!curl || !client->multi || !client->headers ||
         !curl_slist_append(client->headers, "Content-Type: application/octet-stream"))
         return OUT_OF_MEMORY(error);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, client->headers);
@@ -122,9 +130,8 @@ static bool configure(HttpClient *client, Error *error) {
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, client);
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, note_socket);
     curl_easy_setopt(curl, CURLOPT_SOCKOPTDATA, client);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, watch_silence);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, client);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, note_start);
+    curl_easy_setopt(curl, CURLOPT_PREREQDATA, client);
     return true;
 }
 
@@ -132,7 +139,8 @@ HttpClient *http_client_create(const char *url, Error *error) {
     HttpClient *client = memory_aligned(sizeof *client, error);
     if (!client)
         return NULL;
-    *client = (HttpClient){.curl = curl_easy_init(), .socket = CURL_SOCKET_BAD};
+    *client = (HttpClient){
+        .curl = curl_easy_init(), .multi = curl_multi_init(), .socket = CURL_SOCKET_BAD};
     if (configure(client, error) && read_url(client, url, error))
         return client;
     http_client_free(client);
@@ -143,11 +151,33 @@ void http_client_free(HttpClient *client) {
     if (!client)
         return;
     curl_easy_cleanup(client->curl);
+    curl_multi_cleanup(client->multi);
     curl_slist_free_all(client->headers);
     free(client);
 }
 
+void http_client_abort(HttpClient *client) {
+    if (!client)
+        return;
+    client->is_aborted = true;
+    curl_multi_wakeup(client->multi);
+}
+
 const char *http_client_url(const HttpClient *client) { return client->url.text; }
+
+static CURLcode transfer(HttpClient *client) {
+    enum { WATCH_MILLISECONDS = 200 };
+    int running = curl_multi_add_handle(client->multi, client->curl) == CURLM_OK, left;
+    while (running && !client->is_aborted && !is_silent(client) &&
+           curl_multi_perform(client->multi, &running) == CURLM_OK)
+        if (running)
+            curl_multi_poll(client->multi, NULL, 0, WATCH_MILLISECONDS, NULL);
+    client->call->seconds = clock_seconds() - client->started;
+    const CURLMsg *result = curl_multi_info_read(client->multi, &left);
+    CURLcode code = result ? result->data.result : CURLE_ABORTED_BY_CALLBACK;
+    curl_multi_remove_handle(client->multi, client->curl);
+    return code;
+}
 
 bool http_call(HttpClient *client, HttpCall *call, Error *error) {
     char url[2 * sizeof client->url] = "";
@@ -160,10 +190,10 @@ bool http_call(HttpClient *client, HttpCall *call, Error *error) {
     client->span = client->offset = 0;
     client->call = call;
     client->progress = 0;
-    client->last_heard = clock_seconds();
+    client->started = client->last_heard = clock_seconds();
     call->reply->size = 0;
     call->status = 0;
-    CURLcode code = curl_easy_perform(curl);
+    CURLcode code = transfer(client);
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return FAIL(error, CLEAVE_ERROR_NETWORK, "it was silent for %.0f s",
                     clock_seconds() - client->last_heard);

@@ -13,12 +13,16 @@ typedef struct {
     size_t span_count;
     double expected_seconds; /* for which the server may be silent before patience is counted */
     Buffer *reply;
-    long status; /* set to 0 if no whole reply came */
+    long status;    /* set to 0 if no whole reply came */
+    double seconds; /* set to the time from sending to the reply's end, without connecting */
 } HttpCall;
 
 /* Checks the URL, but does not connect. */
 HttpClient *http_client_create(const char *url, Error *error);
 void http_client_free(HttpClient *client);
+
+/* From any thread: fails the call that is running, and all later ones. */
+void http_client_abort(HttpClient *client);
 
 const char *http_client_url(const HttpClient *client);
 

@@ -35,58 +35,101 @@ json_t *tensor_json(json_t *name, const Tensor *tensor) {
     return json_pack("{so, ss, so}", "name", name, "type", type_name(tensor->type), "shape", dims);
 }
 
-static bool write_header(Buffer *body, json_t *header, Cargo cargo, Error *error) {
-    json_t *list = json_array();
-    bool ok = json_object_set_new(header, "tensors", list) == 0;
-    for (size_t i = 0; ok && i < cargo.ids.count; i++) {
-        int id = cargo.ids.ids[i];
-        ok = json_array_append_new(list, tensor_json(json_string(cargo.graph->values[id].name),
-                                                     &cargo.values[id])) == 0;
-    }
-    char *text = ok ? json_dumps(header, JSON_COMPACT) : NULL;
+void message_free(Message *message) {
+    coder_free(&message->coder);
+    buffer_free(&message->header);
+    buffer_free(&message->coded);
+    buffer_free(&message->one_coded);
+    buffer_free(&message->span_storage);
+}
+
+/* The span of a coded tensor has no data yet: the buffer that takes them all may still move. */
+static json_t *add_tensor(Message *message, Span *span, Cargo cargo, int id, Error *error) {
+    const Tensor *tensor = &cargo.values[id];
+    Codec codec =
+        cargo.codecs && codec_applies(cargo.codecs[id], tensor) ? cargo.codecs[id] : CODEC_RAW;
+    Buffer *coded = &message->one_coded;
+    if (codec != CODEC_RAW && (!codec_encode(coded, &message->coder, codec, tensor, error) ||
+                               !buffer_append(&message->coded, coded->data, coded->size, error)))
+        return NULL;
+    *span =
+        codec == CODEC_RAW ? (Span){tensor->data, tensor_bytes(tensor)} : (Span){NULL, coded->size};
+    json_t *description = tensor_json(json_string(cargo.graph->values[id].name), tensor);
+    if (description &&
+        (codec == CODEC_RAW ||
+         json_object_update_new(description, json_pack("{ss, sI}", "codec", codec_name(codec),
+                                                       "bytes", (json_int_t)coded->size)) == 0))
+        return description;
+    json_decref(description);
+    (void)INVALID(error, "cannot write a message: a tensor's name is not UTF-8, or memory ran out");
+    return NULL;
+}
+
+static bool write_header(Buffer *bytes, const json_t *header, Error *error) {
+    char *text = json_dumps(header, JSON_COMPACT | JSON_REAL_PRECISION(6));
     if (!text)
-        return INVALID(error,
-                       "cannot write a message: a tensor's name is not UTF-8, or memory ran out");
+        return OUT_OF_MEMORY(error);
     HeaderLength length = (HeaderLength)strlen(text);
-    body->size = 0;
-    ok = buffer_append(body, &length, sizeof length, error) &&
-         buffer_append(body, text, length, error);
+    bytes->size = 0;
+    bool ok = buffer_append(bytes, &length, sizeof length, error) &&
+              buffer_append(bytes, text, length, error);
     free(text);
     return ok;
 }
 
-void message_free(Message *message) {
-    buffer_free(&message->header);
-    buffer_free(&message->span_storage);
-}
-
-bool message_gather(Message *message, json_t *header, Cargo cargo, Error *error) {
+static bool gather(Message *message, json_t *header, Cargo cargo, Error *error) {
     static const uint8_t PADDING[CACHE_LINE];
-    size_t count = 1 + 2 * cargo.ids.count;
-    bool ok = write_header(&message->header, header, cargo, error) &&
-              buffer_resize(&message->span_storage, count * sizeof(Span), error);
-    json_decref(header);
-    if (!ok)
+    json_t *list = json_array();
+    if (json_object_set_new(header, "tensors", list) != 0)
+        return INVALID(error,
+                       "cannot write a message: a tensor's name is not UTF-8, or memory ran out");
+    message->span_count = 1 + 2 * cargo.ids.count;
+    message->coded.size = 0;
+    if (!buffer_resize(&message->span_storage, message->span_count * sizeof(Span), error))
         return false;
-    Span *span = (Span *)message->span_storage.data;
-    message->spans = span;
-    message->span_count = count;
-    *span = (Span){message->header.data, message->header.size};
-    for (size_t i = 0; i < cargo.ids.count; i++, span += 2) {
-        const Tensor *tensor = &cargo.values[cargo.ids.ids[i]];
-        span[1] = (Span){PADDING, round_up(span->size, CACHE_LINE) - span->size};
-        span[2] = (Span){tensor->data, tensor_bytes(tensor)};
+    Span *spans = (Span *)message->span_storage.data;
+    message->spans = spans;
+    for (size_t i = 0; i < cargo.ids.count; i++) {
+        json_t *description =
+            add_tensor(message, &spans[2 + 2 * i], cargo, cargo.ids.ids[i], error);
+        if (!description ||
+            (json_array_append_new(list, description) != 0 && !OUT_OF_MEMORY(error)))
+            return false;
+    }
+    if (!write_header(&message->header, header, error))
+        return false;
+    spans[0] = (Span){message->header.data, message->header.size};
+    for (size_t i = 2, used = 0; i < message->span_count; i += 2) {
+        spans[i - 1] = (Span){PADDING, round_up(spans[i - 2].size, CACHE_LINE) - spans[i - 2].size};
+        if (!spans[i].data && spans[i].size > 0) {
+            spans[i].data = message->coded.data + used;
+            used += spans[i].size;
+        }
     }
     return true;
 }
 
-bool message_write(Buffer *body, json_t *header, Cargo cargo, Error *error) {
-    Message message = {0};
-    bool ok = message_gather(&message, header, cargo, error);
+bool message_gather(Message *message, json_t *header, Cargo cargo, Error *error) {
+    bool ok = gather(message, header, cargo, error);
+    json_decref(header);
+    return ok;
+}
+
+size_t message_tensor_bytes(const Message *message, size_t index) {
+    return message->spans[2 + 2 * index].size;
+}
+
+bool message_flatten(Buffer *body, const Message *message, Error *error) {
     body->size = 0;
-    for (size_t i = 0; ok && i < message.span_count; i++)
-        ok = buffer_append(body, message.spans[i].data, message.spans[i].size, error);
-    message_free(&message);
+    for (size_t i = 0; i < message->span_count; i++)
+        if (!buffer_append(body, message->spans[i].data, message->spans[i].size, error))
+            return false;
+    return true;
+}
+
+bool message_write(Buffer *body, json_t *header, Error *error) {
+    bool ok = write_header(body, header, error);
+    json_decref(header);
     return ok;
 }
 
@@ -128,19 +171,62 @@ static bool read_description(Tensor *tensor, json_t *description, const char *ex
     return shape_make(&tensor->shape, dims, rank, error) || FAIL_IN(error, "the tensor '%s'", name);
 }
 
-bool message_read_cargo(const Buffer *body, const json_t *header, Cargo cargo, Error *error) {
-    const json_t *list = json_object_get(header, "tensors");
-    size_t end = sizeof(HeaderLength) + header_length(body);
+void unpacker_free(Unpacker *unpacker) {
+    coder_free(&unpacker->coder);
+    buffer_free(&unpacker->decoded);
+}
+
+static Codec codec_in(const json_t *description) {
+    const char *name = json_string_value(json_object_get(description, "codec"));
+    return name ? codec_from_name(name) : CODEC_RAW;
+}
+
+/* Sets the types and shapes, and makes room for the tensors that are coded. */
+static bool read_descriptions(const json_t *list, Cargo cargo, Unpacker *unpacker, Error *error) {
+    size_t bytes = 0;
     for (size_t i = 0; i < cargo.ids.count; i++) {
         Tensor *tensor = &cargo.values[cargo.ids.ids[i]];
         const char *name = cargo.graph->values[cargo.ids.ids[i]].name;
+        Codec codec = codec_in(json_array_get(list, i));
         if (!read_description(tensor, json_array_get(list, i), name, error))
             return false;
+        if (codec == CODEC_COUNT || !codec_applies(codec, tensor))
+            return INVALID(
+                error, "the tensor '%s' has a codec that is unknown, or not for its kind", name);
+        bytes =
+            add_sizes(bytes, codec == CODEC_RAW ? 0 : round_up(tensor_bytes(tensor), CACHE_LINE));
+    }
+    unpacker->decoded.size = 0;
+    return bytes <= MAX_BODY_BYTES
+               ? buffer_resize(&unpacker->decoded, bytes, error)
+               : FAIL(error, CLEAVE_ERROR_LIMIT, "a message decodes to at most %zu GiB",
+                      MAX_BODY_BYTES >> 30);
+}
+
+bool message_read_cargo(const Buffer *body, const json_t *header, Cargo cargo, Unpacker *unpacker,
+                        Error *error) {
+    const json_t *list = json_object_get(header, "tensors");
+    if (!read_descriptions(list, cargo, unpacker, error))
+        return false;
+    size_t end = sizeof(HeaderLength) + header_length(body), decoded = 0;
+    for (size_t i = 0; i < cargo.ids.count; i++) {
+        Tensor *tensor = &cargo.values[cargo.ids.ids[i]];
+        const char *name = cargo.graph->values[cargo.ids.ids[i]].name;
+        const json_t *description = json_array_get(list, i);
+        Codec codec = codec_in(description);
         size_t begin = round_up(end, CACHE_LINE);
-        end = add_sizes(begin, tensor_bytes(tensor));
+        end = add_sizes(begin, codec == CODEC_RAW ? tensor_bytes(tensor)
+                                                  : (size_t)json_integer_value(
+                                                        json_object_get(description, "bytes")));
         if (end > body->size)
             return INVALID(error, "the message ends inside the tensor '%s'", name);
-        tensor->data = body->data + begin;
+        tensor->data = codec == CODEC_RAW ? body->data + begin : unpacker->decoded.data + decoded;
+        if (codec == CODEC_RAW)
+            continue;
+        decoded += round_up(tensor_bytes(tensor), CACHE_LINE);
+        if (!codec_decode(tensor, &unpacker->coder, codec, (Span){body->data + begin, end - begin},
+                          error))
+            return FAIL_IN(error, "the tensor '%s'", name);
     }
     return end == body->size || INVALID(error, "the message goes on after its tensors");
 }

@@ -19,4 +19,4 @@ enum {
 };
 
 #define MAX_BODY_BYTES ((size_t)1 << 31)
-enum { MAX_HEADER_BYTES = 16 << 20, MAX_PROBE_BYTES = 4 << 20 };
+enum { MAX_HEADER_BYTES = 16 << 20 };

@@ -93,10 +93,12 @@ static void the_tightest_quota_above_a_group_counts(void **state) {
     put("cgroups/v2", "c", "cpu.max", "50000 100000\n");
     put("cgroups/v1", "a", "cpu.cfs_quota_us", "350000\n");
     put("cgroups/v1", "a", "cpu.cfs_period_us", "100000\n");
-    assert_int_equal(cgroup_quota("cgroups/v2", "/a/b"), 2);
-    assert_int_equal(cgroup_quota("cgroups/v2", "/c"), 1);
-    assert_int_equal(cgroup_quota("cgroups/v2", "/"), 0);
-    assert_int_equal(cgroup_quota("cgroups/v1", "/a"), 3);
+    put("cgroups/v2", "a/b", "memory.max", "1000000\n");
+    assert_true(cgroup_quota("cgroups/v2", "/a/b").cores == 2);
+    assert_true(cgroup_quota("cgroups/v2", "/a/b").memory_bytes == 1e6);
+    assert_true(cgroup_quota("cgroups/v2", "/c").cores == 0.5);
+    assert_true(isinf(cgroup_quota("cgroups/v2", "/").cores));
+    assert_true(cgroup_quota("cgroups/v1", "/a").cores == 3.5);
 }
 
 int main(void) {

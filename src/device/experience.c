@@ -1,0 +1,71 @@
+#include "device/experience.h"
+
+static const double FORGETTING_SECONDS = 30, RECENT_SECONDS = 2;
+
+/* A new link has to earn trust with a few replies, and one that was late with many. */
+enum { TRUSTED_REPLIES = 40, FIRST_CREDIT = TRUSTED_REPLIES - 3 };
+
+static double factor_now(const Correction *correction, double now) {
+    if (correction->time == 0)
+        return 1;
+    return correction->best + (correction->factor - correction->best) *
+                                  exp((correction->time - now) / FORGETTING_SECONDS);
+}
+
+static void correct(Correction *correction, double actual, double predicted, double whole,
+                    double now) {
+    if (!(actual > 0 && predicted > 0.05 * whole))
+        return;
+    double weight = (correction->time == 0 ? 1 : 0.4) * fmin(3 * predicted / whole, 1);
+    double before = factor_now(correction, now);
+    double factor = before * pow(CLAMP(actual / predicted, 1e-3, 1e3) / before, weight);
+    *correction = (Correction){
+        factor, correction->time == 0 ? factor : fmin(factor, 1.002 * correction->best), now};
+}
+
+void experience_note_work(Experience *experience, Side side, Work actual, Work predicted,
+                          Work whole, double now) {
+    double slowing = side == SIDE_EDGE ? fmax(experience->edge_slowing, 1) : 1;
+    correct(&experience->image[side], actual.image / slowing, predicted.image, whole.image, now);
+    correct(&experience->network[side], actual.network / slowing, predicted.network, whole.network,
+            now);
+}
+
+void experience_rebase(Experience *experience, double ratio, double now) {
+    Correction *corrections[] = {&experience->image[SIDE_DEVICE],
+                                 &experience->network[SIDE_DEVICE]};
+    for (size_t i = 0; i < COUNT_OF(corrections); i++)
+        if (now - corrections[i]->time < RECENT_SECONDS)
+            corrections[i]->factor /= ratio;
+}
+
+void experience_note_reply(Experience *experience, double seconds, double expected_seconds) {
+    unsigned *steady = &experience->steady_replies;
+    *steady = seconds > late_after(expected_seconds)
+                  ? 1
+                  : MIN((*steady ? *steady : FIRST_CREDIT) + 1, TRUSTED_REPLIES);
+}
+
+bool experience_is_steady(const Experience *experience) {
+    return experience->steady_replies == TRUSTED_REPLIES;
+}
+
+Conditions experience_conditions(const Experience *experience, double now) {
+    Conditions conditions = {link_estimate(&experience->link),
+                             .exact_shares = experience->exact_shares};
+    conditions.link.queue_seconds = experience->queue_seconds;
+    for (Side side = SIDE_DEVICE; side <= SIDE_EDGE; side++) {
+        double slowing = side == SIDE_EDGE ? fmax(experience->edge_slowing, 1) : 1;
+        conditions.paces[side] = (Work){slowing * factor_now(&experience->image[side], now),
+                                        slowing * factor_now(&experience->network[side], now)};
+    }
+    return conditions;
+}
+
+Conditions experience_at_best(const Experience *experience, double now) {
+    Conditions conditions = experience_conditions(experience, now);
+    conditions.link = (Link){experience->link.best_round_trip, 0, INFINITY, INFINITY};
+    conditions.paces[SIDE_EDGE] = (Work){factor_now(&experience->image[SIDE_EDGE], INFINITY),
+                                         factor_now(&experience->network[SIDE_EDGE], INFINITY)};
+    return conditions;
+}

@@ -1,0 +1,41 @@
+/* What real requests have shown of the two sides and the link. */
+#pragma once
+
+#include "device/course.h"
+#include "net/link_monitor.h"
+
+/* Real time over predicted time. Without news it drifts back to what it was at its best, so that a
+ * side that was slow for a while is tried again. */
+typedef struct {
+    double factor, best, time;
+} Correction;
+
+/* Zeroed, it has seen nothing. */
+typedef struct {
+    LinkMonitor link;
+    Correction image[2], network[2]; /* for each side */
+    double queue_seconds, edge_slowing;
+    double *exact_shares;    /* see Conditions */
+    unsigned steady_replies; /* in a row that came about when they were expected */
+} Experience;
+
+/* `predicted` is uncorrected; `whole` is the same for the whole model, of which a small piece says
+ * little. */
+void experience_note_work(Experience *experience, Side side, Work actual, Work predicted,
+                          Work whole, double now);
+
+/* The device's forecast has changed by `ratio`, for a cause that recent runs had shown already. */
+void experience_rebase(Experience *experience, double ratio, double now);
+
+void experience_note_reply(Experience *experience, double seconds, double expected_seconds);
+
+/* When a reply counts as late. */
+static inline double late_after(double expected_seconds) { return 1.3 * expected_seconds + 0.012; }
+
+/* Whether late replies are rare enough to wait for one that is due. */
+bool experience_is_steady(const Experience *experience);
+
+Conditions experience_conditions(const Experience *experience, double now);
+
+/* The best that this server and link could offer. */
+Conditions experience_at_best(const Experience *experience, double now);

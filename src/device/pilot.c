@@ -1,0 +1,185 @@
+/* The pilot's life, and what it learns. */
+#include "base/clock.h"
+#include "device/pilot_state.h"
+
+/* After a failure the server is left alone for this many times as long as the failure took. So a
+ * hung server costs a tenth of the time, and one that refused at once is tried again at once. */
+enum { PAUSE_FACTOR = 10, LONGEST_PAUSE_SECONDS = 60, LONGEST_UNPINNED_PAUSE_SECONDS = 1 };
+
+static bool read_cuts(Pilot *pilot, const cleave_edge_options *options, Error *error) {
+    const Model *model = pilot->terms.model;
+    pilot->is_pinned = options->cut_count > 0 && !cut_is_word(options, "auto");
+    if (!pilot->is_pinned || cut_is_word(options, "edge"))
+        return true;
+    Part whole;
+    pilot->frontier_count = options->cut_count;
+    pilot->frontiers =
+        cuts_parse(&model->graph, options->cuts, options->cut_count, &pilot->pool, error);
+    /* Only to report a wrong cut now. */
+    return pilot->frontiers &&
+           part_trace(&whole, &model->graph, model_first_inputs(model), model->graph.outputs,
+                      &pilot->pool, error) &&
+           part_assign(&whole, &model->graph, pilot->frontiers, pilot->frontier_count, &pilot->pool,
+                       error);
+}
+
+Pilot *pilot_create(const Model *model, size_t threads, const cleave_edge_options *options,
+                    Error *error) {
+    Pilot *pilot = memory_aligned(sizeof *pilot, error);
+    if (!pilot)
+        return NULL;
+    *pilot = (Pilot){.lock = PTHREAD_MUTEX_INITIALIZER, .holders = 1, .needs_greeting = true};
+    monitor_read(&pilot->monitor);
+    bool ok = terms_read(&pilot->terms, model, threads, options, error) &&
+              read_cuts(pilot, options, error) &&
+              (pilot->experience.exact_shares =
+                   POOL_NEW(&pilot->pool, double, model->graph.value_count, error));
+    if (ok)
+        return pilot;
+    pilot_release(pilot);
+    return NULL;
+}
+
+void pilot_hold(Pilot *pilot) {
+    pthread_mutex_lock(&pilot->lock);
+    pilot->holders++;
+    pthread_mutex_unlock(&pilot->lock);
+}
+
+void pilot_release(Pilot *pilot) {
+    pthread_mutex_lock(&pilot->lock);
+    bool was_last = --pilot->holders == 0;
+    pthread_mutex_unlock(&pilot->lock);
+    if (!was_last)
+        return;
+    pilot_forget_tracks(pilot);
+    terms_free(&pilot->terms);
+    pool_free(&pilot->pool);
+    free(pilot);
+}
+
+bool pilot_is_pinned(const Pilot *pilot) { return pilot->is_pinned; }
+Goal pilot_goal(const Pilot *pilot) { return pilot->terms.goal; }
+
+const Manifest *pilot_manifest(Pilot *pilot, Workers *workers, Error *error) {
+    pthread_mutex_lock(&pilot->lock);
+    const Manifest *manifest = terms_manifest(&pilot->terms, workers, error);
+    pthread_mutex_unlock(&pilot->lock);
+    return manifest;
+}
+
+/* Requests that overlap slow each other, which says nothing of the device. */
+void pilot_note_local(Pilot *pilot, Work actual, Work predicted, Work whole) {
+    pthread_mutex_lock(&pilot->lock);
+    if (pilot->running <= 1)
+        experience_note_work(&pilot->experience, SIDE_DEVICE, actual, predicted, whole,
+                             clock_seconds());
+    pthread_mutex_unlock(&pilot->lock);
+}
+
+void pilot_note_coding(Pilot *pilot, int value, double share) {
+    pthread_mutex_lock(&pilot->lock);
+    double *known = &pilot->experience.exact_shares[value];
+    *known = *known ? *known + 0.2 * (share - *known) : share;
+    pthread_mutex_unlock(&pilot->lock);
+}
+
+void pilot_note_receipt(Pilot *pilot, const Receipt *receipt, Work predicted, Work whole,
+                        double expected_seconds) {
+    Experience *experience = &pilot->experience;
+    Transfer transfer = receipt->transfer;
+    pthread_mutex_lock(&pilot->lock);
+    /* Requests that overlap share the link, so it carried all of their bytes in this time. */
+    size_t sharing = MAX(pilot->running - pilot->is_taking_whole_frame, 1);
+    transfer.bytes_up *= sharing;
+    link_note(&experience->link, transfer);
+    experience->queue_seconds +=
+        0.3 * ((sharing > 1 ? 0 : receipt->queue_seconds) - experience->queue_seconds);
+    if (receipt->setup_seconds == 0) {
+        experience_note_work(experience, SIDE_EDGE, receipt->work, predicted, whole,
+                             clock_seconds());
+        experience_note_reply(experience,
+                              transfer.seconds + receipt->queue_seconds + receipt->edge_seconds,
+                              expected_seconds);
+    }
+    pilot->is_in_outage = pilot->needs_greeting = false;
+    pthread_mutex_unlock(&pilot->lock);
+}
+
+/* A profile that the user gave stays, but the server says how many threads it runs. */
+static void note_greeting(Pilot *pilot, const Greeting *greeting) {
+    Terms *terms = &pilot->terms;
+    bool is_new =
+        terms->edge_threads != greeting->threads ||
+        (!terms->edge.predictors && !text_equal(profile_identity(&terms->edge).text,
+                                                profile_identity(&greeting->machine).text));
+    if (is_new) {
+        pilot_forget_tracks(pilot);
+        terms->edge = terms->edge.predictors ? terms->edge : greeting->machine;
+        terms->edge_threads = greeting->threads;
+    }
+    pilot->experience.edge_slowing = 1 / greeting->share;
+    pilot->experience.queue_seconds = greeting->queue_seconds;
+    pilot->has_met_server = true;
+}
+
+bool pilot_probe(Pilot *pilot, Remote *remote, Error *error) {
+    pthread_mutex_lock(&pilot->lock);
+    pilot->is_probing = true;
+    /* The first trip is slow with a new connection, so a new server gets two. */
+    size_t greetings = pilot->has_met_server ? 1 : 2, bytes = 0;
+    bool ok;
+    do {
+        Transfer transfer;
+        Greeting greeting;
+        pthread_mutex_unlock(&pilot->lock);
+        ok = remote_probe(remote, bytes, &transfer, &greeting, error);
+        pthread_mutex_lock(&pilot->lock);
+        if (!ok)
+            break;
+        note_greeting(pilot, &greeting);
+        link_note(&pilot->experience.link, transfer);
+        greetings -= greetings > 0;
+        bytes =
+            greetings || pilot->is_pinned ? 0 : link_take_probe(&pilot->experience.link, transfer);
+    } while (greetings || bytes);
+    pilot->is_probing = false;
+    pilot->needs_greeting &= !ok;
+    pthread_mutex_unlock(&pilot->lock);
+    return ok;
+}
+
+bool pilot_has_met_server(Pilot *pilot) {
+    pthread_mutex_lock(&pilot->lock);
+    bool has_met = pilot->has_met_server;
+    pthread_mutex_unlock(&pilot->lock);
+    return has_met;
+}
+
+/* Without a pinned cut, the server is tried again in the background, which costs nobody time. */
+bool pilot_note_failure(Pilot *pilot, double wasted_seconds) {
+    pthread_mutex_lock(&pilot->lock);
+    bool begins = !pilot->is_in_outage;
+    pilot->retry_time = clock_seconds() + fmin(PAUSE_FACTOR * wasted_seconds,
+                                               pilot->is_pinned ? LONGEST_PAUSE_SECONDS
+                                                                : LONGEST_UNPINNED_PAUSE_SECONDS);
+    pilot->is_in_outage = true;
+    pilot->needs_greeting |= wasted_seconds > 0;
+    pthread_mutex_unlock(&pilot->lock);
+    return begins;
+}
+
+bool pilot_may_call(Pilot *pilot) {
+    pthread_mutex_lock(&pilot->lock);
+    bool may = clock_seconds() >= pilot->retry_time;
+    pthread_mutex_unlock(&pilot->lock);
+    return may;
+}
+
+void pilot_forgive(Pilot *pilot) {
+    pthread_mutex_lock(&pilot->lock);
+    pilot->is_in_outage = false;
+    pilot->needs_greeting = !pilot->has_met_server;
+    pilot->retry_time = 0;
+    pthread_mutex_unlock(&pilot->lock);
+}

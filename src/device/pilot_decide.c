@@ -1,0 +1,244 @@
+#include "base/clock.h"
+#include "device/pilot_state.h"
+
+/* Planning again takes a change of this much in something; and another plan, this much gain. */
+static const double LEAST_CHANGE = 0.04, LEAST_GAIN = 0.05;
+
+/* How fast the sizes of a stream's images are followed. */
+static const double IMAGE_WEIGHT = 0.15;
+
+enum { SIGNATURE_LENGTH = 10 };
+
+/* A course, and the plan that is followed on it. */
+typedef struct {
+    Course course;
+    Plan current, rival, local;
+    double signature[SIGNATURE_LENGTH]; /* of what it was planned for */
+    bool could_gain;
+    uint64_t plan_number;
+} Track;
+
+typedef struct {
+    IdList inputs;
+    const Tensor *values;
+} TrackKey;
+
+static void free_track(void *track) {
+    course_free(&((Track *)track)->course);
+    free(track);
+}
+
+void pilot_forget_tracks(Pilot *pilot) { recent_free(&pilot->tracks, free_track); }
+
+static bool fits_track(const void *item, const void *key) {
+    const Course *course = &((const Track *)item)->course;
+    const TrackKey *request = key;
+    return id_list_equal(course->whole.inputs, request->inputs) &&
+           program_fits(course->forecasts[SIDE_DEVICE].program, request->values);
+}
+
+bool pilot_pin(const Pilot *pilot, Course *course, Plan *plan, Error *error) {
+    const Graph *graph = &pilot->terms.model->graph;
+    size_t *piece_of = part_assign(&course->whole, graph, pilot->frontiers, pilot->frontier_count,
+                                   &course->pool, error);
+    for (size_t n = 0; piece_of && !pilot->frontiers && n < graph->node_count; n++)
+        piece_of[n] = SIDE_EDGE;
+    return piece_of && course_pin(plan, course, piece_of, error) &&
+           (plan->estimate.is_feasible ||
+            FAIL(error, CLEAVE_ERROR_USAGE,
+                 "this cut takes more memory or data than allowed, or sends the input"));
+}
+
+static Track *add_track(Pilot *pilot, IdList inputs, const Tensor *values, Error *error) {
+    Track *track = memory_aligned(sizeof *track, error);
+    if (!track)
+        return NULL;
+    *track = (Track){0};
+    Course *course = &track->course;
+    Conditions conditions = experience_conditions(&pilot->experience, clock_seconds());
+    bool ok = course_create(course, &pilot->terms, inputs, values, monitor_read(&pilot->monitor),
+                            error) &&
+              course_new_plan(&track->current, course, error) &&
+              course_new_plan(&track->rival, course, error) &&
+              course_new_plan(&track->local, course, error);
+    if (ok)
+        course_set_conditions(course, &conditions);
+    if (!ok || (pilot->is_pinned && !pilot_pin(pilot, course, &track->current, error))) {
+        free_track(track);
+        return NULL;
+    }
+    recent_add(&pilot->tracks, track, free_track);
+    return track;
+}
+
+static Track *find_track(Pilot *pilot, IdList inputs, Tensor *values, Meter *meter, Error *error) {
+    const Model *model = pilot->terms.model;
+    bool is_image = id_list_index(inputs, model->image_file) != NONE;
+    Machine machine = profile_machine(&pilot->terms.device, 1);
+    Pool pool = {0};
+    bool ok = !is_image || image_layers_infer(model, values, &machine,
+                                              (Layer[IMAGE_LAYER_COUNT]){0}, &pool, error);
+    pool_free(&pool);
+    Track *track = ok ? recent_find(&pilot->tracks, fits_track, &(TrackKey){inputs, values}) : NULL;
+    for (Side side = SIDE_DEVICE; track && is_image && side <= SIDE_EDGE; side++)
+        if (!forecast_follow_image(&track->course.forecasts[side], &values[model->image_file],
+                                   IMAGE_WEIGHT, error))
+            return NULL;
+    if (track || !ok)
+        return track;
+    double start = clock_seconds();
+    track = add_track(pilot, inputs, values, error);
+    meter->setup_seconds += clock_seconds() - start;
+    return track;
+}
+
+static void follow_system(Pilot *pilot, Track *track) {
+    Forecast *forecast = &track->course.forecasts[SIDE_DEVICE];
+    SystemState state = monitor_read(&pilot->monitor);
+    size_t threads = pilot->terms.device_threads;
+    if (fabs(log(system_share(&state, threads) / system_share(&forecast->setting.state, threads))) <
+        4 * LEAST_CHANGE)
+        return;
+    double before = course_work(&track->course, &track->local, 0, SIDE_DEVICE).network;
+    forecast_set_state(forecast, state);
+    if (before > 0)
+        experience_rebase(&pilot->experience,
+                          course_work(&track->course, &track->local, 0, SIDE_DEVICE).network /
+                              before,
+                          clock_seconds());
+}
+
+static bool has_changed(Track *track, const Decision *decision) {
+    const Conditions *now = &decision->conditions;
+    const Course *course = &track->course;
+    double first_bytes =
+        course->whole.inputs.count
+            ? (double)tensor_bytes(
+                  &course->forecasts[SIDE_DEVICE].tensors[course->whole.inputs.ids[0]])
+            : 0;
+    double exact_shares = 1;
+    for (size_t i = 0; i < course->problem.tensor_count; i++)
+        exact_shares += now->exact_shares[course->value_of[i]];
+    const double signature[SIGNATURE_LENGTH] = {
+        now->link.round_trip_seconds + now->link.queue_seconds,
+        now->link.up_rate,
+        now->link.down_rate,
+        first_bytes,
+        exact_shares,
+        decision->whole[SIDE_DEVICE].image * now->paces[SIDE_DEVICE].image,
+        decision->whole[SIDE_DEVICE].network * now->paces[SIDE_DEVICE].network,
+        now->paces[SIDE_EDGE].image,
+        now->paces[SIDE_EDGE].network,
+        now->paces[SIDE_DEVICE].image};
+    for (size_t i = 0; i < SIGNATURE_LENGTH; i++)
+        if (fabs(signature[i] - track->signature[i]) > LEAST_CHANGE * track->signature[i]) {
+            memcpy(track->signature, signature, sizeof signature);
+            return true;
+        }
+    return false;
+}
+
+static bool is_better(const Plan *rival, const Plan *current, const Goal *goal) {
+    double deadline = goal->deadline_seconds;
+    if (!current->estimate.is_feasible ||
+        (deadline > 0 && current->estimate.seconds > deadline &&
+         rival->estimate.seconds < (1 - LEAST_GAIN) * current->estimate.seconds))
+        return true;
+    return rival->estimate.score < (1 - LEAST_GAIN) * current->estimate.score;
+}
+
+static bool replan(Pilot *pilot, Track *track, const Conditions *conditions, Error *error) {
+    Course *course = &track->course;
+    const Problem *problem = &course->problem;
+    track->plan_number = ++pilot->plan_count;
+    course_set_conditions(course, conditions);
+    if (!plan_complete(&track->local, problem, error) ||
+        !plan_complete(&track->current, problem, error))
+        return false;
+    if (pilot->is_pinned)
+        return true;
+    if (!plan_choose(&track->rival, problem, error))
+        return false;
+    if (is_better(&track->rival, &track->current, &problem->goal))
+        course_copy_plan(&track->current, &track->rival, course);
+    if (track->current.estimate.visits > 0)
+        return true;
+    /* A device that no link could help does not even probe. */
+    Conditions best = experience_at_best(&pilot->experience, clock_seconds());
+    course_set_conditions(course, &best);
+    track->could_gain = plan_choose(&track->rival, problem, error) &&
+                        is_better(&track->rival, &track->current, &problem->goal);
+    return true;
+}
+
+static void describe_plan(Decision *decision, const Track *track) {
+    const Plan *plan = &track->current;
+    if (decision->plan_number != track->plan_number)
+        course_spell_out(&track->course, plan, decision->piece_of, decision->codec_of);
+    decision->plan_number = track->plan_number;
+    decision->piece_count = plan->piece_count;
+    decision->bytes_down = plan->estimate.bytes_down;
+    decision->may_run_locally = track->local.estimate.is_feasible;
+    for (size_t piece = 0; piece < plan->piece_count; piece++)
+        for (Side side = SIDE_DEVICE; side <= SIDE_EDGE; side++)
+            decision->work[piece][side] = course_work(&track->course, plan, piece, side);
+}
+
+static bool decide(Pilot *pilot, Decision *decision, IdList inputs, Tensor *values, Meter *meter,
+                   Error *error) {
+    Track *track = find_track(pilot, inputs, values, meter, error);
+    if (!track)
+        return false;
+    follow_system(pilot, track);
+    decision->conditions = experience_conditions(&pilot->experience, clock_seconds());
+    for (Side side = SIDE_DEVICE; side <= SIDE_EDGE; side++)
+        decision->whole[side] = course_work(&track->course, &track->local, 0, side);
+    double start = clock_seconds();
+    bool is_first = track->plan_number == 0;
+    if (has_changed(track, decision) && !replan(pilot, track, &decision->conditions, error)) {
+        memset(track->signature, 0, sizeof track->signature);
+        return false;
+    }
+    meter->setup_seconds += is_first ? clock_seconds() - start : 0;
+    describe_plan(decision, track);
+    link_note_request(&pilot->experience.link);
+
+    const Estimate *estimate = &track->current.estimate;
+    bool is_free = !pilot->is_pinned && decision->may_run_locally;
+    decision->is_steady = experience_is_steady(&pilot->experience);
+    decision->takes_whole_frame = is_free && pilot->terms.goal.objective == OBJECTIVE_THROUGHPUT &&
+                                  estimate->visits > 0 && estimate->local_share > LEAST_GAIN &&
+                                  pilot->running > 1 && !pilot->is_taking_whole_frame;
+    pilot->is_taking_whole_frame |= decision->takes_whole_frame;
+    decision->is_local =
+        estimate->visits == 0 || decision->takes_whole_frame || (is_free && pilot->needs_greeting);
+    decision->wants_probe = is_free && !pilot->is_probing && clock_seconds() >= pilot->retry_time &&
+                            (estimate->visits > 0 || track->could_gain || !pilot->has_met_server) &&
+                            (pilot->needs_greeting ||
+                             (estimate->visits == 0 && link_is_stale(&pilot->experience.link)));
+    pilot->running++;
+    return true;
+}
+
+bool pilot_decide(Pilot *pilot, Decision *decision, IdList inputs, Tensor *values, Meter *meter,
+                  Error *error) {
+    pthread_mutex_lock(&pilot->lock);
+    bool ok = decide(pilot, decision, inputs, values, meter, error);
+    pthread_mutex_unlock(&pilot->lock);
+    return ok;
+}
+
+void pilot_finish(Pilot *pilot, const Decision *decision) {
+    pthread_mutex_lock(&pilot->lock);
+    pilot->running--;
+    pilot->is_taking_whole_frame &= !decision->takes_whole_frame;
+    pthread_mutex_unlock(&pilot->lock);
+}
+
+bool decision_create(Decision *decision, const Graph *graph, Error *error) {
+    Pool *pool = &decision->pool;
+    decision->piece_of = POOL_NEW(pool, size_t, graph->node_count, error);
+    decision->codec_of = POOL_NEW(pool, Codec, graph->value_count, error);
+    decision->work = pool_array(pool, graph->node_count + 2, sizeof *decision->work, error);
+    return decision->piece_of && decision->codec_of && decision->work;
+}
