@@ -1,6 +1,7 @@
 """Cleave's C API through ctypes, and its server as a process, for the benchmarks and the tests."""
 
 import ctypes as c
+import json
 import os
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +19,10 @@ Array = NDArray[Any]
 
 BUILD = Path(os.environ.get("CLEAVE_BUILD", Path(__file__).parents[1] / "build")).resolve()
 COMMAND = BUILD / "cleave"
+
+
+def command_json(*arguments: object) -> Any:
+    return json.loads(subprocess.check_output([str(COMMAND), *map(str, arguments), "--json"]))
 
 
 class CleaveError(Exception):

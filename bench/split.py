@@ -1,16 +1,14 @@
 """Prints what a split over loopback adds to a request, beside the cost of copying its tensor."""
 
 import argparse
-import json
 import multiprocessing
 import socket
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from binding import COMMAND, SPLIT, Model, Session, serving
+from binding import SPLIT, Model, Session, command_json, serving
 from reference import seeded_picture
 from timing import interleaved_medians
 
@@ -41,8 +39,7 @@ def bare_receiver(size: int) -> Iterator[socket.socket]:
 
 def spread_cuts(path: Path) -> list[tuple[str, int]]:
     """The smallest cut in each quarter of the model."""
-    inspection = subprocess.check_output([COMMAND, "inspect", path, "--json"])
-    layers = [layer for layer in json.loads(inspection)["layers"] if layer["cut_bytes"]]
+    layers = [layer for layer in command_json("inspect", path)["layers"] if layer["cut_bytes"]]
     quarters = [layers[len(layers) * i // 4 : len(layers) * (i + 1) // 4] for i in range(4)]
     best = [min(reversed(part), key=lambda layer: layer["cut_bytes"]) for part in quarters]
     return [(layer["outputs"][0]["name"], layer["cut_bytes"]) for layer in best]

@@ -13,8 +13,15 @@ class Link:
     url: str
     bytes_per_second: float = float("inf")
     reply_limit: float = float("inf")  # the connection drops once this much of a reply has passed
+    delay: float = 0  # of each piece, on its way up
     is_silent: bool = False
     uploaded: bytearray = field(default_factory=bytearray)
+    sockets: list = field(default_factory=list)
+
+    def drop_connections(self):
+        while self.sockets:
+            with contextlib.suppress(OSError), self.sockets.pop() as each:
+                each.shutdown(socket.SHUT_RDWR)
 
 
 def carry(link, source, target, is_up):
@@ -22,7 +29,7 @@ def carry(link, source, target, is_up):
         while data := source.recv(16384):
             if is_up:
                 link.uploaded += data
-                time.sleep(len(data) / link.bytes_per_second)
+                time.sleep(link.delay + len(data) / link.bytes_per_second)
             elif len(data) > link.reply_limit:
                 target.sendall(data[: link.reply_limit])
                 break
@@ -33,14 +40,14 @@ def carry(link, source, target, is_up):
             end.shutdown(socket.SHUT_RDWR)
 
 
-def accept(link, listener, server, sockets):
+def accept(link, listener, server):
     with contextlib.suppress(OSError):
         while True:
             near, far = (
                 listener.accept()[0],
                 socket.create_connection((server.hostname, server.port)),
             )
-            sockets += [near, far]
+            link.sockets += [near, far]
             for source, target in ((near, far), (far, near)):
                 source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(
@@ -51,14 +58,11 @@ def accept(link, listener, server, sockets):
 @contextlib.contextmanager
 def relay(url, **conditions):
     listener = socket.create_server(("127.0.0.1", 0))
-    link, sockets = Link(f"http://127.0.0.1:{listener.getsockname()[1]}", **conditions), [listener]
-    threading.Thread(
-        target=accept, args=(link, listener, urlsplit(url), sockets), daemon=True
-    ).start()
+    link = Link(f"http://127.0.0.1:{listener.getsockname()[1]}", **conditions)
+    threading.Thread(target=accept, args=(link, listener, urlsplit(url)), daemon=True).start()
     yield link
-    for each in sockets:
-        with contextlib.suppress(OSError), each:
-            each.shutdown(socket.SHUT_RDWR)
+    link.sockets.append(listener)
+    link.drop_connections()
 
 
 @contextlib.contextmanager

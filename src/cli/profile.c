@@ -2,23 +2,27 @@
 #include "cli/commands.h"
 #include "predict/profiler.h"
 
-enum { DEFAULT_SECONDS = 150 };
+enum { DEFAULT_SECONDS = 120 };
 
 static bool measure(Samples *samples, const Profile *profile, double seconds, Error *error) {
-    SystemState calm = monitor_watch();
+    Monitor monitor = {0};
+    bool has_warned = false;
     if (samples->count > 0)
         print_note("keeping %zu samples from %.0f s of an earlier run%s", samples->count,
                    samples->elapsed,
                    samples->elapsed < seconds ? "" : "; a longer --time adds to them");
-    if (calm.load > 0 && samples->elapsed < seconds)
-        print_note("warning: other work keeps %.1f cores busy, which blurs the measurements",
-                   calm.load);
+
     for (int shown = -1; samples->elapsed < seconds;) {
         int tenths = (int)(10 * samples->elapsed / seconds);
         if (tenths > shown)
             print_note("measuring: %d%%, %zu samples, %.0f s left", 10 * tenths, samples->count,
                        seconds - samples->elapsed);
         shown = tenths;
+        SystemState calm = monitor_read(&monitor);
+        if (calm.load > 0.5 && !has_warned)
+            print_note("warning: other work keeps %.1f cores busy, which blurs the measurements",
+                       calm.load);
+        has_warned |= calm.load > 0.5;
         if (!profiler_measure(samples, profile, calm, error))
             return false;
     }
@@ -82,7 +86,8 @@ const Command command_profile = {
     "profile",
     "",
     "measure this machine, to predict layers' times",
-    "Times random networks, idle and under load, for 150 s. Then fits ten families of predictors\n"
+    "Times random networks, idle and under load, for 2 minutes. Then fits ten families of "
+    "predictors\n"
     "to each type of layer, and keeps the best. Without --output, later commands find the profile\n"
     "by themselves. A run that was interrupted goes on where it stopped.",
     0,

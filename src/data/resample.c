@@ -7,7 +7,8 @@
 #include "base/sizes.h"
 #include "base/text.h"
 
-enum { FRACTION_BITS = 22, HALF = 1 << (FRACTION_BITS - 1), ROWS_PER_TASK = 16 };
+/* Rows are narrowed in bands, turned so that each column is one run of bytes: four for a pixel. */
+enum { BAND_ROWS = 16, COLUMN_BYTES = 4 * BAND_ROWS };
 
 static const char *const FILTER_NAMES[] = {"bilinear", "bicubic"};
 
@@ -54,7 +55,7 @@ static bool plan_taps(Taps *taps, size_t count, size_t source, Framing framing, 
         }
         for (size_t k = 0; k < span.end - span.begin; k++)
             taps->weights[i * taps->widest + k] =
-                (int32_t)lround(exact[k] / total * (1 << FRACTION_BITS));
+                (int32_t)lround(exact[k] / total * (1 << BLEND_FRACTION_BITS));
         taps->spans[i] = span;
     }
     return true;
@@ -64,74 +65,68 @@ typedef struct {
     const Image *source, *target;
     Image narrowed; /* the source rows that the target needs, at the target's width */
     Taps x, y;
+    const Kernels *kernels;
+    Range columns;   /* of the source, that the target needs */
+    uint8_t *turned; /* a band of them for each thread */
 } Resampling;
 
-static inline uint8_t to_byte(int32_t sum) { return (uint8_t)CLAMP(sum >> FRACTION_BITS, 0, 255); }
-
-static inline void narrow_row(uint8_t *restrict to, const uint8_t *from, Taps taps, size_t width,
-                              const size_t channels) {
-    for (size_t x = 0; x < width; x++) {
-        const int32_t *weight = taps.weights + x * taps.widest;
-        int32_t sums[3] = {HALF, HALF, HALF};
-        for (size_t k = taps.spans[x].begin; k < taps.spans[x].end; k++, weight++)
-            for (size_t c = 0; c < channels; c++)
-                sums[c] += from[k * channels + c] * *weight;
-        for (size_t c = 0; c < channels; c++)
-            *to++ = to_byte(sums[c]);
-    }
+/* Copying a fourth byte is faster, where there is one. */
+static inline void copy_pixels(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step,
+                               size_t count, size_t channels) {
+    for (size_t i = 0; channels == 3 && i + 1 < count; i++)
+        memcpy(to + i * to_step, from + i * from_step, 4);
+    for (size_t i = channels == 3 ? count - 1 : 0; i < count; i++)
+        memcpy(to + i * to_step, from + i * from_step, channels == 3 ? 3 : 1);
 }
 
-static void narrow_rows(const void *job, size_t task, size_t thread) {
-    (void)thread;
-    const Resampling *r = job;
-    const Image *to = &r->narrowed;
-    for (size_t y = task * ROWS_PER_TASK; y < MIN((task + 1) * ROWS_PER_TASK, to->height); y++) {
-        const uint8_t *from =
-            r->source->pixels + (r->y.spans[0].begin + y) * r->source->width * to->channels;
-        if (to->channels == 1)
-            narrow_row(to->pixels + y * to->width, from, r->x, to->width, 1);
-        else
-            narrow_row(to->pixels + y * to->width * 3, from, r->x, to->width, 3);
+static void narrow_rows(const void *job, size_t band, size_t thread) {
+    const Resampling r = *(const Resampling *)job;
+    size_t channels = r.target->channels, width = r.target->width, columns = range_size(r.columns);
+    size_t first = band * BAND_ROWS, rows = MIN(r.narrowed.height - first, (size_t)BAND_ROWS);
+    uint8_t *wide = r.turned + thread * (columns + width) * COLUMN_BYTES,
+            *narrow = wide + columns * COLUMN_BYTES;
+    for (size_t y = 0; y < rows; y++) {
+        size_t pixel = (r.y.spans[0].begin + first + y) * r.source->width + r.columns.begin;
+        copy_pixels(wide + 4 * y, COLUMN_BYTES, r.source->pixels + pixel * channels, channels,
+                    columns, channels);
     }
+    for (size_t x = 0; x < width; x++)
+        r.kernels->blend_bytes(wide + (r.x.spans[x].begin - r.columns.begin) * COLUMN_BYTES,
+                               COLUMN_BYTES, r.x.weights + x * r.x.widest, range_size(r.x.spans[x]),
+                               narrow + x * COLUMN_BYTES, COLUMN_BYTES);
+    for (size_t y = 0; y < rows; y++)
+        copy_pixels(r.narrowed.pixels + (first + y) * width * channels, channels, narrow + 4 * y,
+                    COLUMN_BYTES, width, channels);
 }
 
 static void blend_rows(const void *job, size_t y, size_t thread) {
-    enum { CHUNK = 1024 };
     (void)thread;
     const Resampling *r = job;
     size_t length = r->target->width * r->target->channels;
     Range span = r->y.spans[y];
-    for (size_t begin = 0; begin < length; begin += CHUNK) {
-        size_t count = MIN(length - begin, (size_t)CHUNK);
-        int32_t sums[CHUNK];
-        for (size_t i = 0; i < count; i++)
-            sums[i] = HALF;
-        for (size_t k = span.begin; k < span.end; k++) {
-            const uint8_t *from = r->narrowed.pixels + (k - r->y.spans[0].begin) * length + begin;
-            int32_t weight = r->y.weights[y * r->y.widest + k - span.begin];
-            for (size_t i = 0; i < count; i++)
-                sums[i] += from[i] * weight;
-        }
-        uint8_t *to = r->target->pixels + y * length + begin;
-        for (size_t i = 0; i < count; i++)
-            to[i] = to_byte(sums[i]);
-    }
+    r->kernels->blend_bytes(r->narrowed.pixels + (span.begin - r->y.spans[0].begin) * length,
+                            length, r->y.weights + y * r->y.widest, range_size(span),
+                            r->target->pixels + y * length, length);
 }
 
 static bool resample_width_first(const Image *target, const Image *source, Framing y, Framing x,
-                                 Filter filter, Workers *workers, Error *error) {
+                                 Filter filter, const Kernels *kernels, Workers *workers,
+                                 Error *error) {
     Pool pool = {0};
-    Resampling r = {source, target, *target};
+    Resampling r = {source, target, *target, .kernels = kernels};
     bool ok = plan_taps(&r.x, target->width, source->width, x, filter, &pool, error) &&
               plan_taps(&r.y, target->height, source->height, y, filter, &pool, error);
     if (ok) {
         r.narrowed.height = r.y.spans[target->height - 1].end - r.y.spans[0].begin;
         r.narrowed.pixels =
             pool_aligned(&pool, r.narrowed.height, target->width * target->channels, error);
-        ok = r.narrowed.pixels != NULL;
+        r.columns = (Range){r.x.spans[0].begin, r.x.spans[target->width - 1].end};
+        r.turned = pool_array(&pool, range_size(r.columns) + target->width,
+                              workers_count(workers) * COLUMN_BYTES, error);
+        ok = r.narrowed.pixels && r.turned;
     }
     if (ok) {
-        workers_run(workers, narrow_rows, &r, divide_up(r.narrowed.height, ROWS_PER_TASK));
+        workers_run(workers, narrow_rows, &r, divide_up(r.narrowed.height, BAND_ROWS));
         workers_run(workers, blend_rows, &r, target->height);
     }
     pool_free(&pool);
@@ -140,18 +135,18 @@ static bool resample_width_first(const Image *target, const Image *source, Frami
 
 /* Like Pillow, this shortens a very tall image first: else all of its rows would be widened. */
 bool resample(const Image *target, const Image *source, Framing y, Framing x, Filter filter,
-              Workers *workers, Error *error) {
+              const Kernels *kernels, Workers *workers, Error *error) {
     if (source->height <= 100 * source->width || y.scaled >= source->height)
-        return resample_width_first(target, source, y, x, filter, workers, error);
+        return resample_width_first(target, source, y, x, filter, kernels, workers, error);
     Image shortened = *target;
     shortened.width = source->width;
     shortened.pixels =
         memory_aligned(shortened.height * shortened.width * shortened.channels, error);
     bool ok = shortened.pixels &&
               resample_width_first(&shortened, source, y, (Framing){source->width, 0}, filter,
-                                   workers, error) &&
+                                   kernels, workers, error) &&
               resample_width_first(target, &shortened, (Framing){target->height, 0}, x, filter,
-                                   workers, error);
+                                   kernels, workers, error);
     free(shortened.pixels);
     return ok;
 }

@@ -3,6 +3,7 @@
 
 #include "base/workers.h"
 #include "data/image.h"
+#include "kernels/kernels.h"
 
 typedef enum { FILTER_BILINEAR, FILTER_BICUBIC } Filter;
 
@@ -16,4 +17,4 @@ typedef struct {
 
 /* Computes only the window that the target keeps. */
 bool resample(const Image *target, const Image *source, Framing y, Framing x, Filter filter,
-              Workers *workers, Error *error);
+              const Kernels *kernels, Workers *workers, Error *error);

@@ -65,6 +65,7 @@ bool analysis_run(Analysis *analysis, const Tensor *values, Pool *pool, Pool *kn
         return false;
     for (size_t i = 0; i < part->nodes.count; i++) {
         int n = part->nodes.ids[i];
+        analysis->layers[n].census = &analysis->censuses[n];
         if (!layer_infer(&analysis->layers[n], graph, &graph->nodes[n], analysis->tensors,
                          analysis->is_constant, analysis->machine, pool, error) ||
             !fold_if_known(analysis, &analysis->layers[n], known, error))

@@ -8,6 +8,7 @@ typedef struct {
     const Graph *graph;
     const Part *part;
     const Machine *machine;
+    Census *censuses;  /* the model's: one for each node */
     Tensor *tensors;   /* for each value; with data if it is known */
     bool *is_constant; /* for each value: it is known, and from the weights alone */
     Layer *layers;     /* for each node of the graph that is in the part */

@@ -43,6 +43,7 @@ bool layer_infer(Layer *layer, const Graph *graph, const Node *node, Tensor *ten
                      .inputs = POOL_NEW(pool, const Tensor *, node->inputs.count, error),
                      .input_count = node->inputs.count,
                      .has_constant_weights = true,
+                     .census = layer->census,
                      .state = pool_array(pool, 1, op->state_size, error),
                      .outputs = POOL_NEW(pool, Tensor, node->outputs.count, error)};
     bool ok = layer->inputs && layer->state && layer->outputs &&

@@ -20,6 +20,7 @@ static Model *model_create(Error *error) {
 static Model *model_finish(Model *model, bool ok, Error *error) {
     Graph *graph = &model->graph;
     if (ok && pack_cache_start(&model->packed, graph->node_count, error) &&
+        (model->censuses = POOL_NEW(&graph->pool, Census, graph->node_count, error)) &&
         (model->is_read_in_place = POOL_NEW(&graph->pool, bool, graph->value_count, error)))
         return model;
     model_release(model);

@@ -25,6 +25,7 @@ typedef struct cleave_model {
 
     pthread_mutex_t lock; /* for the weights' data and all that follows */
     PackCache packed;
+    Census *censuses;       /* for each node */
     bool *is_read_in_place; /* for each value: a program reads this weight as it is */
     size_t holders, weight_holders;
 } Model;

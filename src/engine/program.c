@@ -12,12 +12,13 @@ void program_free(Program *program) {
     free(program);
 }
 
-Program *program_plan(const Model *model, const Part *part, const Tensor *values, Machine machine,
-                      Error *error) {
+static Program *plan(const Model *model, const Part *part, const Tensor *values, Machine machine,
+                     Error *error) {
     Program *program = memory_aligned(sizeof *program, error);
     if (!program)
         return NULL;
-    *program = (Program){.machine = machine, .analysis = {&model->graph, part, &program->machine}};
+    *program = (Program){.machine = machine,
+                         .analysis = {&model->graph, part, &program->machine, model->censuses}};
     Analysis *analysis = &program->analysis;
     Schedule *schedule = &program->schedule;
     Pool *pool = &program->pool;
@@ -31,6 +32,15 @@ Program *program_plan(const Model *model, const Part *part, const Tensor *values
         return NULL;
     }
 
+    return program;
+}
+
+Program *program_plan(const Model *model, const Part *part, const Tensor *values, Machine machine,
+                      Error *error) {
+    Model *shared = (Model *)model; /* planning only fills its caches */
+    Program *program =
+        model_lock_weights(shared, part, error) ? plan(model, part, values, machine, error) : NULL;
+    model_unlock_weights(shared);
     return program;
 }
 
@@ -89,7 +99,7 @@ Program *program_compile(Model *model, const Part *part, const Tensor *values, W
                          Error *error) {
     Program *program =
         model_lock_weights(model, part, error)
-            ? program_plan(model, part, values, machine_describe(model->kernels, workers), error)
+            ? plan(model, part, values, machine_describe(model->kernels, workers), error)
             : NULL;
     if (program)
         program->workers = workers;

@@ -102,7 +102,7 @@ static bool run_eager(Runner *runner, size_t index, Tensor *values, Meter *meter
     Buffer *buffer = &runner->eager_outputs[index];
     double start = clock_seconds();
     Pool pool = {0};
-    Layer layer;
+    Layer layer = {0};
     buffer->size = 0;
     bool ok = layer_infer(&layer, graph, &graph->nodes[n], values, NULL, &runner->machine, &pool,
                           error) &&

@@ -1,5 +1,6 @@
 /* One instruction set's build of every kernel. CMake compiles this file once for each, and sets
  * SIMD_HEADER, KERNELS_SYMBOL and KERNELS_NAME. */
+#include "kernels/bytes.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/patches.h"
@@ -30,4 +31,5 @@ const Kernels KERNELS_SYMBOL = {
     .sum = sum,
     .column_means = column_means,
     .transpose = transpose,
+    .blend_bytes = blend_bytes,
 };

@@ -125,6 +125,8 @@ typedef struct {
     Range rows, columns;
 } WinogradTile;
 
+enum { BLEND_FRACTION_BITS = 22 };
+
 typedef struct {
     const char *name;
     size_t lanes;                   /* floats in a vector */
@@ -155,6 +157,9 @@ typedef struct {
                          float *output);
     void (*transpose)(const float *input, size_t input_stride, size_t rows, size_t columns,
                       float *output, size_t output_stride);
+    /* A weighted sum of `taps` runs of bytes that lie `stride` bytes apart, rounded and clamped. */
+    void (*blend_bytes)(const uint8_t *input, size_t stride, const int32_t *weights, size_t taps,
+                        uint8_t *output, size_t count);
 } Kernels;
 
 /* The builds that this CPU can run, from the most basic up; NULL past the last. */

@@ -13,7 +13,8 @@ const Kernels *kernels_available(size_t index) {
     /* These also ask whether the operating system saves the registers. */
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
         builds[1] = &kernels_avx2;
-        if (__builtin_cpu_supports("avx512f"))
+        if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+            __builtin_cpu_supports("avx512vl"))
             builds[2] = &kernels_avx512;
     }
 #elif defined(__aarch64__)

@@ -76,7 +76,7 @@ static bool run_resize(const Run *run, Error *error) {
     Image source = image_of(run->layer->inputs[0], run->inputs[0]);
     Image target = image_of(run->layer->outputs, run->outputs[0]);
     return resample(&target, &source, resizing->axes[0], resizing->axes[1], resizing->filter,
-                    run->workers, error);
+                    run->layer->machine->kernels, run->workers, error);
 }
 
 /* What each byte of each colour becomes. */

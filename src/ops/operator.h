@@ -32,6 +32,12 @@ typedef struct {
     size_t bytes, format;
 } Packing;
 
+typedef struct {
+    size_t nonzeros;
+    size_t blocks; /* of SPARSE_BLOCK_ROWS rows with a non-zero; 0 if the rows do not divide */
+    bool is_taken;
+} Census;
+
 /* The kernel that runs a layer, and why. */
 typedef struct {
     const char *kernel;
@@ -48,7 +54,8 @@ struct Layer {
     const Tensor **inputs; /* see layer_input */
     size_t input_count;
     bool has_constant_weights; /* the operator's packed_inputs are the same for every request */
-    void *state;               /* the operator's own, zeroed */
+    Census *census; /* or NULL; the model keeps it, because taking it reads every weight */
+    void *state;    /* the operator's own, zeroed */
 
     /* Set by infer. An output that it leaves undefined may not be used. */
     Tensor *outputs;

@@ -62,7 +62,7 @@ static size_t count_in_row(const Weights *weights, size_t row, size_t block_rows
     return count_entries(first, columns, 1, weights->output_stride, SPARSE_BLOCK_ROWS);
 }
 
-Census weights_census(const Weights *weights) {
+static Census take_census(const Weights *weights) {
     Census census = {
         count_entries(weights->data, weights->outputs * weights_depth(weights), 1, 0, 1), 0};
     if (weights->outputs % SPARSE_BLOCK_ROWS || column_stride(weights) != 1)
@@ -73,6 +73,17 @@ Census weights_census(const Weights *weights) {
         census.blocks +=
             count_in_row(weights, row, SPARSE_BLOCK_ROWS, (Range){0, weights->channels});
     return census;
+}
+
+Census weights_census(const Weights *weights) {
+    Census *kept = weights->layer->census;
+    if (!kept)
+        return take_census(weights);
+    if (!kept->is_taken) {
+        *kept = take_census(weights);
+        kept->is_taken = true;
+    }
+    return *kept;
 }
 
 SparseMatrix sparse_matrix_plan(const Weights *weights, Census census, size_t block_rows,

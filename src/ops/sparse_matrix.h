@@ -8,11 +8,6 @@
 
 enum { SPARSE_BAND_ROWS = 64, MAX_SLICE_COLUMNS = UINT16_MAX };
 
-typedef struct {
-    size_t nonzeros;
-    size_t blocks; /* of SPARSE_BLOCK_ROWS rows with a non-zero; 0 if the rows do not divide */
-} Census;
-
 Census weights_census(const Weights *weights);
 
 typedef struct {

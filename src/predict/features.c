@@ -33,7 +33,10 @@ static double image_cycles(const Layer *layer) {
     if (layer->op->shape_inputs)
         return image_is_jpeg((ImageFile){input->data, tensor_bytes(input)}) ? 28 * read + 2 * made
                                                                             : 12 * read + 9 * made;
-    return (layer->outputs->type == CLEAVE_UINT8 ? 3 * read + 8 * made : 1.5 * made) /
+    double taps = text_equal(node_string(layer->node, "filter", ""), "bicubic") ? 4 : 2;
+    double resizing =
+        (read + 3 * made) * (0.3 + 2 * taps / (double)layer->machine->kernels->lanes / 4);
+    return (layer->outputs->type == CLEAVE_UINT8 ? resizing : 1.2 * made) /
            (double)layer->machine->threads;
 }
 

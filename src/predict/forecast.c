@@ -28,7 +28,7 @@ bool forecast_follow_image(Forecast *forecast, const Tensor *file, double weight
     const Model *model = forecast->model;
     Tensor *own = &forecast->tensors[model->image_file];
     double bytes = blend((double)own->shape.dims[0], (double)tensor_bytes(file), weight);
-    Layer layers[IMAGE_LAYER_COUNT];
+    Layer layers[IMAGE_LAYER_COUNT] = {0};
     Pool pool = {0};
     *own = *file;
     bool ok = image_layers_infer(model, forecast->tensors, forecast->setting.machine, layers, &pool,

@@ -96,7 +96,7 @@ static bool measure_picture(Trial *trial, const Model *model, const Buffer *jpeg
                             Error *error) {
     Machine machine = machine_describe(model->kernels, trial->workers);
     Tensor *values = POOL_NEW(&trial->pool, Tensor, model->graph.value_count, error);
-    Layer layers[IMAGE_LAYER_COUNT];
+    Layer layers[IMAGE_LAYER_COUNT] = {0};
     if (!values)
         return false;
     values[model->image_file] = (Tensor){CLEAVE_UINT8, {1, {(int64_t)jpeg->size}}, jpeg->data};

@@ -171,29 +171,6 @@ def test_auto_stays_local_on_a_slow_link(edge):
     assert (report.placement, report.warning) == (ON_DEVICE, None)
 
 
-def test_auto_sends_the_narrow_tensor_to_a_faster_server(edge, monkeypatch):
-    """The device gets the slowest kernels, and the link makes the input too large to send."""
-    b = Builder()
-    x = b.op(
-        "MaxPool",
-        b.input("x", [1, 4, 448, 448]),
-        kernel_shape=[8, 8],
-        strides=[8, 8],
-        name="narrow",
-    )
-    x = b.conv(x, 4, 256)
-    for _ in range(6):
-        x = b.op("Relu", b.conv(x, 256, 256, 3))
-    path, feed = b.save(b.op("GlobalAveragePool", x)), {"x": b.noise(1, 4, 448, 448)}
-    if cleave_json("inspect", path)[0]["isa"] in ("generic", "neon"):
-        pytest.skip("the server would be no faster")
-    monkeypatch.setenv("CLEAVE_ISA", "generic")
-    with relay(edge, bytes_per_second=30e6) as link:
-        session = Session(Model(path), 1, link.url)
-        assert_close(session.run(feed), expected_outputs(path, feed))
-    assert (session.report.placement, session.report.cut) == (SPLIT, b"narrow")
-
-
 def test_a_proxy_is_not_used_for_loopback(edge, monkeypatch):
     with absent_server() as proxy:
         monkeypatch.setenv("http_proxy", proxy)

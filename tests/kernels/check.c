@@ -112,7 +112,8 @@ int main(void) {
     } CHECKS[] = {CHECK(gemm),          CHECK(sparse),         CHECK(sparse_column),
                   CHECK(winograd),      CHECK(gather_patches), CHECK(window_pixels),
                   CHECK(window_planes), CHECK(activate),       CHECK(arithmetic),
-                  CHECK(scale_shift),   CHECK(reductions),     CHECK(transpose)};
+                  CHECK(scale_shift),   CHECK(reductions),     CHECK(transpose),
+                  CHECK(blend_bytes)};
     size_t failures = 0;
     const Kernels *kernels;
     for (size_t build = 0; (kernels = kernels_available(build)); build++) {

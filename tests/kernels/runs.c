@@ -100,3 +100,20 @@ void check_transpose(const Kernels *kernels) {
         for (size_t r = 0; r <= rows; r++)
             expect(output[c * output_stride + r], r < rows ? input[r * input_stride + c] : NAN);
 }
+
+void check_blend_bytes(const Kernels *kernels) {
+    size_t count = (size_t)random_int(1, 200), taps = (size_t)random_int(1, 9), stride = count + 3;
+    uint8_t *input = zeroed(taps, stride), *output = zeroed(count + 1, 1);
+    int32_t *weights = zeroed(taps, sizeof *weights);
+    for (size_t i = 0; i < taps * stride; i++)
+        input[i] = (uint8_t)random_int(0, 255);
+    for (size_t k = 0; k < taps; k++)
+        weights[k] = random_int(-(1 << 21), 1 << 23) / (int)MAX(taps, 2);
+    kernels->blend_bytes(input, stride, weights, taps, output, count);
+    for (size_t i = 0; i <= count; i++) {
+        double sum = 0;
+        for (size_t k = 0; i < count && k < taps; k++)
+            sum += input[k * stride + i] * ldexp(weights[k], -BLEND_FRACTION_BITS);
+        expect(output[i], clamped(floor(sum + 0.5), (Clamp){0, 255}));
+    }
+}

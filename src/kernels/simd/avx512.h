@@ -1,4 +1,4 @@
-/* Vectors for AVX-512F. generic.h describes each function. */
+/* Vectors for AVX-512 (F, BW, DQ and VL). generic.h describes each function. */
 #pragma once
 
 #include <immintrin.h>
