@@ -52,22 +52,16 @@ class Bench:
             calibration=calibration,
         )
 
-    def candidates(self, mbit: float, *flags: object) -> list[str]:
+    def candidates(self, share: float, mbit: float, *flags: object) -> list[str]:
         """The three that are predicted best; and all local and all remote, unless hopeless."""
-        plan = command_json(
-            "plan",
-            self.path,
-            self.files[0],
-            "--profile",
-            self.profile,
-            "--threads",
-            1,
-            "--uplink",
-            f"{mbit}Mbit",
-            "--rtt",
-            "20ms",
-            *flags,
-        )
+        profile = json.loads(self.profile.read_text())
+        profile["machine"]["hertz"] *= share
+        with tempfile.NamedTemporaryFile("w") as slow:
+            slow.write(json.dumps(profile))
+            slow.flush()
+            sides = ("--profile", slow.name, "--threads", 1, "--edge-profile", self.profile)
+            link = ("--uplink", f"{mbit}Mbit", "--rtt", "20ms")
+            plan = command_json("plan", self.path, self.files[0], *sides, *link, *flags)
         ranked = sorted(plan["candidates"], key=lambda candidate: candidate["predicted_ms"])
         hopeful = [c["cut"] for c in ranked if c["predicted_ms"] < 2 * ranked[0]["predicted_ms"]]
         return list(
@@ -82,11 +76,19 @@ class Bench:
             rival(photo)
         times: list[float] = []
         while len(times) < len(self.photos) or sum(times) < 0.4:
+            if len(times) == 3 and sum(times) > 3:
+                return 1e3 * statistics.mean(times)
             start = time.perf_counter()
             rival(self.photos[len(times) % len(self.photos)])
             times.append(time.perf_counter() - start)
         each = [statistics.median(times[i :: len(self.photos)]) for i in range(len(self.photos))]
         return 1e3 * statistics.mean(each)
+
+    def time_pinned(self, cut: str, share: float, is_lossy: bool) -> float:
+        session = self.session(cut, is_lossy)
+        session.run_image(self.photos[0])
+        with slowed(share):
+            return self.time(session.run_image, 2)
 
     def cell(self, share: float, mbit: float, known: dict[object, float]) -> dict[str, Any]:
         row: dict[str, Any] = {"model": self.path.stem, "share": share, "mbit": mbit}
@@ -103,21 +105,19 @@ class Bench:
                 if key not in known:
                     known[key] = self.time(partial(self.client.run, self.path, cut), 0)
                 row[name] = known[key]
-            for mode, flags in (("exact", ()), ("lossy", ("--calibration", self.calibration))):
+        if "device" not in known:
+            known["device"] = self.time_pinned("device", share, is_lossy=False)
+        for mode, flags in (("exact", ()), ("lossy", ("--calibration", self.calibration))):
+            with slowed(share):
                 auto = self.session("auto", bool(flags))
                 row[mode] = self.time(auto.run_image, WARM_UP)
-                row[f"{mode} plan"] = (
-                    b" ".join(filter(None, [auto.report.cut, auto.report.codecs])).decode()
-                    or "device"
-                )
+                sent = [auto.report.cut, auto.report.codecs]
+                row[f"{mode} plan"] = b" ".join(filter(None, sent)).decode() or "device"
                 del auto
-                rivals = {
-                    name: self.time(self.session(name, bool(flags)).run_image, 2)
-                    for name in self.candidates(mbit, *flags)
-                    if name != "device" or name not in known
-                }
-                known.setdefault("device", rivals.get("device", 0))
-                row[f"{mode} candidates"] = {"device": known["device"], **rivals}
+            row[f"{mode} candidates"] = {
+                cut: known[cut] if cut == "device" else self.time_pinned(cut, share, bool(flags))
+                for cut in self.candidates(share, mbit, *flags)
+            }
         return row
 
 
@@ -134,8 +134,9 @@ def summarise(rows: list[dict[str, Any]]) -> None:
         ours = statistics.geometric_mean(row[mode] for row in rows)
         close = sum(row[mode] <= 1.1 * min(row[f"{mode} candidates"].values()) for row in rows)
         print(
-            f"{mode}: {ours:.1f} ms; within 10% of the best candidate in {close} of {len(rows)} cells; "
-            f"{min(held.values()) / ours:.2f}x the best one policy; {best_each / ours:.2f}x each cell's best."
+            f"{mode}: {ours:.1f} ms; within 10% of the best candidate in {close} of {len(rows)} "
+            f"cells; {min(held.values()) / ours:.2f}x the best one policy; "
+            f"{best_each / ours:.2f}x each cell's best."
         )
 
 

@@ -62,8 +62,8 @@ class Stream:
                 offloaded += session.report.placement != ON_DEVICE
         mean, p99 = statistics.mean(times), np.percentile(times, 99)
         return (
-            f"| {path.name} | {share:.0%} | {len(times)} | {offloaded / len(times):.0%} | {local:.0f} "
-            f"| {mean:.0f} | {local / mean:.2f}x | {p99:.0f} | {p99 / local:.2f}x |"
+            f"| {path.name} | {share:.0%} | {len(times)} | {offloaded / len(times):.0%} "
+            f"| {local:.0f} | {mean:.0f} | {local / mean:.2f}x | {p99:.0f} | {p99 / local:.2f}x |"
         )
 
     def on_steps(self, share: float, rates: list[float]) -> str:
@@ -98,10 +98,8 @@ def main() -> None:
         for share in arguments.shares if arguments.steps else []:
             print(stream.on_steps(share, arguments.steps), flush=True)
         if arguments.traces:
-            print(
-                "| trace | CPU | requests | offloaded | local ms | mean ms | gain | p99 ms | over local |\n|"
-                + " --- |" * 9
-            )
+            print("| trace | CPU | requests | offloaded | local | mean | gain | p99 | over local |")
+            print("|" + " --- |" * 9)
         for share, trace in itertools.product(arguments.shares, arguments.traces):
             print(stream.on_trace(trace, share, arguments.seconds), flush=True)
 

@@ -7,7 +7,7 @@ import torch
 import torchvision
 
 ARCHITECTURES = {
-    "alexnet": 256,
+    "alexnet": 227,
     "densenet169": 192,
     "efficientnet_b1": 240,
     "efficientnet_b3": 300,

@@ -35,6 +35,7 @@ typedef struct {
 
 struct Workers {
     size_t count;
+    int callers_core;
     Share shares[]; /* the first is the caller's */
 };
 
@@ -88,6 +89,20 @@ static void tell(Share *share, State state) {
         sem_post(&share->alarm);
 }
 
+/* In a virtual machine, Linux often wakes a thread on its waker's core though another is idle, and
+ * takes many milliseconds to move it. */
+static void keep_off_callers_core(Workers *workers) {
+    int core = sched_getcpu();
+    cpu_set_t others;
+    if (core == workers->callers_core || sched_getaffinity(0, sizeof others, &others) != 0)
+        return;
+    workers->callers_core = core;
+    if ((size_t)CPU_COUNT(&others) >= workers->count)
+        CPU_CLR(core, &others);
+    for (size_t i = 1; i < workers->count; i++)
+        pthread_setaffinity_np(workers->shares[i].thread, sizeof others, &others);
+}
+
 Workers *workers_create(int threads, Error *error) {
     if (threads < 0 || threads > MAX_THREADS) {
         error_set(error, CLEAVE_ERROR_USAGE, "the thread count is %d, but must be from 1 to %d",
@@ -101,6 +116,7 @@ Workers *workers_create(int threads, Error *error) {
         (void)OUT_OF_MEMORY(error);
         return NULL;
     }
+    workers->callers_core = -1;
     workers->shares[0] = (Share){.state = IDLE};
     for (workers->count = 1; workers->count < count; workers->count++) {
         Share *share = &workers->shares[workers->count];
@@ -140,6 +156,7 @@ void workers_run(Workers *workers, WorkerTask *function, const void *job, size_t
         share->function = function;
         share->job = job;
     }
+    keep_off_callers_core(workers);
     for (size_t i = 1; i < workers->count; i++)
         tell(&workers->shares[i], OFFERED);
     work(workers, 0);

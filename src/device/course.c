@@ -1,8 +1,9 @@
 #include "device/course.h"
 
-/* What zstd leaves, until traffic shows better: of a tensor that is half zeros, and of any other.
+/* What zstd leaves, until traffic shows better: of pixels or a tensor that is half zeros, and of
+ * any other.
  */
-static const double RECTIFIED_SHARE = 0.5, USUAL_SHARE = 0.87;
+static const double REDUNDANT_SHARE = 0.42, USUAL_SHARE = 0.85;
 
 static const Graph *graph_of(const Course *course) { return &course->terms->model->graph; }
 
@@ -132,7 +133,9 @@ static double exact_share(const Course *course, const Conditions *conditions, in
         writer == NONE ? NULL : &course->forecasts[SIDE_DEVICE].program->analysis.layers[writer];
     bool is_rectified = layer && layer->epilogue.activation.kind == ACTIVATION_CLAMP &&
                         layer->epilogue.activation.a == 0 && layer->op->role == ROLE_ACTIVATION;
-    return is_rectified ? RECTIFIED_SHARE : USUAL_SHARE;
+    return is_rectified || course->forecasts[SIDE_DEVICE].tensors[value].type == CLEAVE_UINT8
+               ? REDUNDANT_SHARE
+               : USUAL_SHARE;
 }
 
 static void set_codings(PlanTensor *tensor, const Course *course, const Conditions *conditions,
@@ -162,6 +165,7 @@ void course_set_conditions(Course *course, const Conditions *conditions) {
         for (Side side = SIDE_DEVICE; side <= SIDE_EDGE; side++)
             ((PlanLayer *)problem->layers)[i].seconds[side] =
                 work_seconds(node_work(course, course->node_of[i], side), conditions->paces[side]);
+
     for (size_t i = 0; i < problem->tensor_count; i++)
         set_codings((PlanTensor *)&problem->tensors[i], course, conditions, course->value_of[i]);
 }

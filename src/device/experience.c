@@ -1,9 +1,8 @@
 #include "device/experience.h"
 
-static const double FORGETTING_SECONDS = 30, RECENT_SECONDS = 2;
+static const double FORGETTING_SECONDS = 30, RECENT_SECONDS = 2, STRETCH_SECONDS = 0.6;
 
-/* A new link has to earn trust with a few replies, and one that was late with many. */
-enum { TRUSTED_REPLIES = 40, FIRST_CREDIT = TRUSTED_REPLIES - 3 };
+enum { REPLIES_TO_REGAIN_TRUST = 40 };
 
 static double factor_now(const Correction *correction, double now) {
     if (correction->time == 0)
@@ -31,6 +30,15 @@ void experience_note_work(Experience *experience, Side side, Work actual, Work p
             now);
 }
 
+double experience_note_stretch(Experience *experience, double wall_seconds, double cpu_seconds,
+                               double expected) {
+    double kept = exp(-wall_seconds / STRETCH_SECONDS);
+    double wall = experience->wall_seconds = kept * experience->wall_seconds + wall_seconds;
+    double cpu = experience->cpu_seconds = kept * experience->cpu_seconds + cpu_seconds;
+    double unseen = fmax(STRETCH_SECONDS - wall, 0);
+    return (wall + unseen) / fmax(cpu + unseen / expected, 1e-9);
+}
+
 void experience_rebase(Experience *experience, double ratio, double now) {
     Correction *corrections[] = {&experience->image[SIDE_DEVICE],
                                  &experience->network[SIDE_DEVICE]};
@@ -40,15 +48,12 @@ void experience_rebase(Experience *experience, double ratio, double now) {
 }
 
 void experience_note_reply(Experience *experience, double seconds, double expected_seconds) {
-    unsigned *steady = &experience->steady_replies;
-    *steady = seconds > late_after(expected_seconds)
-                  ? 1
-                  : MIN((*steady ? *steady : FIRST_CREDIT) + 1, TRUSTED_REPLIES);
+    unsigned *distrust = &experience->distrust;
+    *distrust = seconds > late_after(expected_seconds) ? REPLIES_TO_REGAIN_TRUST
+                                                       : *distrust - (*distrust > 0);
 }
 
-bool experience_is_steady(const Experience *experience) {
-    return experience->steady_replies == TRUSTED_REPLIES;
-}
+bool experience_is_steady(const Experience *experience) { return experience->distrust == 0; }
 
 Conditions experience_conditions(const Experience *experience, double now) {
     Conditions conditions = {link_estimate(&experience->link),

@@ -15,14 +15,21 @@ typedef struct {
     LinkMonitor link;
     Correction image[2], network[2]; /* for each side */
     double queue_seconds, edge_slowing;
-    double *exact_shares;    /* see Conditions */
-    unsigned steady_replies; /* in a row that came about when they were expected */
+    double wall_seconds, cpu_seconds; /* of recent local work, fading */
+    double *exact_shares;             /* see Conditions */
+    unsigned distrust; /* how many replies must still come on time, after one that was late */
 } Experience;
 
 /* `predicted` is uncorrected; `whole` is the same for the whole model, of which a small piece says
  * little. */
 void experience_note_work(Experience *experience, Side side, Work actual, Work predicted,
                           Work whole, double now);
+
+/* How much longer local work takes than its CPU time. One request says little: a quota or another
+ * process stalls it by tens of milliseconds or not at all. `expected` counts until there is more.
+ */
+double experience_note_stretch(Experience *experience, double wall_seconds, double cpu_seconds,
+                               double expected);
 
 /* The device's forecast has changed by `ratio`, for a cause that recent runs had shown already. */
 void experience_rebase(Experience *experience, double ratio, double now);

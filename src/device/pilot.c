@@ -69,11 +69,20 @@ const Manifest *pilot_manifest(Pilot *pilot, Workers *workers, Error *error) {
 }
 
 /* Requests that overlap slow each other, which says nothing of the device. */
-void pilot_note_local(Pilot *pilot, Work actual, Work predicted, Work whole) {
+void pilot_note_local(Pilot *pilot, double wall_seconds, Work cpu, Work predicted, Work whole) {
     pthread_mutex_lock(&pilot->lock);
-    if (pilot->running <= 1)
-        experience_note_work(&pilot->experience, SIDE_DEVICE, actual, predicted, whole,
+    const SystemState *state = &pilot->monitor.state;
+    size_t threads = pilot->terms.device_threads;
+    if (pilot->running <= 1) {
+        double stretch =
+            experience_note_stretch(&pilot->experience, wall_seconds, cpu.image + cpu.network,
+                                    state->frequency_cap / system_share(state, threads));
+        /* Work that outran its quota owes the time. */
+        stretch = fmax(stretch, (double)threads / state->quota);
+        experience_note_work(&pilot->experience, SIDE_DEVICE,
+                             (Work){stretch * cpu.image, stretch * cpu.network}, predicted, whole,
                              clock_seconds());
+    }
     pthread_mutex_unlock(&pilot->lock);
 }
 

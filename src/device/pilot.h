@@ -41,7 +41,7 @@ bool pilot_decide(Pilot *pilot, Decision *decision, IdList inputs, Tensor *value
                   Error *error);
 void pilot_finish(Pilot *pilot, const Decision *decision);
 
-void pilot_note_local(Pilot *pilot, Work actual, Work predicted, Work whole);
+void pilot_note_local(Pilot *pilot, double wall_seconds, Work cpu, Work predicted, Work whole);
 void pilot_note_coding(Pilot *pilot, int value, double share);
 void pilot_note_receipt(Pilot *pilot, const Receipt *receipt, Work predicted, Work whole,
                         double expected_seconds);

@@ -135,19 +135,22 @@ static bool accept_reply(Journey *journey) {
     return journey->used_edge = true;
 }
 
+static void learn_from_local(Device *device, const Meter *meter, double start, Work predicted) {
+    if (meter->setup_seconds == 0)
+        pilot_note_local(device->pilot, clock_seconds() - start,
+                         (Work){meter->eager_seconds, meter->program_seconds}, predicted,
+                         device->decision.whole[SIDE_DEVICE]);
+}
+
 static bool run_here(Journey *journey, size_t leg, const atomic_bool *is_needless, Error *error) {
     Device *device = journey->device;
-    Meter meter = {.is_needless = is_needless};
-    bool ok = route_run_locally(journey->route, leg, device->session, &meter, error);
-    /* Compiling while the server is at work delays nothing that would otherwise have been sooner.
-     */
-    journey->meter->setup_seconds += ok ? meter.setup_seconds : 0;
-    if (ok && meter.setup_seconds == 0)
-        pilot_note_local(device->pilot, (Work){meter.eager_seconds, meter.program_seconds},
-                         device->decision.work[leg][SIDE_DEVICE],
-                         device->decision.whole[SIDE_DEVICE]);
-    journey->used_device |= ok;
-    return ok;
+    Meter meter = {.times_cpu = true, .is_needless = is_needless};
+    double start = clock_seconds();
+    if (!route_run_locally(journey->route, leg, device->session, &meter, error))
+        return false;
+    journey->meter->setup_seconds += meter.setup_seconds;
+    learn_from_local(device, &meter, start, device->decision.work[leg][SIDE_DEVICE]);
+    return journey->used_device = true;
 }
 
 static bool race(Journey *journey, size_t leg, Error *error) {
@@ -235,13 +238,13 @@ static bool follow(Journey *journey, IdList inputs, Error *error) {
 }
 
 static bool run_whole(Device *device, IdList inputs, Meter *meter, Error *error) {
-    Meter own = {0};
-    bool ok = session_run_locally(device->session, inputs, &own, error);
+    Meter own = {.times_cpu = true};
+    double start = clock_seconds();
+    if (!session_run_locally(device->session, inputs, &own, error))
+        return false;
     meter->setup_seconds += own.setup_seconds;
-    if (ok && own.setup_seconds == 0)
-        pilot_note_local(device->pilot, (Work){own.eager_seconds, own.program_seconds},
-                         device->decision.whole[SIDE_DEVICE], device->decision.whole[SIDE_DEVICE]);
-    return ok;
+    learn_from_local(device, &own, start, device->decision.whole[SIDE_DEVICE]);
+    return true;
 }
 
 static bool carry_out(Device *device, IdList inputs, Meter *meter, double start, Error *error) {

@@ -8,6 +8,7 @@
 /* What a request tells of itself. Its totals are added to. */
 typedef struct {
     double setup_seconds; /* compiling and deploying, which latency leaves out */
+    bool times_cpu; /* whether the next two are the thread's CPU time, which takes a system call */
     double eager_seconds, program_seconds;
     double *step_seconds; /* or NULL; for each step on the first thread, waiting included */
     const atomic_bool *is_needless; /* or NULL; once set, the run fails before its next step */

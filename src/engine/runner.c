@@ -96,11 +96,15 @@ bool runner_is_final(const Runner *runner) {
     return program != NULL;
 }
 
+static double meter_clock(const Meter *meter) {
+    return seconds_on(meter->times_cpu ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC);
+}
+
 static bool run_eager(Runner *runner, size_t index, Tensor *values, Meter *meter, Error *error) {
     const Graph *graph = &runner->model->graph;
     int n = runner->eager_nodes.ids[index], output = graph->nodes[n].outputs.ids[0];
     Buffer *buffer = &runner->eager_outputs[index];
-    double start = clock_seconds();
+    double start = meter_clock(meter);
     Pool pool = {0};
     Layer layer = {0};
     buffer->size = 0;
@@ -112,7 +116,7 @@ static bool run_eager(Runner *runner, size_t index, Tensor *values, Meter *meter
         ok = layer_run_alone(&layer, runner->workers, error);
     }
     pool_free(&pool);
-    meter->eager_seconds += clock_seconds() - start;
+    meter->eager_seconds += meter_clock(meter) - start;
     return ok;
 }
 
@@ -134,9 +138,9 @@ bool runner_run(Runner *runner, Tensor *values, Meter *meter, Error *error) {
         ok = meter_goes_on(meter, error) && run_eager(runner, i, values, meter, error);
     if (ok && runner->planned.outputs.count > 0) {
         Program *program = find_program(runner, values, meter, error);
-        double start = clock_seconds();
+        double start = meter_clock(meter);
         ok = program && program_run(program, values, meter, error);
-        meter->program_seconds += clock_seconds() - start;
+        meter->program_seconds += meter_clock(meter) - start;
     }
 
     return ok;

@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 #include <linux/sockios.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -31,6 +32,7 @@ struct HttpClient {
 static int note_socket(void *client, curl_socket_t socket, curlsocktype purpose) {
     (void)purpose;
     ((HttpClient *)client)->socket = socket;
+    setsockopt(socket, SOL_SOCKET, SO_TIMESTAMPNS, &(int){1}, sizeof(int));
     return CURL_SOCKOPT_OK;
 }
 
@@ -61,6 +63,8 @@ static size_t send_spans(char *to, size_t one, size_t room, void *argument) {
     (void)one;
     HttpClient *client = argument;
     size_t filled = 0;
+    if (client->span == 0 && client->offset == 0) /* a stall since the headers is not the link's */
+        client->started = clock_seconds();
     while (filled < room && client->span < client->call->span_count) {
         const Span *span = &client->call->spans[client->span];
         size_t size = MIN(span->size - client->offset, room - filled);
@@ -165,14 +169,38 @@ void http_client_abort(HttpClient *client) {
 
 const char *http_client_url(const HttpClient *client) { return client->url.text; }
 
+/* When the bytes that wait in the socket arrived, by the kernel's own clock. A device that is busy
+ * or throttled reads them much later, and would blame the link. */
+static double arrival_time(const HttpClient *client) {
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(struct timespec))];
+    } control;
+    char first;
+    struct msghdr peek = {.msg_iov = &(struct iovec){&first, 1},
+                          .msg_iovlen = 1,
+                          .msg_control = &control,
+                          .msg_controllen = sizeof control};
+    if (recvmsg(client->socket, &peek, MSG_PEEK | MSG_DONTWAIT) != 1 || peek.msg_controllen == 0 ||
+        control.header.cmsg_type != SCM_TIMESTAMPNS)
+        return INFINITY;
+    struct timespec stamp;
+    memcpy(&stamp, CMSG_DATA(&control.header), sizeof stamp);
+    return clock_seconds() - (seconds_on(CLOCK_REALTIME) - seconds_in_timespec(stamp));
+}
+
 static CURLcode transfer(HttpClient *client) {
     enum { WATCH_MILLISECONDS = 200 };
     int running = curl_multi_add_handle(client->multi, client->curl) == CURLM_OK, left;
+    double arrived = INFINITY;
     while (running && !client->is_aborted && !is_silent(client) &&
            curl_multi_perform(client->multi, &running) == CURLM_OK)
-        if (running)
+        if (running) {
             curl_multi_poll(client->multi, NULL, 0, WATCH_MILLISECONDS, NULL);
-    client->call->seconds = clock_seconds() - client->started;
+            arrived = arrival_time(client);
+        }
+    client->call->seconds =
+        fmin(arrived > client->started ? arrived : INFINITY, clock_seconds()) - client->started;
     const CURLMsg *result = curl_multi_info_read(client->multi, &left);
     CURLcode code = result ? result->data.result : CURLE_ABORTED_BY_CALLBACK;
     curl_multi_remove_handle(client->multi, client->curl);

@@ -36,11 +36,13 @@ static void note_round_trip(LinkMonitor *monitor, double seconds) {
         monitor->best_round_trip ? fmin(monitor->best_round_trip, *known) : *known;
 }
 
-static void note_flow(const LinkMonitor *monitor, Flow *flow, double bytes, double seconds) {
+static void note_flow(LinkMonitor *monitor, Flow *flow, double bytes, double seconds) {
     double expected = bytes / rate_of(monitor, *flow, INFINITY), margin = resolution(monitor);
     bool is_surprise =
-        expected > SURPRISE * seconds + margin || seconds > SURPRISE * expected + 4 * margin;
+        expected > SURPRISE * seconds + margin / 2 || seconds > SURPRISE * expected + 4 * margin;
     double kept = is_surprise ? fmin(MEMORY, 0.05 * bytes / fmax(flow->bytes, 1)) : MEMORY;
+    monitor->is_unsure = seconds < 2 * margin && (flow->bytes == 0 || is_surprise ||
+                                                  (monitor->is_unsure && bytes > flow->bytes));
     *flow = (Flow){kept * flow->bytes + bytes, kept * flow->seconds + seconds};
 }
 
@@ -68,10 +70,6 @@ void link_note_request(LinkMonitor *monitor) {
     monitor->probe_debt -= MIN(monitor->probe_debt, PROBE_BYTES_PER_REQUEST);
 }
 
-static double timeable_seconds(const LinkMonitor *monitor) {
-    return fmax(3 * resolution(monitor), 0.004);
-}
-
 /* A steady link is probed within the allowance, so that the rest is there when it changes. */
 bool link_is_stale(const LinkMonitor *monitor) {
     return monitor->idle_requests >= STALE_REQUESTS && monitor->probe_debt <= MOST_PROBE_BYTES / 2;
@@ -80,10 +78,9 @@ bool link_is_stale(const LinkMonitor *monitor) {
 size_t link_take_probe(LinkMonitor *monitor, Transfer last) {
     enum { FIRST_PROBE = STALE_REQUESTS * PROBE_BYTES_PER_REQUEST - SMALL_MESSAGE };
     bool is_first = last.bytes_up <= SMALL_MESSAGE;
-    double enough = timeable_seconds(monitor);
-    if (!is_first && last.seconds - monitor->round_trip >= enough / 2)
+    if (!is_first && !monitor->is_unsure)
         return 0;
-    double fitting = rate_of(monitor, monitor->up, 0) * enough;
+    double fitting = rate_of(monitor, monitor->up, 0) * 3 * resolution(monitor);
     size_t bytes =
         is_first ? (size_t)CLAMP(fitting, SMALLEST_PROBE, FIRST_PROBE) : 4 * last.bytes_up;
     size_t charge =

@@ -22,6 +22,7 @@ typedef struct {
     double round_trip, best_round_trip;
     Flow up, down;
     size_t probe_debt, idle_requests;
+    bool is_unsure; /* the last transfer was far faster than expected, and too short to time */
 } LinkMonitor;
 
 void link_note(LinkMonitor *monitor, Transfer transfer);
@@ -37,6 +38,6 @@ static inline double link_seconds(Link link, double bytes_up, double bytes_down)
 /* Whether the estimate is old, and the budget has room for a probe. */
 bool link_is_stale(const LinkMonitor *monitor);
 
-/* Takes the next probe's size from the budget, after one that carried `last`; 0 if that one was
- * long enough to time, or the budget is spent. */
+/* Takes the next probe's size from the budget, after one that carried `last`; 0 if that one
+ * settled it, or the budget is spent. */
 size_t link_take_probe(LinkMonitor *monitor, Transfer last);

@@ -4,7 +4,7 @@
 #include "engine/program.h"
 #include "predict/system.h"
 
-enum { FEATURE_COUNT = 24 };
+enum { FEATURE_LOAD = 22, FEATURE_COUNT = 24 };
 
 /* Part of the profile's and the samples' formats, as is their order. */
 extern const char *const FEATURE_NAMES[FEATURE_COUNT];

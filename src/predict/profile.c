@@ -96,26 +96,32 @@ Machine profile_machine(const Profile *profile, size_t threads) {
 }
 
 double profile_predict(const Profile *profile, const Description *description) {
-    for (const Predictor *p = profile->predictors;
-         p && p < profile->predictors + profile->predictor_count; p++)
-        if (text_equal(p->type, description->type))
-            return description->seconds *
-                   exp(fmin(fmax(regressor_predict(p->regressor, description->features), p->least),
-                            p->most));
+    for (size_t i = 0; i < profile->predictor_count; i++) {
+        const Predictor *predictor = &profile->predictors[i];
+        if (!text_equal(predictor->type, description->type))
+            continue;
+        double features[FEATURE_COUNT];
+        for (size_t k = 0; k < FEATURE_COUNT; k++)
+            features[k] = predictor_clamp(predictor, k, description->features[k]);
+        return description->seconds *
+               exp(predictor_clamp(predictor, FEATURE_COUNT,
+                                   regressor_predict(predictor->regressor, features)));
+    }
     return description->seconds;
 }
 
 static json_t *predictor_json(const Predictor *predictor) {
-    json_t *scores = json_object();
+    json_t *scores = json_object(), *ranges = json_array();
+    for (size_t k = 0; k <= FEATURE_COUNT; k++)
+        json_array_append_new(ranges, json_pack("[ff]", predictor->least[k], predictor->most[k]));
     for (Family family = 0; family < FAMILY_COUNT; family++)
         json_object_set_new(scores, family_name(family),
                             json_pack("{sf, sf}", "mae_ms",
                                       1e3 * predictor->scores[family].mean_error, "mape",
                                       predictor->scores[family].mean_relative_error));
-    return json_pack("{ss, sI, so, s[ff], so}", "type", predictor->type, "samples",
-                     (json_int_t)predictor->sample_count, "scores", scores, "range",
-                     predictor->least, predictor->most, "regressor",
-                     regressor_json(predictor->regressor));
+    return json_pack("{ss, sI, so, so, so}", "type", predictor->type, "samples",
+                     (json_int_t)predictor->sample_count, "scores", scores, "ranges", ranges,
+                     "regressor", regressor_json(predictor->regressor));
 }
 
 bool profile_write(const Profile *profile, const char *path, Error *error) {
@@ -134,10 +140,13 @@ bool profile_write(const Profile *profile, const char *path, Error *error) {
 
 static bool read_predictor(Predictor *predictor, json_t *json, Error *error) {
     const char *type;
-    json_t *regressor;
-    if (json_unpack(json, "{ss, s[FF], so}", "type", &type, "range", &predictor->least,
-                    &predictor->most, "regressor", &regressor) != 0 ||
-        !(fabs(predictor->least) + fabs(predictor->most) < 100))
+    json_t *regressor, *ranges;
+    bool ok = json_unpack(json, "{ss, so, so}", "type", &type, "ranges", &ranges, "regressor",
+                          &regressor) == 0;
+    for (size_t k = 0; ok && k <= FEATURE_COUNT; k++)
+        ok = json_unpack(json_array_get(ranges, k), "[FF]", &predictor->least[k],
+                         &predictor->most[k]) == 0;
+    if (!ok || fabs(predictor->least[FEATURE_COUNT]) + fabs(predictor->most[FEATURE_COUNT]) > 100)
         return INVALID(error, "a predictor is damaged");
     snprintf(predictor->type, sizeof predictor->type, "%s", type);
     predictor->regressor = regressor_from_json(regressor, FEATURE_COUNT, error);

@@ -15,8 +15,14 @@ typedef struct {
     size_t sample_count;
     Score scores[FAMILY_COUNT];
     Regressor *regressor; /* of the best family */
-    double least, most;   /* of the targets that it has seen; it predicts nothing beyond them */
+    /* Of each feature that it has seen, and last of the target. It never extrapolates: beyond these
+     * only the kernel's own estimate grows. */
+    double least[FEATURE_COUNT + 1], most[FEATURE_COUNT + 1];
 } Predictor;
+
+static inline double predictor_clamp(const Predictor *predictor, size_t index, double value) {
+    return fmin(fmax(value, predictor->least[index]), predictor->most[index]);
+}
 
 /* Zeroed, it can be freed. */
 typedef struct {

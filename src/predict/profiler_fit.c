@@ -22,14 +22,20 @@ static int by_priority(const void *a, const void *b) {
     return compare_numbers(&((const Pick *)a)->priority, &((const Pick *)b)->priority);
 }
 
-/* A random choice that favours slow steps, which are most of a model's time. */
+/* Slow steps are most of a model's time. Steps under load are noisy, and must not drown the rest.
+ */
+static double importance(const Description *description) {
+    return sqrt(description->seconds) * (description->features[FEATURE_LOAD] > 0 ? 0.25 : 1);
+}
+
+/* A random choice, weighted by importance. */
 static size_t pick_samples(Pick *picks, const Fitting *fitting, const char *type) {
     unsigned short random[3] = {1, 2, 3};
     size_t count = 0;
     for (const Sample *s = fitting->samples->items;
          s < fitting->samples->items + fitting->samples->count; s++)
         if (text_equal(s->description.type, type))
-            picks[count++] = (Pick){s, -log(1 - erand48(random)) / sqrt(s->description.seconds)};
+            picks[count++] = (Pick){s, -log(1 - erand48(random)) / importance(&s->description)};
     qsort(picks, count, sizeof *picks, by_priority);
     return MIN(count, fitting->most_samples);
 }
@@ -39,7 +45,7 @@ static Score score(const Pick *picks, const double *predictions, const Predictor
     for (size_t i = 0; i < predictor->sample_count; i++) {
         const Sample *sample = picks[i].sample;
         double predicted = sample->description.seconds *
-                           exp(CLAMP(predictions[i], predictor->least, predictor->most));
+                           exp(predictor_clamp(predictor, FEATURE_COUNT, predictions[i]));
         total.mean_error += fabs(predicted - sample->seconds) / (double)predictor->sample_count;
         total.mean_relative_error +=
             fabs(predicted / sample->seconds - 1) / (double)predictor->sample_count;
@@ -57,14 +63,17 @@ static bool fit(Predictor *predictor, const Fitting *fitting, Pool *pool, Error 
     unsigned *folds = POOL_NEW(pool, unsigned, count, error), folds_seen = 0;
     if (!picks || !features || !targets || !predictions || !folds)
         return false;
-    predictor->least = INFINITY, predictor->most = -INFINITY;
+
     for (size_t i = 0; i < count; i++) {
         memcpy(features + i * FEATURE_COUNT, picks[i].sample->description.features,
                FEATURE_COUNT * sizeof(double));
         targets[i] = sample_target(picks[i].sample);
         folds_seen |= 1U << (folds[i] = (unsigned)(picks[i].sample->network % FOLD_COUNT));
-        predictor->least = fmin(predictor->least, targets[i]);
-        predictor->most = fmax(predictor->most, targets[i]);
+        for (size_t k = 0; k <= FEATURE_COUNT; k++) {
+            double value = k < FEATURE_COUNT ? features[i * FEATURE_COUNT + k] : targets[i];
+            predictor->least[k] = i ? fmin(predictor->least[k], value) : value;
+            predictor->most[k] = i ? fmax(predictor->most[k], value) : value;
+        }
     }
     if (count < FEWEST_SAMPLES || __builtin_popcount(folds_seen) < 2)
         return true;

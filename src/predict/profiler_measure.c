@@ -36,8 +36,9 @@ static bool time_steps(double *seconds, Trial *trial, Program *program, Tensor *
                        Error *error) {
     size_t count = program->schedule.step_count, runs = 0;
     double *times = POOL_NEW(&trial->pool, double, RUNS *count, error), totals[RUNS] = {0};
-    if (!times || !program_run(program, values, &(Meter){0}, error))
-        return false;
+    for (int warm_up = 0; warm_up < 2; warm_up++)
+        if (!times || !program_run(program, values, &(Meter){0}, error))
+            return false;
     bool is_calm = trial->stress.thread_count == 0;
     double start = clock_seconds(), sum = 0;
     for (; runs < RUNS || (!is_calm && clock_seconds() - start < STRESSED_SECONDS); runs++) {

@@ -138,7 +138,8 @@ def test_compare(edge):
 
 
 def networks_in(table):
-    return {row["network"] for row in csv.DictReader(table.open())} if table.exists() else set()
+    lines = table.read_text().splitlines() if table.exists() else []
+    return {row["network"] for row in csv.DictReader(lines)}
 
 
 def test_a_profile_resumes_after_a_kill_and_is_found_by_itself():
@@ -153,7 +154,7 @@ def test_a_profile_resumes_after_a_kill_and_is_found_by_itself():
     result = cleave("profile", "--time", "1ms", "--csv", "samples.csv")
     assert f"keeping {len(kept) - 1} samples" in result.stderr
     assert result.stdout.splitlines()[0].split()[-11:-1] == FAMILIES
-    rows = list(csv.DictReader(Path("samples.csv").open()))
+    rows = list(csv.DictReader(Path("samples.csv").read_text().splitlines()))
     assert len(rows) == len(kept) - 1
     assert {row["state"] for row in rows} > {"idle"}
     assert plan()["profiled"]
