@@ -132,11 +132,15 @@ static void note_greeting(Pilot *pilot, const Greeting *greeting) {
     pilot->has_met_server = true;
 }
 
+enum { PROBES_PER_GREETING = 8 };
+
 bool pilot_probe(Pilot *pilot, Remote *remote, Error *error) {
     pthread_mutex_lock(&pilot->lock);
     pilot->is_probing = true;
-    /* The first trip is slow with a new connection, so a new server gets two. */
-    size_t greetings = pilot->has_met_server ? 1 : 2, bytes = 0;
+    /* Empty trips time the round trip. The first on a new connection is slow. */
+    bool is_due = pilot->needs_greeting || ++pilot->probe_count % PROBES_PER_GREETING == 0;
+    size_t greetings = pilot->has_met_server ? is_due : 2;
+    size_t bytes = greetings ? 0 : link_take_probe(&pilot->experience.link, (Transfer){0});
     bool ok;
     do {
         Transfer transfer;

@@ -2,10 +2,10 @@
 #include "device/pilot_state.h"
 
 /* Planning again takes a change of this much in something; and another plan, this much gain. */
-static const double LEAST_CHANGE = 0.04, LEAST_GAIN = 0.05;
+static const double LEAST_CHANGE = 0.08, LEAST_GAIN = 0.05;
 
 /* How fast the sizes of a stream's images are followed. */
-static const double IMAGE_WEIGHT = 0.15;
+static const double IMAGE_WEIGHT = 0.1;
 
 enum { SIGNATURE_LENGTH = 10 };
 
@@ -97,7 +97,7 @@ static void follow_system(Pilot *pilot, Track *track) {
     SystemState state = monitor_read(&pilot->monitor);
     size_t threads = pilot->terms.device_threads;
     if (fabs(log(system_share(&state, threads) / system_share(&forecast->setting.state, threads))) <
-        4 * LEAST_CHANGE)
+        2 * LEAST_CHANGE)
         return;
     double before = course_work(&track->course, &track->local, 0, SIDE_DEVICE).network;
     forecast_set_state(forecast, state);

@@ -12,7 +12,7 @@ struct Pilot {
     size_t frontier_count;
 
     pthread_mutex_t lock; /* for all below, and for the server's part of the terms */
-    size_t holders, running;
+    size_t holders, running, probe_count;
     Recent tracks;
     uint64_t plan_count;
     Monitor monitor;

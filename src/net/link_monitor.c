@@ -4,7 +4,7 @@
 
 #include "base/sizes.h"
 
-enum { SMALL_MESSAGE = 1500, SMALLEST_PROBE = 4 << 10, STALE_REQUESTS = 2 };
+enum { SMALL_MESSAGE = 1500, SMALLEST_PROBE = 4 << 10, STALE_REQUESTS = 3 };
 
 /* How much of what was known stays after each transfer; and a change that wipes it out. */
 static const double MEMORY = 0.6, SURPRISE = 2.5;
@@ -76,7 +76,7 @@ bool link_is_stale(const LinkMonitor *monitor) {
 }
 
 size_t link_take_probe(LinkMonitor *monitor, Transfer last) {
-    enum { FIRST_PROBE = STALE_REQUESTS * PROBE_BYTES_PER_REQUEST - SMALL_MESSAGE };
+    enum { FIRST_PROBE = 16 << 10 };
     bool is_first = last.bytes_up <= SMALL_MESSAGE;
     if (!is_first && !monitor->is_unsure)
         return 0;

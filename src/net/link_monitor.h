@@ -5,7 +5,7 @@
 #include "plan/problem.h"
 
 /* Probes take at most this much for each request, on average, and this much at once. */
-enum { PROBE_BYTES_PER_REQUEST = 8 << 10, MOST_PROBE_BYTES = 192 << 10 };
+enum { PROBE_BYTES_PER_REQUEST = 6 << 10, MOST_PROBE_BYTES = 192 << 10 };
 
 typedef struct {
     size_t bytes_up, bytes_down;

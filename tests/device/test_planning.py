@@ -151,7 +151,7 @@ def test_probes_stay_within_their_budget(heavy, edge):
     assert probes > 3
     assert (
         len(link.uploaded) - sum(r.bytes_up + r.bytes_deployed for r in reports)
-        < (192 + 8 * 12) * 1024
+        < (192 + 6 * 12) * 1024
     )
 
 
