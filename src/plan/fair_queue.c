@@ -1,0 +1,53 @@
+#include "plan/fair_queue.h"
+
+#include <math.h>
+
+double fair_queue_ahead(const FairQueue *queue, const QueueFlow *flow) {
+    double start = fmax(queue->now, flow->finish), seconds = 0;
+    for (const Ticket *other = queue->first; other && other->start <= start; other = other->next)
+        seconds += other->seconds;
+    return seconds;
+}
+
+void fair_queue_add(FairQueue *queue, Ticket *ticket) {
+    QueueFlow *flow = ticket->flow;
+    ticket->start = fmax(queue->now, flow->finish);
+    flow->finish = ticket->start + ticket->seconds / flow->weight;
+    flow->waiting++;
+    Ticket **place = &queue->first;
+    while (*place && (*place)->start <= ticket->start)
+        place = &(*place)->next;
+    ticket->next = *place;
+    *place = ticket;
+    queue->count++;
+}
+
+static void unlink_ticket(FairQueue *queue, const Ticket *ticket) {
+    Ticket **place = &queue->first;
+    while (*place != ticket)
+        place = &(*place)->next;
+    *place = ticket->next;
+    ticket->flow->waiting--;
+    queue->count--;
+}
+
+void fair_queue_withdraw(FairQueue *queue, Ticket *ticket) {
+    unlink_ticket(queue, ticket);
+    ticket->flow->finish -= ticket->seconds / ticket->flow->weight;
+}
+
+Ticket *fair_queue_take(FairQueue *queue) {
+    Ticket *ticket = queue->first;
+    if (ticket) {
+        unlink_ticket(queue, ticket);
+        queue->now = fmax(queue->now, ticket->start);
+    }
+    return ticket;
+}
+
+/* Service that nobody else wanted is not held against a flow. */
+void fair_queue_settle(FairQueue *queue, const Ticket *ticket, double seconds) {
+    ticket->flow->finish += (seconds - ticket->seconds) / ticket->flow->weight;
+    if (!queue->first)
+        queue->now = fmax(queue->now, ticket->flow->finish);
+}
