@@ -44,6 +44,12 @@ add_custom_command(
   COMMAND ${PROTOC_C} --proto_path=${CMAKE_SOURCE_DIR}/src/graph --c_out=generated onnx.proto
   DEPENDS src/graph/onnx.proto)
 
+# The live page, as the elements of an array.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/edge/page.html)
+file(READ src/edge/page.html page HEX)
+string(REGEX REPLACE ".." "0x\\0," page "${page}")
+file(CONFIGURE OUTPUT generated/page.inc CONTENT "${page}\n")
+
 function(add_folders target)
   list(TRANSFORM ARGN REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
@@ -74,6 +80,8 @@ target_link_libraries(classify cleave)
 
 add_executable(bench_planning bench/planning.c)
 target_link_libraries(bench_planning engine_objects network_objects)
+add_executable(bench_allocation bench/allocation.c)
+target_link_libraries(bench_allocation engine_objects network_objects)
 
 if(CLEAVE_TESTS)
   add_subdirectory(tests)

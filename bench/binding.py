@@ -3,13 +3,14 @@
 import ctypes as c
 import json
 import os
+import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import onnx
@@ -54,6 +55,7 @@ class Report(c.Structure):
         ("cut", c.c_char_p),
         ("codecs", c.c_char_p),
         ("warning", c.c_char_p),
+        ("lacks_deployment", c.c_bool),
     )
 
 
@@ -68,6 +70,8 @@ class EdgeOptions(c.Structure):
         ("keep_input_local", c.c_bool),
         *((name, c.c_char_p) for name in ("calibration", "profile", "edge_profile", "radio")),
         *((name, c.c_double) for name in ("idle_watts", "busy_watts", "interval_ms")),
+        *((name, c.c_double) for name in ("priority", "drop_after_ms")),
+        ("expected_requests", c.c_size_t),
     )
 
 
@@ -81,6 +85,8 @@ def library() -> c.CDLL:
     pointer, text, size = c.c_void_p, c.c_char_p, c.c_size_t
     signatures: dict[str, tuple[Any, ...]] = {
         "model_load": (pointer, text, text, pointer),
+        "model_fetch": (pointer, text, text, text, pointer),
+        "model_deploy": (c.c_bool, pointer, text, pointer, pointer, pointer),
         "model_free": (None, pointer),
         "model_output_count": (size, pointer),
         "session_create": (pointer, pointer, c.c_int, pointer),
@@ -108,8 +114,19 @@ def checked(name: str, *arguments: object) -> Any:
 class Model:
     handle = None
 
-    def __init__(self, path: Path, recipe: str | None = None) -> None:
-        self.handle = checked("model_load", bytes(path), recipe and recipe.encode())
+    def __init__(self, source: Path | str, recipe: str | None = None, edge: str = "") -> None:
+        """A file, or with `edge` the name of a model that is published there."""
+        arguments = (os.fsencode(source), recipe and recipe.encode())
+        self.handle = (
+            checked("model_fetch", edge.encode(), *arguments)
+            if edge
+            else checked("model_load", *arguments)
+        )
+
+    def deploy(self, edge: str) -> int:
+        sent = c.c_size_t()
+        checked("model_deploy", self.handle, edge.encode(), None, c.byref(sent))
+        return sent.value
 
     def __del__(self) -> None:
         library().cleave_model_free(self.handle)
@@ -122,18 +139,18 @@ class Session:
         self,
         model: Model,
         threads: int = 0,
-        edge: str | None = None,
+        edge: str | Sequence[str] = (),
         cuts: Sequence[str] = (),
         **options: object,
     ) -> None:
         self.handle = checked("session_create", model.handle, threads)
         self.output_count = library().cleave_model_output_count(model.handle)
-        if edge:
+        for url in [edge] if isinstance(edge, str) else edge:
             names = (c.c_char_p * len(cuts))(*(cut.encode() for cut in cuts))
             checked(
                 "session_connect",
                 self.handle,
-                edge.encode(),
+                url.encode(),
                 c.byref(EdgeOptions(names, len(cuts), **options)),
             )
 
@@ -179,14 +196,36 @@ class Session:
 class Server:
     url: str
     process: subprocess.Popen[str]
+    join: str | None
 
 
 @contextmanager
-def serving(store: Path, address: str = "127.0.0.1:0", threads: int = 2) -> Iterator[Server]:
-    command = [COMMAND, "serve", "--listen", address, "--store", store, "--threads", str(threads)]
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+def serving(
+    store: Path,
+    address: str = "127.0.0.1:0",
+    threads: int = 2,
+    flags: Sequence[object] = (),
+    log: int | IO[str] | None = None,
+) -> Iterator[Server]:
+    command = [
+        COMMAND,
+        "serve",
+        "--listen",
+        address,
+        "--store",
+        store,
+        "--threads",
+        threads,
+        *flags,
+    ]
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=log, text=True
+    ) as process:
         try:
             assert process.stdout
-            yield Server(process.stdout.readline().split()[-1], process)
+            url = process.stdout.readline().split()[-1]
+            words = process.stdout.readline().split() if url.startswith("https") else []
+            yield Server(url, process, words[-1] if "join" in words[:1] else None)
         finally:
+            process.send_signal(signal.SIGCONT)
             process.terminate()

@@ -19,7 +19,17 @@ def run_device(url: str, share: str, *arguments: str) -> None:
 
 def run_server(space: str, host: str, share: str, model: str, *arguments: str) -> None:
     with tempfile.TemporaryDirectory() as store, serving(Path(store)) as server:
-        deploy = [str(COMMAND), "bench", model, "--edge", server.url, "--cut", "edge", "--runs", "1"]
+        deploy = [
+            str(COMMAND),
+            "bench",
+            model,
+            "--edge",
+            server.url,
+            "--cut",
+            "edge",
+            "--runs",
+            "1",
+        ]
         subprocess.run(deploy, check=True, stdout=subprocess.DEVNULL)
         with shaped(server.url, UNLIMITED, host=host) as relay:
             enter = ["nsenter", f"--net=/run/netns/{space}", sys.executable, __file__]

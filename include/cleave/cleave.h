@@ -25,6 +25,7 @@ typedef enum cleave_status {
     CLEAVE_ERROR_LIMIT,       /* past a documented limit */
     CLEAVE_ERROR_MEMORY,
     CLEAVE_ERROR_NETWORK,
+    CLEAVE_ERROR_DROPPED, /* a stale frame, as asked for in cleave_edge_options */
 } cleave_status;
 
 typedef struct cleave_error {

@@ -21,10 +21,11 @@ typedef struct cleave_report {
     double edge_ms;    /* the server's computing time */
     size_t bytes_up;   /* the request's own messages */
     size_t bytes_down;
-    size_t bytes_deployed; /* the graph and weights that this request had to upload */
+    size_t bytes_deployed; /* the graph and weights that were sent or fetched since the last one */
     const char *cut;       /* the tensors that were sent, comma-separated, or NULL */
     const char *codecs;    /* how each of them was coded, likewise */
     const char *warning;   /* why the server was not used, once for each outage, or NULL */
+    bool lacks_deployment; /* the server would be of use if it had the model */
 } cleave_report;
 
 typedef enum cleave_objective {
@@ -47,11 +48,26 @@ typedef struct cleave_edge_options {
     const char *calibration, *profile, *edge_profile; /* files */
     const char *radio;
     double idle_watts, busy_watts, interval_ms;
+    double priority; /* among the server's devices */
+    /* A request that would wait longer in the server's queue fails with CLEAVE_ERROR_DROPPED. */
+    double drop_after_ms;
+    size_t expected_requests; /* over which an upload may repay itself */
 } cleave_edge_options;
 
-/* Has the session share its requests with the server at `url`. Call it before the first request;
- * the server is not contacted until then. If the server fails, requests are computed locally.
- * `options` may be NULL. */
+/* A model that the server publishes, as NAME or NAME:VERSION. Weights are fetched, and cached on
+ * disk, as sessions come to need them. */
+CLEAVE_API cleave_model *cleave_model_fetch(const char *url, const char *name, const char *recipe,
+                                            cleave_error *error);
+
+/* Uploads whatever the server lacks of the model, or of the layers that `options` pins there, and
+ * waits. `options` and `bytes_sent` may be NULL. */
+CLEAVE_API bool cleave_model_deploy(cleave_model *model, const char *url,
+                                    const cleave_edge_options *options, size_t *bytes_sent,
+                                    cleave_error *error);
+
+/* Has the session share its requests with the server at `url`, which may be a join string. Call it
+ * before the first request, once for each server; none is contacted until then. If they all fail,
+ * requests are computed locally. `options` may be NULL. */
 CLEAVE_API bool cleave_session_connect(cleave_session *session, const char *url,
                                        const cleave_edge_options *options, cleave_error *error);
 
@@ -63,13 +79,44 @@ CLEAVE_API cleave_report cleave_session_report(const cleave_session *session);
 
 typedef struct cleave_server cleave_server;
 
-/* Serves on background threads. `address` is a loopback HOST:PORT, where port 0 takes a free one.
- * `store` is the folder for uploads, or NULL for the one in the user's cache. */
-CLEAVE_API cleave_server *cleave_server_start(const char *address, const char *store, int threads,
+typedef enum cleave_allocation {
+    CLEAVE_FOR_MEAN_LATENCY,
+    CLEAVE_FOR_WORST_LATENCY,
+    CLEAVE_FOR_ENERGY,
+    CLEAVE_NO_ALLOCATION, /* each device chooses alone */
+} cleave_allocation;
+
+/* Zero or NULL is the default of each field. docs/server.md says more. What the pointers lead to
+ * must outlive the server. */
+typedef struct cleave_server_options {
+    const char *address; /* HOST:PORT, where port 0 takes a free one */
+    int threads;
+    const char *store, *models, *state; /* folders */
+    const char *certificate, *key;      /* PEM files */
+    bool tls;                           /* on loopback too */
+    bool makes_no_credential;
+    uint64_t quota, memory; /* bytes, on disk and for uploaded models */
+    double time_limit_ms, drain_ms;
+    cleave_allocation allocation;
+    double link_bits_per_second; /* of a link that all devices share */
+    /* Servers to share the published models' work with. */
+    const char *const *edges;
+    size_t edge_count;
+    const cleave_edge_options *edge_options;
+    /* Gets one JSON object for each event, from any thread. */
+    void (*log)(void *context, const char *line);
+    void *log_context;
+} cleave_server_options;
+
+/* Serves on background threads. */
+CLEAVE_API cleave_server *cleave_server_start(const cleave_server_options *options,
                                               cleave_error *error);
 CLEAVE_API const char *cleave_server_url(const cleave_server *server);
 
-/* Waits for running requests, then frees the server. */
+/* The join string, if this start made the server's first credential; or NULL. It is a secret. */
+CLEAVE_API const char *cleave_server_join_string(const cleave_server *server);
+
+/* Stops being ready, serves on for `drain_ms`, waits for running requests, and frees the server. */
 CLEAVE_API void cleave_server_stop(cleave_server *server);
 
 #ifdef __cplusplus

@@ -1,8 +1,10 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -23,6 +25,11 @@ bool path_format(Path *path, Error *error, const char *format, ...) {
 const char *path_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+bool path_is_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
 }
 
 bool path_is_same_file(const char *a, const char *b) {
@@ -92,7 +99,29 @@ bool folder_create(const char *path, Error *error) {
     return true;
 }
 
-bool atomic_file_open(AtomicFile *file, const char *path, Error *error) {
+int folder_lock(const char *path, Error *error) {
+    if (!folder_create(path, error))
+        return -1;
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0 && flock(folder, LOCK_EX) == 0)
+        return folder;
+    error_set_errno(error, "cannot lock %s", path);
+    if (folder >= 0)
+        close(folder);
+    return -1;
+}
+
+FileStamp file_stamp(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return (FileStamp){0};
+    return (FileStamp){status.st_ino, (uint64_t)status.st_size, (uint64_t)status.st_ctim.tv_sec,
+                       (uint64_t)status.st_ctim.tv_nsec};
+}
+
+bool file_stamp_equal(FileStamp a, FileStamp b) { return memcmp(&a, &b, sizeof a) == 0; }
+
+static bool open_with_mode(AtomicFile *file, const char *path, mode_t mode, Error *error) {
     file->stream = NULL;
     unsigned long long unique;
     if (getentropy(&unique, sizeof unique) != 0)
@@ -101,8 +130,18 @@ bool atomic_file_open(AtomicFile *file, const char *path, Error *error) {
     if (!path_format(&file->path, error, "%s", path) ||
         !path_format(&file->temporary, error, "%.*s.%llx.partial", folder_length, path, unique))
         return false;
-    file->stream = fopen(file->temporary.text, "wbxe");
-    return file->stream || FAIL_ERRNO(error, "cannot write %s", path);
+    int descriptor = open(file->temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (descriptor < 0)
+        return FAIL_ERRNO(error, "cannot write %s", path);
+    if ((file->stream = fdopen(descriptor, "wb")))
+        return true;
+    close(descriptor);
+    unlink(file->temporary.text);
+    return OUT_OF_MEMORY(error);
+}
+
+bool atomic_file_open(AtomicFile *file, const char *path, Error *error) {
+    return open_with_mode(file, path, 0666, error);
 }
 
 bool atomic_file_write(AtomicFile *file, const void *data, size_t size, Error *error) {
@@ -127,10 +166,19 @@ void atomic_file_close(AtomicFile *file) {
     file->stream = NULL;
 }
 
-bool file_write(const char *path, const void *data, size_t size, Error *error) {
+static bool write_with_mode(const char *path, Span data, mode_t mode, Error *error) {
     AtomicFile file;
-    bool ok = atomic_file_open(&file, path, error) && atomic_file_write(&file, data, size, error) &&
+    bool ok = open_with_mode(&file, path, mode, error) &&
+              atomic_file_write(&file, data.data, data.size, error) &&
               atomic_file_commit(&file, error);
     atomic_file_close(&file);
     return ok;
+}
+
+bool file_write(const char *path, const void *data, size_t size, Error *error) {
+    return write_with_mode(path, (Span){data, size}, 0666, error);
+}
+
+bool file_write_secret(const char *path, const void *data, size_t size, Error *error) {
+    return write_with_mode(path, (Span){data, size}, 0600, error);
 }

@@ -16,6 +16,9 @@ bool path_format(Path *path, Error *error, const char *format, ...)
 /* The part after the last '/'. */
 const char *path_name(const char *path);
 
+/* Whether it exists, and is no folder. */
+bool path_is_file(const char *path);
+
 /* Whether both paths lead to one file that exists. */
 bool path_is_same_file(const char *a, const char *b);
 
@@ -27,6 +30,17 @@ double file_number(const char *folder, const char *name, int index);
 
 /* Creates the folder and any missing parents. */
 bool folder_create(const char *path, Error *error);
+
+/* Creates it too, and waits for other processes. Closing the result unlocks it; -1 is a failure. */
+int folder_lock(const char *path, Error *error);
+
+/* Changes whenever the file does. Zero if there is none. */
+typedef struct {
+    uint64_t inode, size, seconds, nanoseconds;
+} FileStamp;
+
+FileStamp file_stamp(const char *path);
+bool file_stamp_equal(FileStamp a, FileStamp b);
 
 /* A file that appears under its name only when it is complete. */
 typedef struct {
@@ -42,3 +56,6 @@ bool atomic_file_commit(AtomicFile *file, Error *error);
 void atomic_file_close(AtomicFile *file);
 
 bool file_write(const char *path, const void *data, size_t size, Error *error);
+
+/* The same, for a file that only its owner may read. */
+bool file_write_secret(const char *path, const void *data, size_t size, Error *error);

@@ -15,15 +15,15 @@ size_t spans_size(const Span *spans, size_t count) {
     return size;
 }
 
-static bool fits(size_t held, size_t more, Error *error) {
-    if (more > MEMORY_LIMIT - held)
-        return FAIL(error, CLEAVE_ERROR_LIMIT, "needs more than the limit of %zu GiB of memory",
-                    MEMORY_LIMIT >> 30);
-    return true;
+bool memory_fits(size_t held, size_t more, size_t limit, Error *error) {
+    limit = limit ? MIN(limit, MEMORY_LIMIT) : MEMORY_LIMIT;
+    return add_sizes(held, more) <= limit ||
+           FAIL(error, CLEAVE_ERROR_LIMIT, "needs more than the limit of %s of memory",
+                bytes_text(limit).text);
 }
 
 void *memory_aligned(size_t bytes, Error *error) {
-    if (!fits(0, bytes, error))
+    if (!memory_fits(0, bytes, 0, error))
         return NULL;
     bool huge = bytes >= HUGE_PAGE;
     void *block = NULL;
@@ -49,14 +49,14 @@ static void *adopt(Pool *pool, void *block, size_t bytes, Error *error) {
 
 void *pool_array(Pool *pool, size_t count, size_t size, Error *error) {
     size_t bytes = multiply_sizes(count, size);
-    if (!fits(pool->bytes, bytes, error))
+    if (!memory_fits(pool->bytes, bytes, pool->limit, error))
         return NULL;
     return adopt(pool, calloc(MAX(bytes, 1), 1), bytes, error);
 }
 
 void *pool_aligned(Pool *pool, size_t count, size_t size, Error *error) {
     size_t bytes = multiply_sizes(count, size);
-    if (!fits(pool->bytes, bytes, error))
+    if (!memory_fits(pool->bytes, bytes, pool->limit, error))
         return NULL;
     return adopt(pool, memory_aligned(bytes, error), bytes, error);
 }
@@ -85,7 +85,7 @@ void pool_free(Pool *pool) {
 
 bool buffer_resize(Buffer *buffer, size_t size, Error *error) {
     if (size > buffer->capacity || !buffer->data) {
-        if (!fits(0, size, error))
+        if (!memory_fits(0, size, 0, error))
             return false;
         size_t doubled = CLAMP(2 * buffer->capacity, (size_t)SMALLEST_BUFFER, MEMORY_LIMIT);
         size_t capacity = MAX(size, doubled);
@@ -104,7 +104,7 @@ bool buffer_resize(Buffer *buffer, size_t size, Error *error) {
 
 bool buffer_append(Buffer *buffer, const void *data, size_t size, Error *error) {
     size_t at = buffer->size;
-    if (!fits(at, size, error) || !buffer_resize(buffer, at + size, error))
+    if (!memory_fits(at, size, 0, error) || !buffer_resize(buffer, at + size, error))
         return false;
     if (size > 0)
         memcpy(buffer->data + at, data, size);

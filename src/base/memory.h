@@ -13,8 +13,8 @@ typedef struct {
 } Buffer;
 
 typedef struct {
-    Buffer blocks; /* of pointers */
-    size_t bytes;
+    Buffer blocks;       /* of pointers */
+    size_t bytes, limit; /* a limit of 0 is MEMORY_LIMIT */
 } Pool;
 
 /* Borrowed bytes. */
@@ -24,6 +24,9 @@ typedef struct {
 } Span;
 
 size_t spans_size(const Span *spans, size_t count);
+
+/* Fails, naming the limit, if `more` on top of `held` is past it. 0 is MEMORY_LIMIT. */
+bool memory_fits(size_t held, size_t more, size_t limit, Error *error);
 
 /* Uninitialised, aligned to a cache line, and on huge pages if large. Release it with free(). */
 void *memory_aligned(size_t bytes, Error *error);

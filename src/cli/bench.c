@@ -70,11 +70,11 @@ static bool measure(Bench *bench, size_t runs, Error *error) {
     return true;
 }
 
-static bool prepare(Bench *bench, Model *model, Options *options, Error *error) {
+static bool prepare(Bench *bench, Model *model, size_t runs, Options *options, Error *error) {
     IdList inputs = model->graph.inputs;
     if (!requests_list(&bench->requests, model, options, error) ||
         !lanes_open(&bench->lanes, model, options,
-                    bench->requests.count ? bench->requests.width : inputs.count, error))
+                    bench->requests.count ? bench->requests.width : inputs.count, runs, error))
         return false;
     if (bench->requests.count > 0)
         return true;
@@ -121,10 +121,12 @@ static bool run(Options *options, Error *error) {
     if (!model)
         return false;
     Bench bench = {model, .lock = PTHREAD_MUTEX_INITIALIZER};
-    bool ok = prepare(&bench, model, options, error);
+    bool ok = prepare(&bench, model, (size_t)runs, options, error);
     cleave_model_free(model); /* the sessions hold it */
     ok = ok && measure(&bench, (size_t)runs, error) &&
          print_summary(&bench, option_text(options, FLAG_JSON), error);
+    if (ok)
+        lanes_advise(&bench.lanes);
     buffer_free(&bench.latencies);
     lanes_close(&bench.lanes);
     return ok;
@@ -138,5 +140,6 @@ const Command command_bench = {
     "seeded noise.",
     1,
     SIZE_MAX,
-    SESSION_FLAGS | TAKES(FLAG_RUNS) | TAKES(FLAG_JSON) | TAKES(FLAG_SHAPE),
+    (SESSION_FLAGS & ~TAKES(FLAG_DROP_AFTER)) | TAKES(FLAG_RUNS) | TAKES(FLAG_JSON) |
+        TAKES(FLAG_SHAPE),
     run};

@@ -1,8 +1,7 @@
 /* The commands, and what they share. */
 #pragma once
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "cleave/edge.h"
 #include "cli/options.h"
 #include "engine/model.h"
@@ -14,14 +13,15 @@ typedef struct {
     bool (*run)(Options *options, Error *error);
 } Command;
 
-extern const Command command_calibrate;
-extern const Command command_bench, command_compare, command_inspect, command_plan, command_profile,
-    command_run, command_serve, command_split;
+extern const Command command_bench, command_calibrate, command_compare, command_deploy,
+    command_inspect, command_plan, command_profile, command_run, command_serve, command_split,
+    command_token;
 
 #define SESSION_FLAGS                                                                              \
     (TAKES(FLAG_EDGE) | TAKES(FLAG_CUT) | TAKES(FLAG_THREADS) | GOAL_FLAGS | RECIPE_FLAGS)
 
-/* The model that the first operand names, with the flags' recipe and labels. */
+/* The model that the first operand names, with the flags' recipe and labels. With --edge, a name
+ * that is no file's is that of a published model. */
 Model *open_model(const Options *options, Error *error);
 
 bool read_threads(int *threads, const Options *options, Error *error);
@@ -40,10 +40,6 @@ void print_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 bool print_json(json_t *value, Error *error);
 
 bool write_json(FILE *stream, json_t *value, Error *error);
-
-/* JSON has no way to write bytes that are not UTF-8, or numbers that are not finite. */
-json_t *json_text(const char *text);
-json_t *json_finite(double number);
 
 /* The text without control characters, cut to fit. */
 ShortText printable(const char *text);

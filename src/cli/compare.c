@@ -122,7 +122,7 @@ static bool compare(Rival *rivals, Model *model, Request *request, Options *opti
     if (option_text(options, FLAG_KEEP_INPUT_LOCAL) || option_text(options, FLAG_DATA_BUDGET))
         rivals[REMOTE].cut = NULL;
     for (Rival *rival = rivals; rival < rivals + RIVAL_COUNT; rival++)
-        if (rival->cut && !(rival->session = open_session(model, options, rival->cut, error)))
+        if (rival->cut && !(rival->session = open_session(model, options, rival->cut, 0, error)))
             return false;
     size_t count = runs ? (size_t)runs : MAX(requests.count, FEWEST_RUNS);
     for (size_t i = 0; i < WARM_UP_RUNS + count; i++) {
@@ -161,6 +161,6 @@ const Command command_compare = {"compare",
                                  "outputs agree with the device's.",
                                  2,
                                  SIZE_MAX,
-                                 (SESSION_FLAGS & ~TAKES(FLAG_CUT)) | TAKES(FLAG_RUNS) |
-                                     TAKES(FLAG_JSON),
+                                 (SESSION_FLAGS & ~TAKES(FLAG_CUT) & ~TAKES(FLAG_DROP_AFTER)) |
+                                     TAKES(FLAG_RUNS) | TAKES(FLAG_JSON),
                                  run};

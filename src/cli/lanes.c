@@ -4,7 +4,8 @@
 
 enum { FIRST_ALONE = 2 };
 
-bool lanes_open(Lanes *lanes, Model *model, const Options *options, size_t width, Error *error) {
+bool lanes_open(Lanes *lanes, Model *model, const Options *options, size_t width, size_t requests,
+                Error *error) {
     cleave_edge_options edge;
     if (!read_edge_options(&edge, options, error))
         return false;
@@ -12,12 +13,18 @@ bool lanes_open(Lanes *lanes, Model *model, const Options *options, size_t width
                      !cut_is_word(&edge, "device");
     while (lanes->count < (pipelines ? MOST_LANES : 1)) {
         Lane *lane = &lanes->lanes[lanes->count++];
-        lane->session = lane == lanes->lanes ? open_session(model, options, NULL, error)
+        lane->session = lane == lanes->lanes ? open_session(model, options, NULL, requests, error)
                                              : cleave_session_fork(lanes->lanes->session, error);
         if (!lane->session || !request_start(&lane->request, width, error))
             return false;
     }
     return true;
+}
+
+void lanes_advise(const Lanes *lanes) {
+    if (cleave_session_report(lanes->lanes->session).lacks_deployment)
+        print_note("the server would help, but so few requests do not repay uploading the model; "
+                   "`cleave deploy` uploads it");
 }
 
 void lanes_close(Lanes *lanes) {

@@ -20,9 +20,13 @@ typedef struct {
     size_t count;
 } Lanes;
 
-/* `width` is the number of files in a request. */
-bool lanes_open(Lanes *lanes, Model *model, const Options *options, size_t width, Error *error);
+/* `width` is the number of files in a request, and `requests` as for open_session. */
+bool lanes_open(Lanes *lanes, Model *model, const Options *options, size_t width, size_t requests,
+                Error *error);
 void lanes_close(Lanes *lanes);
+
+/* After the last request: says if the server was left alone only for want of the model. */
+void lanes_advise(const Lanes *lanes);
 
 /* The first few of all that it is given run alone, to deploy and to learn the link. */
 bool lanes_run(Lanes *lanes, Range indices, LaneTask *task, void *context, Error *error);

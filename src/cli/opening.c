@@ -1,4 +1,6 @@
 /* From flags to a model and its input shapes. */
+#include <strings.h>
+
 #include "base/file.h"
 #include "cli/commands.h"
 
@@ -53,11 +55,23 @@ static bool read_labels(Model *model, const char *path, Error *error) {
     return ok;
 }
 
+static Model *load_or_fetch(const Options *options, const char *recipe, Error *error) {
+    const char *name = options->operands.items[0], *extension = strrchr(name, '.');
+    Words servers = options->flags[FLAG_EDGE];
+    if (servers.count == 0 || strchr(name, '/') ||
+        (extension && strcasecmp(extension, ".onnx") == 0) || path_is_file(name))
+        return cleave_model_load(name, recipe, error);
+    Model *model = NULL;
+    for (size_t i = 0; !model && i < servers.count; i++)
+        model = cleave_model_fetch(servers.items[i], name, recipe, error);
+    return model;
+}
+
 Model *open_model(const Options *options, Error *error) {
     char *recipe;
     if (!recipe_from_flags(&recipe, options, error))
         return NULL;
-    Model *model = cleave_model_load(options->operands.items[0], recipe, error);
+    Model *model = load_or_fetch(options, recipe, error);
     free(recipe);
     const char *labels = option_text(options, FLAG_LABELS);
     if (!model || !labels || read_labels(model, labels, error))

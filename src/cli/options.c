@@ -5,17 +5,18 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/file.h"
 #include "base/sizes.h"
 #include "base/text.h"
 
 static const struct {
     const char *name, *value, *help;
 } FLAGS[FLAG_COUNT] = {
-    [FLAG_EDGE] = {"edge", "URL", "share the work with the server at http://HOST:PORT"},
+    [FLAG_EDGE] = {"edge", "URL", "a server: http://HOST:PORT, a join string or @FILE; may repeat"},
     [FLAG_CUT] = {"cut", "TENSOR[,...]", "where the work changes sides; repeat for more parts"},
     [FLAG_OBJECTIVE] = {"objective", "NAME", "latency (the default), throughput or energy"},
     [FLAG_DEADLINE] = {"deadline", "200ms", "when a result is due"},
-    [FLAG_MEMORY] = {"memory", "64MB", "the most that this device's layers may take"},
+    [FLAG_MEMORY] = {"memory", "64MB", "the most that this machine's layers may take"},
     [FLAG_DATA_BUDGET] = {"data-budget", "50KB", "the most that a request may send and receive"},
     [FLAG_KEEP_INPUT_LOCAL] = {"keep-input-local", NULL,
                                "cut only after the first layer with weights"},
@@ -23,6 +24,9 @@ static const struct {
                           "allow the lossy codecs that `calibrate` measured"},
     [FLAG_PROFILE] = {"profile", "FILE", "this machine's profile (default: the last one made)"},
     [FLAG_EDGE_PROFILE] = {"edge-profile", "FILE", "the server's profile"},
+    [FLAG_PRIORITY] = {"priority", "N", "a device's weight in the allocation (default: 1)"},
+    [FLAG_DROP_AFTER] = {"drop-after", "100ms",
+                         "drop a frame that would queue longer on the server"},
     [FLAG_RADIO] = {"radio", "NAME", "for energy: wifi (the default), lte, 3g, or five numbers"},
     [FLAG_POWER] = {"power", "IDLE,BUSY", "for energy: the device's watts (default: 2.7,6.4)"},
     [FLAG_INTERVAL] = {"interval", "1s", "for energy: the time between requests"},
@@ -38,7 +42,22 @@ static const struct {
     [FLAG_JSON] = {"json", NULL, "print JSON"},
     [FLAG_RUNS] = {"runs", "N", "how many requests to time (default: two seconds' worth)"},
     [FLAG_SHAPE] = {"shape", "[NAME=]1x3x..", "an input's shape, where the model leaves it open"},
-    [FLAG_LISTEN] = {"listen", "HOST:PORT", "a loopback address (default: 127.0.0.1:7480)"},
+    [FLAG_LISTEN] = {"listen", "HOST:PORT", "where to serve (default: 127.0.0.1:7480)"},
+    [FLAG_MODELS] = {"models", "DIR", "publish NAME.onnx and NAME/VERSION/model.onnx"},
+    [FLAG_ALLOCATE] = {"allocate", "NAME",
+                       "for mean (the default) or worst latency, energy, or none"},
+    [FLAG_LINK] = {"link", "100Mbit", "the rate of a link that all devices share"},
+    [FLAG_QUOTA] = {"quota", "10GB", "the most that uploads may take on disk"},
+    [FLAG_TIME_LIMIT] = {"time-limit", "10s", "the longest that one request may compute"},
+    [FLAG_DRAIN] = {"drain", "5s", "how long to serve on after SIGTERM (default: 0s)"},
+    [FLAG_TLS] = {"tls", NULL, "use TLS and credentials on loopback too"},
+    [FLAG_STATE] = {"state", "DIR", "keys and credentials (default: ~/.local/state/cleave/server)"},
+    [FLAG_CERTIFICATE] = {"certificate", "FILE", "the server's own certificate chain, as PEM"},
+    [FLAG_KEY] = {"key", "FILE", "its private key"},
+    [FLAG_NO_JOIN] = {"no-join", NULL, "make and print no first credential"},
+    [FLAG_ADDRESS] = {"address", "HOST:PORT", "the server, as devices reach it"},
+    [FLAG_OWNER] = {"owner", "NAME", "whose device it is (default: default)"},
+    [FLAG_OPERATOR] = {"operator", NULL, "let it read the metrics and see every owner's devices"},
     [FLAG_STORE] = {"store", "DIR", "where uploads are kept (default: ~/.cache/cleave/store)"},
     [FLAG_THREADS] = {"threads", "N", "how many threads compute (default: one for each core)"},
     [FLAG_LABELS] = {"labels", "FILE", "the names of the classes, one on each line"},
@@ -53,6 +72,28 @@ static const struct {
 };
 
 const char *flag_name(Flag flag) { return FLAGS[flag].name; }
+
+/* Replaces @FILE with its first word, and wipes a token from what process lists show. */
+static bool take_server(const char **server, Pool *pool, Error *error) {
+    enum { MAX_FILE_BYTES = 4096 };
+    char *given = (char *)*server, *at = strchr(given, '@');
+    if (at != given) {
+        *server = pool_text(pool, given, error);
+        if (at)
+            memset(given, '*', (size_t)(at - given));
+        return *server != NULL;
+    }
+    Buffer file = {0};
+    char *text = file_read(given + 1, MAX_FILE_BYTES, &file, error)
+                     ? pool_copy(pool, file.data, file.size, error)
+                     : NULL;
+    buffer_free(&file);
+    if (text) {
+        text += strspn(text, "\xEF\xBB\xBF \t\r\n");
+        text[strcspn(text, " \t\r\n")] = 0;
+    }
+    return (*server = text) != NULL;
+}
 
 bool options_parse(Options *options, int count, char **arguments, uint64_t taken, Error *error) {
     enum { FIRST_CODE = 256 };
@@ -71,12 +112,16 @@ bool options_parse(Options *options, int count, char **arguments, uint64_t taken
         if (code == '?' && optopt > 0 && optopt < FIRST_CODE)
             return USAGE(error, "there is no option -%c", optopt);
         if (code == '?')
-            return USAGE(error, "there is no option %s", arguments[optind - 1]);
+            return USAGE(error, "there is no option %.*s", (int)strcspn(arguments[optind - 1], "="),
+                         arguments[optind - 1]);
         Words *given = &options->flags[code == 'h' ? FLAG_HELP : code - FIRST_CODE];
         given->items[given->count < (size_t)count ? given->count++ : 0] = optarg ? optarg : "";
     }
     options->operands = (Words){(const char **)arguments + optind, (size_t)(count - optind)};
-    return true;
+    bool ok = true;
+    for (size_t i = 0; ok && i < options->flags[FLAG_EDGE].count; i++)
+        ok = take_server(&options->flags[FLAG_EDGE].items[i], &options->pool, error);
+    return ok;
 }
 
 void options_print_help(FILE *stream, uint64_t taken) {
@@ -103,6 +148,22 @@ bool option_number(long *number, const Options *options, Flag flag, long most, E
     return (!*end && *number >= 1 && *number <= most) ||
            USAGE(error, "--%s must be a whole number from 1 to %ld, not '%s'", FLAGS[flag].name,
                  most, text);
+}
+
+bool option_choice(size_t *index, const Options *options, Flag flag, const char *const *names,
+                   size_t count, Error *error) {
+    const char *text = option_text(options, flag);
+    ShortText all = {""};
+    for (*index = 0; text && *index < count; ++*index) {
+        if (text_equal(text, names[*index]))
+            return true;
+        text_append(all.text, sizeof all, "%s%s",
+                    *index == 0          ? ""
+                    : *index + 1 < count ? ", "
+                                         : " or ",
+                    names[*index]);
+    }
+    return !text || USAGE(error, "--%s is %s, not '%s'", FLAGS[flag].name, all.text, text);
 }
 
 /* A bare number has no entry: "200" could be seconds or milliseconds. */
@@ -139,7 +200,7 @@ bool option_amount(double *amount, const Options *options, Flag flag, Unit unit,
         return true;
     char *end;
     double number = strtod(text, &end);
-    bool may_be_zero = flag == FLAG_RTT || unit == UNIT_SHARE;
+    bool may_be_zero = flag == FLAG_RTT || flag == FLAG_DRAIN || unit == UNIT_SHARE;
     bool is_number = end > text && number < 1e12 && (number > 0 || (number == 0 && may_be_zero));
     for (size_t i = 0; is_number && i < COUNT_OF(SUFFIXES); i++)
         if (SUFFIXES[i].unit == unit &&

@@ -16,6 +16,8 @@ typedef enum {
     FLAG_CALIBRATION,
     FLAG_PROFILE,
     FLAG_EDGE_PROFILE,
+    FLAG_PRIORITY,
+    FLAG_DROP_AFTER,
     FLAG_RADIO,
     FLAG_POWER,
     FLAG_INTERVAL,
@@ -32,7 +34,21 @@ typedef enum {
     FLAG_RUNS,
     FLAG_SHAPE,
     FLAG_LISTEN,
+    FLAG_MODELS,
+    FLAG_ALLOCATE,
+    FLAG_LINK,
     FLAG_STORE,
+    FLAG_QUOTA,
+    FLAG_TIME_LIMIT,
+    FLAG_DRAIN,
+    FLAG_TLS,
+    FLAG_STATE,
+    FLAG_CERTIFICATE,
+    FLAG_KEY,
+    FLAG_NO_JOIN,
+    FLAG_ADDRESS,
+    FLAG_OWNER,
+    FLAG_OPERATOR,
     FLAG_THREADS,
     FLAG_LABELS,
     FLAG_RECIPE,
@@ -49,6 +65,7 @@ typedef enum {
 /* A set of flags has this bit for each. */
 #define TAKES(flag) ((uint64_t)1 << (flag))
 #define RECIPE_FLAGS (TAKES(FLAG_BGR + 1) - TAKES(FLAG_RECIPE))
+#define SERVER_FLAGS (TAKES(FLAG_NO_JOIN + 1) - TAKES(FLAG_LISTEN))
 #define GOAL_FLAGS (TAKES(FLAG_INTERVAL + 1) - TAKES(FLAG_OBJECTIVE))
 
 typedef struct {
@@ -70,6 +87,10 @@ const char *option_text(const Options *options, Flag flag);
 
 /* Leaves the number alone if the flag is not given. */
 bool option_number(long *number, const Options *options, Flag flag, long most, Error *error);
+
+/* The index of one of the names; 0 if the flag is not given. */
+bool option_choice(size_t *index, const Options *options, Flag flag, const char *const *names,
+                   size_t count, Error *error);
 
 typedef enum { UNIT_SECONDS, UNIT_BYTES, UNIT_BYTES_PER_SECOND, UNIT_SHARE } Unit;
 

@@ -56,7 +56,7 @@ static json_t *layers_json(const Outlook *outlook) {
 static json_t *outlook_json(const Outlook *outlook) {
     const SystemState *state = &outlook->state;
     const Link *link = &outlook->conditions.link;
-    ShortText name = outlook_plan_name(outlook, &outlook->best);
+    ShortText name = course_plan_name(&outlook->course, &outlook->best);
     json_t *root = estimate_json(&outlook->best.estimate), *candidates = json_array();
     for (const Candidate *c = outlook->candidates;
          c < outlook->candidates + outlook->candidate_count; c++) {
@@ -130,7 +130,8 @@ static void print_table(const Outlook *outlook) {
         print_row(candidate_name(outlook, c), width, &c->estimate, c->codecs.text, objective);
     puts("");
     print_setting(outlook);
-    printf("plan    %s: %.2f ms", printable(outlook_plan_name(outlook, &outlook->best).text).text,
+    printf("plan    %s: %.2f ms",
+           printable(course_plan_name(&outlook->course, &outlook->best).text).text,
            1e3 * best->seconds);
     if (objective == OBJECTIVE_ENERGY)
         printf(", %.1f mJ as modelled", 1e3 * best->joules);

@@ -141,7 +141,8 @@ static void draw_rates(FILE *page, Outlook *outlook) {
         Error infeasible;
         bool ok = outlook_try_rate(outlook, mbit_at(i) * 1e6 / 8, &infeasible);
         seconds[i] = ok ? outlook->scratch.estimate.seconds : local;
-        names[i] = ok ? outlook_plan_name(outlook, &outlook->scratch) : (ShortText){"none fits"};
+        names[i] =
+            ok ? course_plan_name(&outlook->course, &outlook->scratch) : (ShortText){"none fits"};
         top = fmin(fmax(top, seconds[i]), 4 * local);
     }
     top = 1.1 * fmax(top, 1e-9);
@@ -184,7 +185,7 @@ bool write_plan_page(Outlook *outlook, const char *title, const char *path, Erro
     fputs("</title><h1>", page);
     put_text(page, title);
     fputs("</h1><p>The plan is <b>", page);
-    put_text(page, outlook_plan_name(outlook, &outlook->best).text);
+    put_text(page, course_plan_name(&outlook->course, &outlook->best).text);
     fprintf(page, "</b>: %.1f ms, against %.1f ms on the device alone.",
             1e3 * outlook->best.estimate.seconds, 1e3 * outlook->candidates->estimate.seconds);
     if (outlook->has_link)

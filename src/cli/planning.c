@@ -1,25 +1,26 @@
 #include "cli/planning.h"
 
 #include "base/cpu_budget.h"
+#include "net/credentials.h"
 
 static bool read_objective(cleave_objective *objective, const Options *options, Error *error) {
     static const char *const NAMES[] = {"latency", "throughput", "energy"};
-    const char *name = option_text(options, FLAG_OBJECTIVE);
-    for (*objective = 0; name && *objective < COUNT_OF(NAMES); ++*objective)
-        if (text_equal(name, NAMES[*objective]))
-            return true;
-    return !name || USAGE(error, "--objective is latency, throughput or energy, not '%s'", name);
+    size_t index;
+    bool ok = option_choice(&index, options, FLAG_OBJECTIVE, NAMES, COUNT_OF(NAMES), error);
+    *objective = (cleave_objective)index;
+    return ok;
 }
 
 bool read_edge_options(cleave_edge_options *edge, const Options *options, Error *error) {
-    double deadline = 0, interval = 0, memory = 0, budget = 0, watts[2] = {0};
+    double deadline = 0, drop_after = 0, interval = 0, memory = 0, budget = 0, watts[2] = {0};
     const char *power = option_text(options, FLAG_POWER);
     if (power && text_numbers(watts, 2, power) != 2)
         return USAGE(error, "--power is the idle and the busy watts, like 2.7,6.4, not '%s'",
                      power);
-    if (options->flags[FLAG_EDGE].count > 1)
-        return USAGE(error, "give --edge once");
-    bool ok = option_amount(&deadline, options, FLAG_DEADLINE, UNIT_SECONDS, error) &&
+    long priority = 0;
+    bool ok = option_number(&priority, options, FLAG_PRIORITY, MAX_PRIORITY, error) &&
+              option_amount(&drop_after, options, FLAG_DROP_AFTER, UNIT_SECONDS, error) &&
+              option_amount(&deadline, options, FLAG_DEADLINE, UNIT_SECONDS, error) &&
               option_amount(&interval, options, FLAG_INTERVAL, UNIT_SECONDS, error) &&
               option_amount(&memory, options, FLAG_MEMORY, UNIT_BYTES, error) &&
               option_amount(&budget, options, FLAG_DATA_BUDGET, UNIT_BYTES, error);
@@ -36,32 +37,39 @@ bool read_edge_options(cleave_edge_options *edge, const Options *options, Error 
                               .radio = option_text(options, FLAG_RADIO),
                               .idle_watts = watts[0],
                               .busy_watts = watts[1],
-                              .interval_ms = 1e3 * interval};
+                              .interval_ms = 1e3 * interval,
+                              .priority = (double)priority,
+                              .drop_after_ms = 1e3 * drop_after};
     return ok && read_objective(&edge->objective, options, error);
 }
 
 static bool connect_session(cleave_session *session, const Options *options, const char *cut,
-                            Error *error) {
+                            size_t requests, Error *error) {
     cleave_edge_options edge;
-    const char *url = option_text(options, FLAG_EDGE);
+    Words urls = options->flags[FLAG_EDGE];
     if (!read_edge_options(&edge, options, error))
         return false;
     if (cut)
         edge.cuts = &cut, edge.cut_count = 1;
-    if (url)
-        return cleave_session_connect(session, url, &edge, error);
+    edge.expected_requests = requests;
+    for (size_t i = 0; i < urls.count; i++)
+        if (!cleave_session_connect(session, urls.items[i], &edge, error))
+            return false;
+    if (urls.count > 0)
+        return true;
     if (edge.device_memory)
         return USAGE(error, "--memory needs a server to take the rest: add --edge URL");
     return edge.cut_count == 0 || cut_is_word(&edge, "auto") || cut_is_word(&edge, "device") ||
            USAGE(error, "--cut %s needs a server: add --edge URL", edge.cuts[0]);
 }
 
-cleave_session *open_session(Model *model, const Options *options, const char *cut, Error *error) {
+cleave_session *open_session(Model *model, const Options *options, const char *cut, size_t requests,
+                             Error *error) {
     int threads;
     cleave_session *session = read_threads(&threads, options, error)
                                   ? cleave_session_create(model, threads, error)
                                   : NULL;
-    if (!session || connect_session(session, options, cut, error))
+    if (!session || connect_session(session, options, cut, requests, error))
         return session;
     cleave_session_free(session);
     return NULL;
@@ -93,6 +101,8 @@ bool open_outlook(Outlook *outlook, const Model *model, const Requests *requests
         !option_amount(&link->down_rate, options, FLAG_DOWNLINK, UNIT_BYTES_PER_SECOND, error) ||
         !option_amount(&link->round_trip_seconds, options, FLAG_RTT, UNIT_SECONDS, error))
         return false;
+    if (options->flags[FLAG_EDGE].count > 1)
+        return USAGE(error, "this looks at one server: give --edge once");
     if (!inquiry.url && !link->up_rate && (link->down_rate || option_text(options, FLAG_RTT)))
         return USAGE(error, "a link needs its rate: add --uplink");
     inquiry.threads = (size_t)(threads ? threads : cpu_budget());

@@ -6,8 +6,10 @@
 
 bool read_edge_options(cleave_edge_options *edge, const Options *options, Error *error);
 
-/* Connected if the flags name a server. `cut` overrides --cut, unless it is NULL. */
-cleave_session *open_session(Model *model, const Options *options, const char *cut, Error *error);
+/* Connected if the flags name a server. `cut` overrides --cut, unless it is NULL. `requests` is
+ * how many will come, or 0 if that is not known. */
+cleave_session *open_session(Model *model, const Options *options, const char *cut, size_t requests,
+                             Error *error);
 
 /* For the first of the requests, or else for the model's own input shapes. */
 bool open_outlook(Outlook *outlook, const Model *model, const Requests *requests, Options *options,

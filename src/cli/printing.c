@@ -25,20 +25,6 @@ bool write_json(FILE *stream, json_t *value, Error *error) {
 
 bool print_json(json_t *value, Error *error) { return write_json(stdout, value, error); }
 
-json_t *json_text(const char *text) {
-    json_t *string = json_string(text);
-    char *copy = string || !text ? NULL : strdup(text);
-    for (char *at = copy; at && *at; at++)
-        if ((unsigned char)*at > 127)
-            *at = '?';
-    if (copy)
-        string = json_string(copy);
-    free(copy);
-    return string ? string : json_null();
-}
-
-json_t *json_finite(double number) { return isfinite(number) ? json_real(number) : json_null(); }
-
 ShortText printable(const char *text) {
     ShortText result;
     snprintf(result.text, sizeof result.text, "%s", text);

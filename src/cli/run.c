@@ -57,12 +57,22 @@ static bool prepare_folder(const Batch *batch, Error *error) {
     return ok;
 }
 
+static bool print_dropped(FILE *stream, const char *input, const Options *options, Error *error) {
+    if (option_text(options, FLAG_JSON))
+        return write_json(stream, json_pack("{so, sb}", "input", json_text(input), "dropped", true),
+                          error);
+    fprintf(stream, "%s: dropped, because it would have waited too long\n", printable(input).text);
+    return true;
+}
+
 static bool run_request(const Batch *batch, Lane *lane, size_t index, FILE *stream, Error *error) {
     const InputFile *files = &batch->requests.files[index * batch->requests.width];
     if (!request_load(&lane->request, files, error))
         return false;
     if (!request_run(&lane->request, lane->session, batch->model, error))
-        return FAIL_IN(error, "%s", files->path);
+        return error->status == CLEAVE_ERROR_DROPPED
+                   ? print_dropped(stream, files->path, batch->options, error)
+                   : FAIL_IN(error, "%s", files->path);
     for (size_t k = 0; batch->folder && k < cleave_model_output_count(batch->model); k++) {
         Path path;
         Tensor output = output_tensor(lane->session, k);
@@ -115,13 +125,15 @@ static bool run(Options *options, Error *error) {
                    .lock = PTHREAD_MUTEX_INITIALIZER};
     Lanes lanes = {0};
     bool ok = requests_list(&batch.requests, model, options, error) &&
-              lanes_open(&lanes, model, options, batch.requests.width, error);
+              lanes_open(&lanes, model, options, batch.requests.width, batch.requests.count, error);
     cleave_model_free(model); /* the sessions hold it */
     size_t count = batch.requests.count;
     ok = ok && (!batch.folder || prepare_folder(&batch, error)) &&
          (batch.texts = POOL_NEW(&options->pool, char *, count, error)) &&
          lanes_run(&lanes, (Range){0, count}, run_and_print, &batch, error) &&
          (batch.failures == 0 || INVALID(error, "%zu of %zu inputs failed", batch.failures, count));
+    if (ok)
+        lanes_advise(&lanes);
     for (size_t i = 0; batch.texts && i < count; i++)
         free(batch.texts[i]);
     lanes_close(&lanes);

@@ -6,8 +6,8 @@
 
 #include "device/calibrate_cuts.h"
 #include "device/calibrate_loss.h"
-#include "device/manifest.h"
 #include "engine/runner.h"
+#include "net/manifest.h"
 
 typedef struct {
     Tally tally;

@@ -210,3 +210,33 @@ Work course_work(const Course *course, const Plan *plan, size_t piece, Side side
     }
     return total;
 }
+
+static bool is_sent_up(const PlanTensor *tensor, const Plan *plan) {
+    size_t made = tensor->writer == NONE ? 0 : plan->piece_of[tensor->writer];
+    for (size_t i = 0; i < tensor->readers.count; i++)
+        if (plan->piece_of[tensor->readers.ids[i]] % 2 == SIDE_EDGE &&
+            plan->piece_of[tensor->readers.ids[i]] != made)
+            return true;
+    return false;
+}
+
+ShortText course_list_sent(const Course *course, const Plan *plan, bool as_codecs) {
+    const Problem *problem = &course->problem;
+    ShortText list = {""};
+    for (size_t t = 0; t < problem->tensor_count; t++)
+        if (is_sent_up(&problem->tensors[t], plan))
+            text_append(
+                list.text, sizeof list, "%s%s", *list.text ? "," : "",
+                as_codecs ? codec_name((Codec)problem->tensors[t].codings[plan->coding_of[t]].codec)
+                          : graph_of(course)->values[course->value_of[t]].name);
+    return list;
+}
+
+ShortText course_plan_name(const Course *course, const Plan *plan) {
+    bool uses_device = false;
+    for (size_t i = 0; i < course->problem.layer_count; i++)
+        uses_device |= plan->piece_of[i] % 2 == SIDE_DEVICE;
+    if (plan->estimate.visits == 0)
+        return (ShortText){"device"};
+    return uses_device ? course_list_sent(course, plan, false) : (ShortText){"edge"};
+}

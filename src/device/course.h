@@ -51,3 +51,9 @@ void course_spell_out(const Course *course, const Plan *plan, size_t *piece_of_n
 
 /* Of the plan's piece `piece` on one side, uncorrected; of all pieces for SIZE_MAX. */
 Work course_work(const Course *course, const Plan *plan, size_t piece, Side side);
+
+/* The tensors that the plan sends up, or their codecs. */
+ShortText course_list_sent(const Course *course, const Plan *plan, bool as_codecs);
+
+/* "device", "edge", or those tensors. */
+ShortText course_plan_name(const Course *course, const Plan *plan);

@@ -1,46 +1,58 @@
 /* The public side of a connected session. */
 #include "device/device.h"
 
+static void free_partner(Partner *partner) {
+    http_client_abort(partner->remote.http);
+    flight_stop(&partner->flight);
+    partner_forget_routes(partner);
+    remote_free(&partner->remote);
+    pool_free(&partner->decision.pool);
+    pilot_release(partner->pilot);
+    free(partner);
+}
+
 static void free_device(void *state) {
     Device *device = state;
-    http_client_abort(device->remote.http);
-    flight_stop(&device->flight);
-    device_forget_routes(device);
-    remote_free(&device->remote);
-    pool_free(&device->decision.pool);
-    if (device->pilot)
-        pilot_release(device->pilot);
+    for (size_t i = 0; i < device->partner_count; i++)
+        free_partner(device->partners[i]);
     free(device);
 }
 
-static Device *create_device(Session *session, const char *url, Error *error) {
-    Device *device = memory_aligned(sizeof *device, error);
-    if (!device)
-        return NULL;
-    *device = (Device){session};
-    if (remote_open(&device->remote, url, session->model, error) &&
-        decision_create(&device->decision, &session->model->graph, error))
-        return device;
-    free_device(device);
-    return NULL;
+/* Takes over a hold on the pilot. */
+static bool add_partner(Session *session, Pilot *pilot, Error *error) {
+    Partner *partner = memory_aligned(sizeof *partner, error);
+    if (!partner) {
+        pilot_release(pilot);
+        return false;
+    }
+    *partner = (Partner){session->offload.state, pilot};
+    bool ok = pilot_open_remote(pilot, &partner->remote, error) &&
+              decision_create(&partner->decision, &session->model->graph, error);
+    if (ok && !partner->device &&
+        (ok = (partner->device = memory_aligned(sizeof(Device), error)) != NULL)) {
+        *partner->device = (Device){session};
+        session->offload = (Offload){device_run, free_device, partner->device};
+    }
+    if (ok)
+        partner->device->partners[partner->device->partner_count++] = partner;
+    else
+        free_partner(partner);
+    return ok;
 }
 
 bool cleave_session_connect(cleave_session *session, const char *url,
                             const cleave_edge_options *options, cleave_error *error) {
-    if (session->has_run || session->offload.run)
-        return FAIL(error, CLEAVE_ERROR_USAGE, "a session connects once, before its first request");
-    Device *device = create_device(session, url, error);
-    if (!device)
-        return false;
+    const Device *device = session->offload.state;
+    if (session->has_run || (device && device->partner_count == MAX_SERVERS))
+        return FAIL(error, CLEAVE_ERROR_USAGE,
+                    "a session connects before its first request, to at most %d servers",
+                    MAX_SERVERS);
     cleave_edge_options given = options ? *options : (cleave_edge_options){0};
-    bool ok = cut_is_word(&given, "device") ||
-              (device->pilot =
-                   pilot_create(session->model, workers_count(session->workers), &given, error));
-    if (device->pilot)
-        session->offload = (Offload){device_run, free_device, device};
-    else
-        free_device(device);
-    return ok;
+    if (cut_is_word(&given, "device"))
+        return endpoint_read(&(Endpoint){0}, url, error);
+    Pilot *pilot =
+        pilot_create(session->model, workers_count(session->workers), url, &given, error);
+    return pilot && add_partner(session, pilot, error);
 }
 
 cleave_session *cleave_session_fork(cleave_session *session, cleave_error *error) {
@@ -52,15 +64,13 @@ cleave_session *cleave_session_fork(cleave_session *session, cleave_error *error
     }
     Session *fork =
         cleave_session_create(session->model, (int)workers_count(session->workers), error);
-    Device *device =
-        fork ? create_device(fork, http_client_url(original->remote.http), error) : NULL;
-    if (!device) {
-        cleave_session_free(fork);
-        return NULL;
+    for (size_t i = 0; fork && i < original->partner_count; i++) {
+        pilot_hold(original->partners[i]->pilot);
+        if (!add_partner(fork, original->partners[i]->pilot, error)) {
+            cleave_session_free(fork);
+            return NULL;
+        }
     }
-    pilot_hold(device->pilot = original->pilot);
-
-    fork->offload = (Offload){device_run, free_device, device};
     return fork;
 }
 

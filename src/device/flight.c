@@ -1,7 +1,5 @@
 #include "device/flight.h"
 
-#include <math.h>
-
 #include "base/clock.h"
 
 static void *fly(void *argument) {
@@ -42,11 +40,9 @@ bool flight_launch(Flight *flight, FlightJob *job, void *argument, Error *error)
 bool flight_wait(Flight *flight, double seconds) {
     if (!flight->has_thread)
         return true;
-    double end = clock_seconds() + fmin(seconds, 1e9);
-    struct timespec until = {(time_t)end, (long)(1e9 * (end - floor(end)))};
+    double end = clock_seconds() + seconds;
     pthread_mutex_lock(&flight->lock);
-    while (flight->job && seconds > 0 &&
-           pthread_cond_clockwait(&flight->changed, &flight->lock, CLOCK_MONOTONIC, &until) == 0)
+    while (flight->job && seconds > 0 && condition_wait_until(&flight->changed, &flight->lock, end))
         continue;
     bool has_landed = !flight->job;
     pthread_mutex_unlock(&flight->lock);

@@ -9,36 +9,6 @@ static const Graph *graph_of(const Outlook *outlook) {
     return &outlook->course.terms->model->graph;
 }
 
-static bool is_sent_up(const PlanTensor *tensor, const Plan *plan) {
-    size_t made = tensor->writer == NONE ? 0 : plan->piece_of[tensor->writer];
-    for (size_t i = 0; i < tensor->readers.count; i++)
-        if (plan->piece_of[tensor->readers.ids[i]] % 2 == SIDE_EDGE &&
-            plan->piece_of[tensor->readers.ids[i]] != made)
-            return true;
-    return false;
-}
-
-static ShortText list_sent(const Outlook *outlook, const Plan *plan, bool as_codecs) {
-    const Problem *problem = &outlook->course.problem;
-    ShortText list = {""};
-    for (size_t t = 0; t < problem->tensor_count; t++)
-        if (is_sent_up(&problem->tensors[t], plan))
-            text_append(
-                list.text, sizeof list, "%s%s", *list.text ? "," : "",
-                as_codecs ? codec_name((Codec)problem->tensors[t].codings[plan->coding_of[t]].codec)
-                          : graph_of(outlook)->values[outlook->course.value_of[t]].name);
-    return list;
-}
-
-ShortText outlook_plan_name(const Outlook *outlook, const Plan *plan) {
-    bool uses_device = false;
-    for (size_t i = 0; i < outlook->course.problem.layer_count; i++)
-        uses_device |= plan->piece_of[i] % 2 == SIDE_DEVICE;
-    if (plan->estimate.visits == 0)
-        return (ShortText){"device"};
-    return uses_device ? list_sent(outlook, plan, false) : (ShortText){"edge"};
-}
-
 const char *candidate_name(const Outlook *outlook, const Candidate *candidate) {
     if (candidate->value != NONE)
         return graph_of(outlook)->values[candidate->value].name;
@@ -47,7 +17,8 @@ const char *candidate_name(const Outlook *outlook, const Candidate *candidate) {
 
 static void add_candidate(Outlook *outlook, int value) {
     outlook->candidates[outlook->candidate_count++] =
-        (Candidate){value, outlook->scratch.estimate, list_sent(outlook, &outlook->scratch, true)};
+        (Candidate){value, outlook->scratch.estimate,
+                    course_list_sent(&outlook->course, &outlook->scratch, true)};
 }
 
 static bool add_one_side(Outlook *outlook, Side side, Error *error) {
@@ -110,9 +81,10 @@ static bool list_candidates(Outlook *outlook, Error *error) {
 
 static bool find_conditions(Outlook *outlook, const Inquiry *inquiry, Error *error) {
     Remote remote = {0};
-    bool ok = !inquiry->url || (remote_open(&remote, inquiry->url, inquiry->model, error) &&
-                                (pilot_probe(outlook->pilot, &remote, error) ||
-                                 FAIL_IN(error, "the server %s failed", inquiry->url)));
+    bool ok =
+        !inquiry->url || (pilot_open_remote(outlook->pilot, &remote, error) &&
+                          (pilot_probe(outlook->pilot, &remote, error) ||
+                           FAIL_IN(error, "the server %s failed", http_client_url(remote.http))));
     remote_free(&remote);
     outlook->conditions = experience_conditions(&outlook->pilot->experience, clock_seconds());
     Link *link = &outlook->conditions.link, given = inquiry->link;
@@ -151,7 +123,8 @@ bool outlook_create(Outlook *outlook, const Inquiry *inquiry, Error *error) {
     cleave_edge_options options = *inquiry->options;
     bool stays = cut_is_word(&options, "device");
     options.cut_count = stays ? 0 : options.cut_count;
-    if (!(outlook->pilot = pilot_create(inquiry->model, inquiry->threads, &options, error)) ||
+    if (!(outlook->pilot =
+              pilot_create(inquiry->model, inquiry->threads, inquiry->url, &options, error)) ||
         !find_conditions(outlook, inquiry, error) ||
         !course_create(course, &outlook->pilot->terms, inquiry->inputs, inquiry->values,
                        outlook->state, error) ||

@@ -40,6 +40,4 @@ void outlook_free(Outlook *outlook);
 /* Plans into `scratch` as if the link had this rate both ways. */
 bool outlook_try_rate(Outlook *outlook, double rate, Error *error);
 
-/* "device", "edge", or the tensors that the plan sends up. */
-ShortText outlook_plan_name(const Outlook *outlook, const Plan *plan);
 const char *candidate_name(const Outlook *outlook, const Candidate *candidate);

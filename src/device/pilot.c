@@ -23,21 +23,33 @@ static bool read_cuts(Pilot *pilot, const cleave_edge_options *options, Error *e
                        error);
 }
 
-Pilot *pilot_create(const Model *model, size_t threads, const cleave_edge_options *options,
-                    Error *error) {
+Pilot *pilot_create(const Model *model, size_t threads, const char *url,
+                    const cleave_edge_options *options, Error *error) {
     Pilot *pilot = memory_aligned(sizeof *pilot, error);
     if (!pilot)
         return NULL;
-    *pilot = (Pilot){.lock = PTHREAD_MUTEX_INITIALIZER, .holders = 1, .needs_greeting = true};
+    *pilot = (Pilot){.lock = PTHREAD_MUTEX_INITIALIZER,
+                     .holders = 1,
+                     .needs_greeting = true,
+                     .needs_measuring = true,
+                     .courier = {.changed = PTHREAD_COND_INITIALIZER,
+                                 .credit = options->data_budget ? 0 : INFINITY}};
+    Digest id;
     monitor_read(&pilot->monitor);
     bool ok = terms_read(&pilot->terms, model, threads, options, error) &&
               read_cuts(pilot, options, error) &&
+              (!url || endpoint_read(&pilot->endpoint, url, error)) && digest_random(&id, error) &&
+              stock_create(&pilot->stock, &pilot->terms, &pilot->pool, error) &&
+              needs_create(&pilot->needs, &model->graph, &pilot->pool, error) &&
+              needs_create(&pilot->courier.load, &model->graph, &pilot->pool, error) &&
               (pilot->experience.exact_shares =
                    POOL_NEW(&pilot->pool, double, model->graph.value_count, error));
-    if (ok)
-        return pilot;
-    pilot_release(pilot);
-    return NULL;
+    if (!ok) {
+        pilot_release(pilot);
+        return NULL;
+    }
+    memcpy(pilot->enrolment.application.id, id.text, MEMBER_ID_DIGITS);
+    return pilot;
 }
 
 void pilot_hold(Pilot *pilot) {
@@ -52,6 +64,7 @@ void pilot_release(Pilot *pilot) {
     pthread_mutex_unlock(&pilot->lock);
     if (!was_last)
         return;
+    courier_stop(pilot);
     pilot_forget_tracks(pilot);
     terms_free(&pilot->terms);
     pool_free(&pilot->pool);
@@ -59,13 +72,10 @@ void pilot_release(Pilot *pilot) {
 }
 
 bool pilot_is_pinned(const Pilot *pilot) { return pilot->is_pinned; }
-Goal pilot_goal(const Pilot *pilot) { return pilot->terms.goal; }
+Terms *pilot_terms(Pilot *pilot) { return &pilot->terms; }
 
-const Manifest *pilot_manifest(Pilot *pilot, Workers *workers, Error *error) {
-    pthread_mutex_lock(&pilot->lock);
-    const Manifest *manifest = terms_manifest(&pilot->terms, workers, error);
-    pthread_mutex_unlock(&pilot->lock);
-    return manifest;
+bool pilot_open_remote(Pilot *pilot, Remote *remote, Error *error) {
+    return remote_open(remote, &pilot->endpoint, &pilot->stock, error);
 }
 
 /* Requests that overlap slow each other, which says nothing of the device. */
@@ -111,6 +121,8 @@ void pilot_note_receipt(Pilot *pilot, const Receipt *receipt, Work predicted, Wo
                               transfer.seconds + receipt->queue_seconds + receipt->edge_seconds,
                               expected_seconds);
     }
+    if (receipt->has_ruling)
+        enrolment_note_ruling(pilot, &receipt->ruling);
     pilot->is_in_outage = pilot->needs_greeting = false;
     pthread_mutex_unlock(&pilot->lock);
 }
@@ -129,33 +141,61 @@ static void note_greeting(Pilot *pilot, const Greeting *greeting) {
     }
     pilot->experience.edge_slowing = 1 / greeting->share;
     pilot->experience.queue_seconds = greeting->queue_seconds;
+    if (greeting->has_ruling)
+        enrolment_note_ruling(pilot, &greeting->ruling);
     pilot->has_met_server = true;
 }
 
 enum { PROBES_PER_GREETING = 8 };
 
+static bool exchange(Pilot *pilot, Remote *remote, size_t bytes, Transfer *transfer, Error *error) {
+    Greeting greeting;
+    json_t *header = json_object();
+    pthread_mutex_unlock(&pilot->lock);
+    pilot_apply(pilot, header);
+    bool ok = remote_probe(remote, header, bytes, transfer, &greeting, error);
+    pthread_mutex_lock(&pilot->lock);
+    if (ok) {
+        note_greeting(pilot, &greeting);
+        link_note(&pilot->experience.link, *transfer);
+    }
+    return ok;
+}
+
+static bool survey(Pilot *pilot, Remote *remote, Error *error) {
+    pthread_mutex_unlock(&pilot->lock);
+    bool ok = stock_survey(&pilot->stock, remote->http, error);
+    pthread_mutex_lock(&pilot->lock);
+    pilot->needs_survey = false;
+    pilot->epoch++;
+    return ok;
+}
+
+/* Empty trips time the round trip. The first on a new connection is slow. */
+static bool greet_and_measure(Pilot *pilot, Remote *remote, Error *error) {
+    LinkMonitor *link = &pilot->experience.link;
+    bool measures = pilot->needs_measuring && !pilot->is_pinned;
+    bool is_due =
+        pilot->needs_greeting || !measures || ++pilot->probe_count % PROBES_PER_GREETING == 0;
+    Transfer transfer = {0};
+    pilot->needs_measuring = false;
+    for (int greetings = pilot->has_met_server ? is_due : 2; greetings > 0; greetings--)
+        if (!exchange(pilot, remote, 0, &transfer, error))
+            return false;
+    transfer = (Transfer){0};
+    for (size_t bytes; measures && (bytes = link_take_probe(link, transfer));)
+        if (!exchange(pilot, remote, bytes, &transfer, error))
+            return false;
+    pilot->measured_time = measures ? clock_seconds() : pilot->measured_time;
+    return true;
+}
+
 bool pilot_probe(Pilot *pilot, Remote *remote, Error *error) {
     pthread_mutex_lock(&pilot->lock);
     pilot->is_probing = true;
-    /* Empty trips time the round trip. The first on a new connection is slow. */
-    bool is_due = pilot->needs_greeting || ++pilot->probe_count % PROBES_PER_GREETING == 0;
-    size_t greetings = pilot->has_met_server ? is_due : 2;
-    size_t bytes = greetings ? 0 : link_take_probe(&pilot->experience.link, (Transfer){0});
-    bool ok;
-    do {
-        Transfer transfer;
-        Greeting greeting;
-        pthread_mutex_unlock(&pilot->lock);
-        ok = remote_probe(remote, bytes, &transfer, &greeting, error);
-        pthread_mutex_lock(&pilot->lock);
-        if (!ok)
-            break;
-        note_greeting(pilot, &greeting);
-        link_note(&pilot->experience.link, transfer);
-        greetings -= greetings > 0;
-        bytes =
-            greetings || pilot->is_pinned ? 0 : link_take_probe(&pilot->experience.link, transfer);
-    } while (greetings || bytes);
+    bool ok = pilot->needs_survey && !pilot->needs_greeting
+                  ? survey(pilot, remote, error)
+                  : greet_and_measure(pilot, remote, error);
     pilot->is_probing = false;
     pilot->needs_greeting &= !ok;
     pthread_mutex_unlock(&pilot->lock);

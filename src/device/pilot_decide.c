@@ -1,22 +1,15 @@
 #include "base/clock.h"
+#include "base/statistics.h"
 #include "device/pilot_state.h"
 
-/* Planning again takes a change of this much in something; and another plan, this much gain. */
-static const double LEAST_CHANGE = 0.08, LEAST_GAIN = 0.05;
+/* Planning again takes a change of this much in something. */
+static const double LEAST_CHANGE = 0.08;
+
+/* Between probes of a server that is standing by, or that has told the device to run locally. */
+static const double STANDBY_SECONDS = 2, UNINVITED_SECONDS = 10;
 
 /* How fast the sizes of a stream's images are followed. */
 static const double IMAGE_WEIGHT = 0.1;
-
-enum { SIGNATURE_LENGTH = 10 };
-
-/* A course, and the plan that is followed on it. */
-typedef struct {
-    Course course;
-    Plan current, rival, local;
-    double signature[SIGNATURE_LENGTH]; /* of what it was planned for */
-    bool could_gain;
-    uint64_t plan_number;
-} Track;
 
 typedef struct {
     IdList inputs;
@@ -37,12 +30,17 @@ static bool fits_track(const void *item, const void *key) {
            program_fits(course->forecasts[SIDE_DEVICE].program, request->values);
 }
 
-bool pilot_pin(const Pilot *pilot, Course *course, Plan *plan, Error *error) {
+size_t *pilot_pinned_pieces(const Pilot *pilot, const Part *whole, Pool *pool, Error *error) {
     const Graph *graph = &pilot->terms.model->graph;
-    size_t *piece_of = part_assign(&course->whole, graph, pilot->frontiers, pilot->frontier_count,
-                                   &course->pool, error);
+    size_t *piece_of =
+        part_assign(whole, graph, pilot->frontiers, pilot->frontier_count, pool, error);
     for (size_t n = 0; piece_of && !pilot->frontiers && n < graph->node_count; n++)
         piece_of[n] = SIDE_EDGE;
+    return piece_of;
+}
+
+bool pilot_pin(const Pilot *pilot, Course *course, Plan *plan, Error *error) {
+    const size_t *piece_of = pilot_pinned_pieces(pilot, &course->whole, &course->pool, error);
     return piece_of && course_pin(plan, course, piece_of, error) &&
            (plan->estimate.is_feasible ||
             FAIL(error, CLEAVE_ERROR_USAGE,
@@ -60,7 +58,11 @@ static Track *add_track(Pilot *pilot, IdList inputs, const Tensor *values, Error
                             error) &&
               course_new_plan(&track->current, course, error) &&
               course_new_plan(&track->rival, course, error) &&
-              course_new_plan(&track->local, course, error);
+              course_new_plan(&track->local, course, error) &&
+              course_new_plan(&track->wish, course, error) &&
+              course_new_plan(&track->scratch, course, error);
+    for (size_t i = 0; ok && i < SPARE_PLANS; i++)
+        ok = course_new_plan(&track->spares[i], course, error);
     if (ok)
         course_set_conditions(course, &conditions);
     if (!ok || (pilot->is_pinned && !pilot_pin(pilot, course, &track->current, error))) {
@@ -138,39 +140,6 @@ static bool has_changed(Track *track, const Decision *decision) {
     return false;
 }
 
-static bool is_better(const Plan *rival, const Plan *current, const Goal *goal) {
-    double deadline = goal->deadline_seconds;
-    if (!current->estimate.is_feasible ||
-        (deadline > 0 && current->estimate.seconds > deadline &&
-         rival->estimate.seconds < (1 - LEAST_GAIN) * current->estimate.seconds))
-        return true;
-    return rival->estimate.score < (1 - LEAST_GAIN) * current->estimate.score;
-}
-
-static bool replan(Pilot *pilot, Track *track, const Conditions *conditions, Error *error) {
-    Course *course = &track->course;
-    const Problem *problem = &course->problem;
-    track->plan_number = ++pilot->plan_count;
-    course_set_conditions(course, conditions);
-    if (!plan_complete(&track->local, problem, error) ||
-        !plan_complete(&track->current, problem, error))
-        return false;
-    if (pilot->is_pinned)
-        return true;
-    if (!plan_choose(&track->rival, problem, error))
-        return false;
-    if (is_better(&track->rival, &track->current, &problem->goal))
-        course_copy_plan(&track->current, &track->rival, course);
-    if (track->current.estimate.visits > 0)
-        return true;
-    /* A device that no link could help does not even probe. */
-    Conditions best = experience_at_best(&pilot->experience, clock_seconds());
-    course_set_conditions(course, &best);
-    track->could_gain = plan_choose(&track->rival, problem, error) &&
-                        is_better(&track->rival, &track->current, &problem->goal);
-    return true;
-}
-
 static void describe_plan(Decision *decision, const Track *track) {
     const Plan *plan = &track->current;
     if (decision->plan_number != track->plan_number)
@@ -178,7 +147,8 @@ static void describe_plan(Decision *decision, const Track *track) {
     decision->plan_number = track->plan_number;
     decision->piece_count = plan->piece_count;
     decision->bytes_down = plan->estimate.bytes_down;
-    decision->may_run_locally = track->local.estimate.is_feasible;
+    decision->may_run_locally = track->local.estimate.is_feasible && track->has_local_weights;
+    decision->may_deploy = track->must_deploy || !decision->may_run_locally;
     for (size_t piece = 0; piece < plan->piece_count; piece++)
         for (Side side = SIDE_DEVICE; side <= SIDE_EDGE; side++)
             decision->work[piece][side] = course_work(&track->course, plan, piece, side);
@@ -195,28 +165,27 @@ static bool decide(Pilot *pilot, Decision *decision, IdList inputs, Tensor *valu
         decision->whole[side] = course_work(&track->course, &track->local, 0, side);
     double start = clock_seconds();
     bool is_first = track->plan_number == 0;
-    if (has_changed(track, decision) && !replan(pilot, track, &decision->conditions, error)) {
+    /* The server may turn out to have lost weights at any time. */
+    uint64_t epoch = 2 * pilot->epoch + pilot->stock.is_surveyed;
+    bool is_outdated = has_changed(track, decision) || track->epoch != epoch;
+    track->epoch = epoch;
+    if (is_outdated && !track_replan(pilot, track, &decision->conditions, error)) {
         memset(track->signature, 0, sizeof track->signature);
         return false;
     }
     meter->setup_seconds += is_first ? clock_seconds() - start : 0;
     describe_plan(decision, track);
-    link_note_request(&pilot->experience.link);
-
     const Estimate *estimate = &track->current.estimate;
-    bool is_free = !pilot->is_pinned && decision->may_run_locally;
+    bool is_free = !pilot->is_pinned && decision->may_run_locally,
+         is_failing = pilot->needs_greeting;
     decision->is_steady = experience_is_steady(&pilot->experience);
-    decision->takes_whole_frame = is_free && pilot->terms.goal.objective == OBJECTIVE_THROUGHPUT &&
-                                  estimate->visits > 0 && estimate->local_share > LEAST_GAIN &&
-                                  pilot->running > 1 && !pilot->is_taking_whole_frame;
-    pilot->is_taking_whole_frame |= decision->takes_whole_frame;
-    decision->is_local =
-        estimate->visits == 0 || decision->takes_whole_frame || (is_free && pilot->needs_greeting);
-    decision->wants_probe = is_free && !pilot->is_probing && clock_seconds() >= pilot->retry_time &&
-                            (estimate->visits > 0 || track->could_gain || !pilot->has_met_server) &&
-                            (pilot->needs_greeting ||
-                             (estimate->visits == 0 && link_is_stale(&pilot->experience.link)));
-    pilot->running++;
+    decision->is_local = estimate->visits == 0 || (is_free && is_failing);
+    decision->score = is_failing ? INFINITY : estimate->score;
+    decision->hoped_score = is_failing || track->wish_bytes[SIDE_EDGE] == 0
+                                ? decision->score
+                                : track->wish.estimate.score;
+    decision->wants_survey = pilot->needs_survey =
+        !pilot->stock.is_surveyed && track->wish_bytes[SIDE_EDGE] > 0 && !is_failing;
     return true;
 }
 
@@ -228,10 +197,63 @@ bool pilot_decide(Pilot *pilot, Decision *decision, IdList inputs, Tensor *value
     return ok;
 }
 
-void pilot_finish(Pilot *pilot, const Decision *decision) {
+static bool wants_probe(Pilot *pilot, const Track *track, const Decision *decision, bool is_chosen,
+                        double now) {
+    bool is_local = track->current.estimate.visits == 0;
+    if (pilot->is_probing || now < pilot->retry_time ||
+        (is_local && !track->could_gain && pilot->has_met_server && !pilot->needs_survey))
+        return false;
+    if (is_chosen && (pilot->is_pinned || !decision->is_local))
+        return false;
+    double pause = pilot->enrolment.ruling.is_binding ? UNINVITED_SECONDS
+                   : is_chosen                        ? 0
+                                                      : STANDBY_SECONDS;
+    bool is_stale = link_is_stale(&pilot->experience.link) && !pilot->courier.is_working &&
+                    now - pilot->measured_time > pause;
+    pilot->needs_measuring |= is_stale || pilot->needs_greeting;
+    return pilot->needs_measuring || pilot->needs_survey || enrolment_wants_contact(pilot, now);
+}
+
+void pilot_begin(Pilot *pilot, Decision *decision, Standing standing) {
+    double now = clock_seconds();
+    pthread_mutex_lock(&pilot->lock);
+    Track *track = pilot->tracks.items[0]; /* NULL if a greeting has just changed the forecasts */
+    pilot->running++;
+    link_note_request(&pilot->experience.link);
+    decision->wants_probe = decision->takes_whole_frame = decision->lacks_deployment = false;
+    if (track) {
+        const Estimate *estimate = &track->current.estimate;
+        enrolment_begin(
+            pilot,
+            standing.is_chosen &&
+                (estimate->visits > 0 || (track->could_gain && track->wish_bytes[SIDE_EDGE] == 0 &&
+                                          pilot->stock.is_surveyed)),
+            now);
+        courier_consider(pilot, track, &decision->conditions, standing);
+        decision->wants_probe = wants_probe(pilot, track, decision, standing.is_chosen, now);
+        decision->lacks_deployment = !pilot->courier.is_working && pilot->stock.is_surveyed &&
+                                     decision->hoped_score < (1 - 2 * LEAST_GAIN) * standing.score;
+        decision->takes_whole_frame = standing.is_chosen && !pilot->is_pinned &&
+                                      decision->may_run_locally &&
+                                      pilot->terms.goal.objective == OBJECTIVE_THROUGHPUT &&
+                                      estimate->visits > 0 && estimate->local_share > LEAST_GAIN &&
+                                      pilot->running > 2 && !pilot->is_taking_whole_frame;
+    }
+    pilot->is_taking_whole_frame |= decision->takes_whole_frame;
+    decision->is_local |= decision->takes_whole_frame;
+    pthread_mutex_unlock(&pilot->lock);
+}
+
+void pilot_finish(Pilot *pilot, const Decision *decision, double seconds, size_t bytes) {
     pthread_mutex_lock(&pilot->lock);
     pilot->running--;
     pilot->is_taking_whole_frame &= !decision->takes_whole_frame;
+    pilot->enrolment.ended = clock_seconds();
+    average_follow(&pilot->enrolment.application.measured_seconds, seconds);
+    if (pilot->courier.is_working) {
+        pilot->courier.credit += fmax((double)pilot->terms.goal.data_budget - (double)bytes, 0);
+        pthread_cond_signal(&pilot->courier.changed);
+    }
     pthread_mutex_unlock(&pilot->lock);
 }
 

@@ -1,17 +1,16 @@
+#include "device/remote.h"
+
+#include "base/clock.h"
 #include "data/image.h"
-#include "device/deploy.h"
 #include "net/protocol.h"
 
-bool remote_open(Remote *remote, const char *url, const Model *model, Error *error) {
-    *remote = (Remote){http_client_create(url, error), model};
-    return remote->http &&
-           ((remote->is_uploaded = calloc(model->graph.value_count + 1, sizeof(bool))) ||
-            OUT_OF_MEMORY(error));
+bool remote_open(Remote *remote, const Endpoint *endpoint, Stock *stock, Error *error) {
+    *remote = (Remote){http_client_create(endpoint, error), stock->terms->model, stock};
+    return remote->http != NULL;
 }
 
 void remote_free(Remote *remote) {
     http_client_free(remote->http);
-    free(remote->is_uploaded);
     message_free(&remote->message);
     buffer_free(&remote->image);
     buffer_free(&remote->own_copy);
@@ -23,24 +22,11 @@ void remote_part_free(RemotePart *part) {
     unpacker_free(&part->unpacker);
 }
 
-json_t *part_header(const Model *model, const Part *part) {
-    return json_pack("{so, so}", "inputs", names_json(&model->graph, part->inputs), "outputs",
-                     names_json(&model->graph, part->outputs));
-}
-
-json_t *remote_ask(Remote *remote, const char *action, HttpCall *call, Error *error) {
-    ShortText path = {""};
-    text_append(path.text, sizeof path.text, MODELS_PATH "%s/%s", remote->manifest->digest.text,
-                action);
-    call->method = "POST";
-    call->path = path.text;
-    bool ok = http_call(remote->http, call, error);
-    call->path = NULL;
-    return ok ? message_read_header(call->reply, error) : NULL;
-}
-
-static json_t *run_header(const Remote *remote, const Part *part, const Codec *codecs) {
-    json_t *header = part_header(remote->model, part), *compressed = NULL;
+static json_t *describe_part(json_t *header, const Remote *remote, const Part *part,
+                             const Codec *codecs) {
+    json_object_set_new(header, "inputs", names_json(&remote->model->graph, part->inputs));
+    json_object_set_new(header, "outputs", names_json(&remote->model->graph, part->outputs));
+    json_t *compressed = NULL;
     for (size_t i = 0; i < part->outputs.count; i++) {
         if (codecs[part->outputs.ids[i]] == CODEC_RAW)
             continue;
@@ -52,18 +38,20 @@ static json_t *run_header(const Remote *remote, const Part *part, const Codec *c
     return header;
 }
 
-bool remote_pack(Remote *remote, const RemotePart *part, Tensor *values, const Codec *codecs,
-                 bool copies, Error *error) {
+bool remote_pack(Remote *remote, const RemotePart *part, json_t *header, Tensor *values,
+                 const Codec *codecs, bool copies, Error *error) {
     int id = remote->model->image_file;
     Tensor *file = id_list_index(part->part->inputs, id) == NONE ? &(Tensor){0} : &values[id];
     Tensor original = *file;
     if (file->data) {
-        if (!image_strip(&remote->image, (ImageFile){file->data, tensor_bytes(file)}, error))
+        if (!image_strip(&remote->image, (ImageFile){file->data, tensor_bytes(file)}, error)) {
+            json_decref(header);
             return false;
+        }
         *file = (Tensor){CLEAVE_UINT8, {1, {(int64_t)remote->image.size}}, remote->image.data};
     }
     bool ok =
-        message_gather(&remote->message, run_header(remote, part->part, codecs),
+        message_gather(&remote->message, describe_part(header, remote, part->part, codecs),
                        (Cargo){&remote->model->graph, part->part->inputs, values, codecs}, error) &&
         (!copies || message_flatten(&remote->own_copy, &remote->message, error));
     *file = original;
@@ -73,12 +61,13 @@ bool remote_pack(Remote *remote, const RemotePart *part, Tensor *values, const C
 
 /* A server's word on time counts only within what the device saw pass. */
 static double seconds_in(const json_t *header, const char *key, double elapsed) {
-    return CLAMP(json_number_value(json_object_get(header, key)), 0, elapsed);
+    return json_amount(header, key, elapsed);
 }
 
 static void fill_receipt(Receipt *receipt, const json_t *header, const HttpCall *call) {
     double setup = seconds_in(header, "setup_seconds", call->seconds);
     receipt->setup_seconds += setup;
+    receipt->has_ruling = ruling_read(&receipt->ruling, header);
     receipt->queue_seconds = seconds_in(header, "queue_seconds", call->seconds - setup);
     receipt->edge_seconds =
         seconds_in(header, "compute_seconds", call->seconds - setup - receipt->queue_seconds);
@@ -89,35 +78,48 @@ static void fill_receipt(Receipt *receipt, const json_t *header, const HttpCall 
                    call->seconds - setup - receipt->queue_seconds - receipt->edge_seconds};
 }
 
-static bool send_once(Remote *remote, RemotePart *part, Receipt *receipt, HttpCall *call,
-                      Error *error) {
+static bool deploy(Remote *remote, const RemotePart *part, Receipt *receipt, Error *error) {
+    if (!part->may_deploy || stock_is_deployed(remote->stock, part->part->weights))
+        return true;
+    double start = clock_seconds();
+    bool ok = stock_deploy(remote->stock, remote->http, part->part->weights, error);
+    receipt->setup_seconds += clock_seconds() - start;
+    return ok;
+}
+
+static bool send_once(Remote *remote, RemotePart *part, Receipt *receipt, Error *error) {
+    ShortText path = {""};
+    text_append(path.text, sizeof path, MODELS_PATH "%s/run",
+                remote->stock->terms->manifest.digest.text);
     bool is_copy = remote->own_span.data != NULL;
-    *call = (HttpCall){.spans = is_copy ? &remote->own_span : remote->message.spans,
-                       .span_count = is_copy ? 1 : remote->message.span_count,
-                       .expected_seconds = part->patience_seconds,
-                       .reply = &part->reply};
+    HttpCall call = {"POST",
+                     path.text,
+                     is_copy ? &remote->own_span : remote->message.spans,
+                     is_copy ? 1 : remote->message.span_count,
+                     part->patience_seconds,
+                     &part->reply};
     for (size_t i = 0; !part->has_run && i < part->part->weights.count; i++)
-        call->expected_seconds +=
+        call.expected_seconds +=
             (double)tensor_bytes(&remote->model->graph.values[part->part->weights.ids[i]].tensor) /
             SLOW_LOADING_RATE;
     json_decref(remote->reply_header);
-    remote->reply_header = deploy_part(remote, part->part, receipt, error)
-                               ? remote_ask(remote, "run", call, error)
-                               : NULL;
+    remote->reply_header =
+        deploy(remote, part, receipt, error) && http_call(remote->http, &call, error)
+            ? message_read_header(&part->reply, error)
+            : NULL;
+    receipt->status = call.status;
+    if (call.status == HTTP_NOT_DEPLOYED)
+        remote->stock->is_surveyed = false;
+    if (remote->reply_header)
+        fill_receipt(receipt, remote->reply_header, &call);
     return part->has_run = remote->reply_header != NULL;
 }
 
 bool remote_send(Remote *remote, RemotePart *part, Receipt *receipt, Error *error) {
-    HttpCall call;
     *receipt = (Receipt){0};
-    bool ok = send_once(remote, part, receipt, &call, error);
-    if (!ok && call.status == HTTP_NOT_DEPLOYED) {
-        memset(remote->is_uploaded, 0, remote->model->graph.value_count + 1);
-        ok = send_once(remote, part, receipt, &call, error);
-    }
-    if (ok)
-        fill_receipt(receipt, remote->reply_header, &call);
-    return ok;
+    return send_once(remote, part, receipt, error) ||
+           (receipt->status == HTTP_NOT_DEPLOYED && part->may_deploy &&
+            send_once(remote, part, receipt, error));
 }
 
 bool remote_unpack(Remote *remote, RemotePart *part, Tensor *values, Error *error) {
@@ -133,21 +135,25 @@ static bool read_greeting(Greeting *greeting, const Buffer *reply, Error *error)
                                             1, MAX_THREADS),
                    .share = CLAMP(json_number_value(json_object_get(header, "share")), 1e-3, 1),
                    .queue_seconds = seconds_in(header, "queue_seconds", 3600)};
+    greeting->has_ruling = ruling_read(&greeting->ruling, header);
     bool ok = header &&
               profile_read_machine(&greeting->machine, json_object_get(header, "machine"), error);
     json_decref(header);
     return ok;
 }
 
-bool remote_probe(Remote *remote, size_t bytes, Transfer *transfer, Greeting *greeting,
-                  Error *error) {
-    Buffer noise = {0}, reply = {0};
-    bool ok = buffer_resize(&noise, round_up(bytes, sizeof(uint64_t)), error);
+bool remote_probe(Remote *remote, json_t *header, size_t bytes, Transfer *transfer,
+                  Greeting *greeting, Error *error) {
+    Buffer start = {0}, noise = {0}, reply = {0};
+    bool ok = message_write(&start, header, error) &&
+              buffer_resize(&noise, round_up(bytes, sizeof(uint64_t)), error);
     for (uint64_t i = 0, word = bytes; ok && i < noise.size / sizeof word; i++)
         ((uint64_t *)noise.data)[i] = word = word * 6364136223846793005U + 1442695040888963407U;
-    HttpCall call = {"POST", PROBE_PATH, &(Span){noise.data, bytes}, 1, 0, &reply};
+    HttpCall call = {"POST", PROBE_PATH, (Span[]){{start.data, start.size}, {noise.data, bytes}},
+                     2,      0,          &reply};
     ok = ok && http_call(remote->http, &call, error) && read_greeting(greeting, &reply, error);
-    *transfer = (Transfer){bytes, reply.size, call.seconds};
+    *transfer = (Transfer){start.size + bytes, reply.size, call.seconds};
+    buffer_free(&start);
     buffer_free(&noise);
     buffer_free(&reply);
     return ok;

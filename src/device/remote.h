@@ -2,15 +2,14 @@
 #pragma once
 
 #include "device/course.h"
-#include "net/http_client.h"
-#include "net/link_monitor.h"
+#include "device/stock.h"
+#include "net/membership.h"
 #include "net/message.h"
 
 typedef struct {
     HttpClient *http;
     const Model *model;
-    const Manifest *manifest; /* set it before sending */
-    bool *is_uploaded;        /* for each value, and then for the graph */
+    Stock *stock;
     Message message;
     Buffer image, own_copy;
     Span own_span; /* of the copy, if the request has one */
@@ -20,7 +19,7 @@ typedef struct {
 /* A part that the server runs. Zeroed but for `part`, it is ready for use. */
 typedef struct {
     const Part *part;
-    bool has_run;
+    bool has_run, may_deploy;
     double patience_seconds; /* for which the server may be silent without being suspect */
     Buffer reply;            /* these two hold the outputs */
     Unpacker unpacker;
@@ -29,7 +28,9 @@ typedef struct {
 /* What became of one request. */
 typedef struct {
     Transfer transfer;
-    size_t bytes_deployed;
+    long status; /* HTTP's, or 0 */
+    bool has_ruling;
+    Ruling ruling;
     double setup_seconds, queue_seconds, edge_seconds;
     Work work;
 } Receipt;
@@ -39,23 +40,22 @@ typedef struct {
     Profile machine; /* without predictors */
     size_t threads;
     double share, queue_seconds;
+    bool has_ruling;
+    Ruling ruling;
 } Greeting;
 
-bool remote_open(Remote *remote, const char *url, const Model *model, Error *error);
+bool remote_open(Remote *remote, const Endpoint *endpoint, Stock *stock, Error *error);
 void remote_free(Remote *remote);
 void remote_part_free(RemotePart *part);
 
 /* A request takes three steps. The second may run on another thread, and touches neither `values`
- * nor, if the first was told to copy, the tensors. It first uploads whatever the server lacks. */
-bool remote_pack(Remote *remote, const RemotePart *part, Tensor *values, const Codec *codecs,
-                 bool copies, Error *error);
+ * nor, if the first was told to copy, the tensors. If it may, it first uploads what the server
+ * lacks. The first takes over the header, which has what the request says besides its part. */
+bool remote_pack(Remote *remote, const RemotePart *part, json_t *header, Tensor *values,
+                 const Codec *codecs, bool copies, Error *error);
 bool remote_send(Remote *remote, RemotePart *part, Receipt *receipt, Error *error);
 bool remote_unpack(Remote *remote, RemotePart *part, Tensor *values, Error *error);
 
-/* Sends so many bytes of noise, which no link can compress. */
-bool remote_probe(Remote *remote, size_t bytes, Transfer *transfer, Greeting *greeting,
-                  Error *error);
-
-/* A call about the model, with a message that has no tensors or with the packed request. */
-json_t *remote_ask(Remote *remote, const char *action, HttpCall *call, Error *error);
-json_t *part_header(const Model *model, const Part *part);
+/* Sends so many bytes of noise, which no link can compress. It takes over the header. */
+bool remote_probe(Remote *remote, json_t *header, size_t bytes, Transfer *transfer,
+                  Greeting *greeting, Error *error);

@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "device/library.h"
+
 enum { MAX_CALIBRATION_BYTES = 64 << 20, RADIO_NUMBERS = 5 };
 
 /* Milliwatts for each Mbit/s up and down, as a base and in the tail, and the tail's seconds. After
@@ -51,6 +53,14 @@ static bool read_calibration(Terms *terms, const char *path, Error *error) {
             INVALID(error, "%s was measured on another model or image recipe", path));
 }
 
+/* While layers are packed, they take their memory twice. 0 if all of them surely fit. */
+static size_t memory_for_fetched(const Graph *graph) {
+    double room = monitor_read(&(Monitor){0}).memory_free / 3, weights = 0;
+    for (size_t v = 0; v < graph->value_count; v++)
+        weights += graph->values[v].is_weight ? (double)tensor_bytes(&graph->values[v].tensor) : 0;
+    return 4 * weights < room ? 0 : (size_t)fmax(room, 1);
+}
+
 bool terms_read(Terms *terms, const Model *model, size_t threads,
                 const cleave_edge_options *options, Error *error) {
     *terms = (Terms){model,
@@ -58,10 +68,18 @@ bool terms_read(Terms *terms, const Model *model, size_t threads,
                       .deadline_seconds = options->deadline_ms / 1e3,
                       .device_memory = options->device_memory, .data_budget = options->data_budget},
                      options->keep_input_local,
+                     options->priority ? options->priority : 1,
+                     options->drop_after_ms / 1e3,
+                     (double)options->expected_requests,
+                     .manifest_lock = PTHREAD_MUTEX_INITIALIZER,
                      .device_threads = threads};
+    if (!options->device_memory && library_of(model))
+        terms->goal.device_memory = memory_for_fetched(&model->graph);
     if ((unsigned)options->objective > CLEAVE_LEAST_ENERGY ||
-        !(options->deadline_ms >= 0 && options->interval_ms >= 0))
-        return FAIL(error, CLEAVE_ERROR_USAGE, "the objective is unknown, or a time is negative");
+        !(options->deadline_ms >= 0 && options->interval_ms >= 0 && options->priority >= 0 &&
+          options->drop_after_ms >= 0))
+        return FAIL(error, CLEAVE_ERROR_USAGE,
+                    "the objective is unknown, or an amount is negative");
     if (!read_power(&terms->goal.power, options, error) ||
         !profile_open(&terms->device, options->profile, error) ||
         (options->edge_profile && !profile_open(&terms->edge, options->edge_profile, error)))
@@ -78,9 +96,11 @@ void terms_free(Terms *terms) {
 }
 
 const Manifest *terms_manifest(Terms *terms, Workers *workers, Error *error) {
-    if (*terms->manifest.digest.text ||
-        manifest_create(&terms->manifest, terms->model, workers, error))
-        return &terms->manifest;
-    manifest_free(&terms->manifest);
-    return NULL;
+    pthread_mutex_lock(&terms->manifest_lock);
+    bool ok = *terms->manifest.digest.text ||
+              manifest_create(&terms->manifest, terms->model, workers, error);
+    if (!ok)
+        manifest_free(&terms->manifest);
+    pthread_mutex_unlock(&terms->manifest_lock);
+    return ok ? &terms->manifest : NULL;
 }

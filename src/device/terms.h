@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cleave/edge.h"
-#include "device/manifest.h"
+#include "net/manifest.h"
 #include "plan/calibration.h"
 #include "plan/problem.h"
 #include "predict/profile.h"
@@ -11,7 +11,9 @@ typedef struct {
     const Model *model;
     Goal goal;
     bool keeps_input_local;
+    double priority, drop_after_seconds, expected_requests;
     Calibration calibration;
+    pthread_mutex_t manifest_lock;
     Manifest manifest;    /* see terms_manifest */
     Profile device, edge; /* the server's has no cores until it is known */
     size_t device_threads, edge_threads;
@@ -22,5 +24,5 @@ bool terms_read(Terms *terms, const Model *model, size_t threads,
                 const cleave_edge_options *options, Error *error);
 void terms_free(Terms *terms);
 
-/* Made when it is first needed, because it hashes every weight. */
+/* Made when it is first needed, because it hashes every weight. Any thread may ask. */
 const Manifest *terms_manifest(Terms *terms, Workers *workers, Error *error);

@@ -1,97 +1,180 @@
 #include "edge/catalog.h"
 
-#include "net/message.h"
+/* A graph holds no weight above a kilobyte, so this is tens of thousands of layers. */
+enum { MAX_GRAPH_BYTES = 32 << 20 };
 
-static void free_runner(void *runner) { runner_free(runner); }
+static void drop_runners(Hosted *hosted, size_t kept) {
+    for (Runner **runner = hosted->runners + kept; *runner; *runner++ = NULL)
+        runner_free(*runner);
+}
 
-static void free_hosted(void *item) {
-    Hosted *hosted = item;
-    recent_free(&hosted->runners, free_runner);
+static void unload(Hosted *hosted) {
+    LIST_REMOVE(hosted, link);
+    drop_runners(hosted, 0);
     cleave_model_free(hosted->model);
+    pool_free(&hosted->pool);
     free(hosted);
 }
 
 void catalog_free(Catalog *catalog) {
-    recent_free(&catalog->models, free_hosted);
+    for (Hosted *hosted = LIST_FIRST(&catalog->models), *next; hosted; hosted = next) {
+        next = LIST_NEXT(hosted, link);
+        unload(hosted);
+    }
     workers_free(catalog->workers);
 }
 
-/* In an uploaded model, a weight's location is its digest. It can name no other file. */
-static bool read_location(Digest *digest, const Value *weight) {
-    const char *rest = weight->location ? digest_read(digest, weight->location) : NULL;
-    return rest && !*rest;
+Progress catalog_progress(const Catalog *catalog, const char *owner, const Digest *digest) {
+    Published *published = repository_find_blob(catalog->repository, digest, &(Span){0});
+    repository_release(catalog->repository, published);
+    return published ? (Progress){true} : blob_progress(&(Blob){catalog->store, owner, *digest});
 }
 
-static bool fetch_weight(void *store, Value *weight, Error *error) {
+static bool read_blob(const Hosted *hosted, const Digest *digest, size_t limit, Buffer *bytes,
+                      Error *error) {
+    Catalog *catalog = hosted->catalog;
+    Span blob;
+    Published *published = repository_find_blob(catalog->repository, digest, &blob);
+    if (!published)
+        return blob_read(&(Blob){catalog->store, hosted->owner, *digest}, limit, bytes, error);
+    bool ok = memory_fits(0, blob.size, limit, error) &&
+              buffer_append(bytes, blob.data, blob.size, error);
+    repository_release(catalog->repository, published);
+    return ok;
+}
+
+static bool fetch_weight(void *hosted, Value *weight, Error *error) {
     Digest digest;
-    Buffer data = {0};
-    if (!read_location(&digest, weight))
-        return INVALID(error, "the weight '%s' is not named by its digest", weight->name);
-    if (store_get(store, &digest, &data, error) &&
-        (data.size == tensor_bytes(&weight->tensor) ||
-         INVALID(error, "the weight '%s' does not have its declared size", weight->name))) {
-        weight->tensor.data = data.data;
-        return true;
-    }
-    buffer_free(&data);
+    Buffer bytes = {0};
+    bool ok =
+        weight_digest(&digest, weight, error) &&
+        read_blob(hosted, &digest, ((Hosted *)hosted)->catalog->limits.bytes, &bytes, error) &&
+        weight_adopt(weight, &bytes, error);
+    buffer_free(&bytes);
+    return ok;
+}
+
+bool hosted_lacks_weights(const Hosted *hosted, const Part *part) {
+    Digest digest;
+    Error ignored;
+    for (size_t i = 0; *hosted->owner && i < part->weights.count; i++)
+        if (weight_digest(&digest, &hosted->model->graph.values[part->weights.ids[i]], &ignored) &&
+            !catalog_progress(hosted->catalog, hosted->owner, &digest).is_whole)
+            return true;
     return false;
 }
 
-static bool load_model(Hosted *hosted, Store *store, Error *error) {
-    Buffer bytes = {0};
-    if (store_get(store, &hosted->digest, &bytes, error))
-        hosted->model = model_parse(bytes.data, bytes.size, fetch_weight, store, error);
-    buffer_free(&bytes);
-    Graph *graph = hosted->model ? &hosted->model->graph : NULL;
-    return graph && (hosted->values = POOL_NEW(&graph->pool, Tensor, graph->value_count, error)) &&
-           (hosted->codecs = POOL_NEW(&graph->pool, Codec, graph->value_count, error));
-}
-
-static bool has_digest(const void *hosted, const void *digest) {
-    return text_equal(((const Hosted *)hosted)->digest.text, ((const Digest *)digest)->text);
-}
-
-Hosted *catalog_model(Catalog *catalog, const Digest *digest, Error *error) {
-    Hosted *hosted = recent_find(&catalog->models, has_digest, digest);
-    if (hosted || !(hosted = memory_aligned(sizeof *hosted, error)))
-        return hosted;
-    *hosted = (Hosted){.digest = *digest};
-    if (!load_model(hosted, &catalog->store, error)) {
-        free_hosted(hosted);
-        return NULL;
-    }
-    recent_add(&catalog->models, hosted, free_hosted);
+static Hosted *bring_forward(Catalog *catalog, Hosted *hosted) {
+    LIST_REMOVE(hosted, link);
+    LIST_INSERT_HEAD(&catalog->models, hosted, link);
     return hosted;
 }
 
-static bool runs_part(const void *runner, const void *key) {
-    const Part *has = runner_part(runner), *wanted = key;
-    return id_list_equal(has->inputs, wanted->inputs) &&
-           id_list_equal(has->outputs, wanted->outputs);
+static Hosted *add(Catalog *catalog, const char *owner, const Digest *digest, Error *error) {
+    Hosted *hosted = memory_aligned(sizeof *hosted, error);
+    if (!hosted)
+        return NULL;
+    *hosted = (Hosted){catalog, .digest = *digest};
+    catalog->has_grown = true;
+    text_append(hosted->owner, sizeof hosted->owner, "%s", owner);
+    LIST_INSERT_HEAD(&catalog->models, hosted, link);
+    return hosted;
 }
 
-Runner *catalog_runner(Catalog *catalog, Hosted *hosted, const json_t *request, Error *error) {
-    const Graph *graph = &hosted->model->graph;
-    Pool pool = {0};
-    Part wanted;
-    Runner *runner = NULL;
-    if (names_read(&wanted.inputs, graph, json_object_get(request, "inputs"), &pool, error) &&
-        names_read(&wanted.outputs, graph, json_object_get(request, "outputs"), &pool, error) &&
-        !(runner = recent_find(&hosted->runners, runs_part, &wanted)) &&
-        (runner =
-             runner_create(hosted->model, catalog->workers, wanted.inputs, wanted.outputs, error)))
-        recent_add(&hosted->runners, runner, free_runner);
-    pool_free(&pool);
-    return runner;
+static Hosted *finish(Hosted *hosted, Error *error) {
+    size_t count = hosted->model ? hosted->model->graph.value_count : 0;
+    if (hosted->model && (hosted->values = POOL_NEW(&hosted->pool, Tensor, count, error)) &&
+        (hosted->codecs = POOL_NEW(&hosted->pool, Codec, count, error)))
+        return hosted;
+    unload(hosted);
+    return NULL;
 }
 
-json_t *catalog_missing(const Catalog *catalog, const Hosted *hosted, const Part *part) {
-    json_t *missing = json_array();
-    for (size_t i = 0; i < part->weights.count; i++) {
-        Digest digest;
-        if (read_location(&digest, &hosted->model->graph.values[part->weights.ids[i]]) &&
-            !store_has(&catalog->store, &digest))
-            json_array_append_new(missing, json_string(digest.text));
+Hosted *catalog_published(Catalog *catalog, Published *published, Error *error) {
+    Hosted *hosted;
+    LIST_FOREACH(hosted, &catalog->models, link) {
+        if (hosted->model == published->model)
+            return bring_forward(catalog, hosted);
     }
-    return missing;
+    if (!(hosted = add(catalog, "", &published->manifest.digest, error)))
+        return NULL;
+    model_hold(hosted->model = published->model);
+    return finish(hosted, error);
+}
+
+static Hosted *find_among_published(Catalog *catalog, const Digest *digest, Error *error) {
+    Published *published = repository_find_blob(catalog->repository, digest, &(Span){0});
+    Hosted *hosted = published && text_equal(published->manifest.digest.text, digest->text)
+                         ? catalog_published(catalog, published, error)
+                         : NULL;
+    repository_release(catalog->repository, published);
+    return hosted;
+}
+
+Hosted *catalog_upload(Catalog *catalog, const char *owner, const Digest *digest, Error *error) {
+    Hosted *hosted = find_among_published(catalog, digest, error);
+    if (hosted)
+        return hosted;
+    LIST_FOREACH(hosted, &catalog->models, link) {
+        if (text_equal(hosted->digest.text, digest->text) && text_equal(hosted->owner, owner))
+            return bring_forward(catalog, hosted);
+    }
+    if (!(hosted = add(catalog, owner, digest, error)))
+        return NULL;
+    Buffer bytes = {0};
+    if (read_blob(hosted, digest, MAX_GRAPH_BYTES, &bytes, error))
+        hosted->model =
+            model_parse((Span){bytes.data, bytes.size}, NULL,
+                        (WeightSource){fetch_weight, NULL, hosted}, catalog->limits, error);
+    buffer_free(&bytes);
+    return finish(hosted, error);
+}
+
+Runner *hosted_runner(Hosted *hosted, IdList inputs, IdList outputs, Error *error) {
+    size_t at = 0;
+    Runner *runner;
+    while ((runner = hosted->runners[at]) &&
+           !(id_list_equal(runner_part(runner)->inputs, inputs) &&
+             id_list_equal(runner_part(runner)->outputs, outputs)))
+        at++;
+    hosted->catalog->has_grown |= !runner;
+    if (!runner &&
+        !(runner = runner_create(hosted->model, hosted->catalog->workers, inputs, outputs, error)))
+        return NULL;
+    if (at == MAX_HOSTED_PARTS)
+        drop_runners(hosted, --at);
+    memmove(hosted->runners + 1, hosted->runners, at * sizeof *hosted->runners);
+    return hosted->runners[0] = runner;
+}
+
+static size_t own_bytes(const Hosted *hosted) {
+    const Model *model = hosted->model;
+    size_t bytes = hosted->pool.bytes + model->graph.pool.bytes +
+                   model->graph.value_storage.capacity + model->packed.pool.bytes;
+    for (size_t v = 0; v < model->graph.value_count; v++)
+        bytes +=
+            model->graph.values[v].tensor.data ? tensor_bytes(&model->graph.values[v].tensor) : 0;
+    return *hosted->owner ? bytes : 0;
+}
+
+/* The latest model and part always stay. */
+void catalog_trim(Catalog *catalog) {
+    size_t bytes = 0, count = 0;
+    catalog->has_grown = false;
+    for (Hosted *hosted = LIST_FIRST(&catalog->models), *next; hosted; hosted = next) {
+        next = LIST_NEXT(hosted, link);
+        bool is_orphan = !*hosted->owner && !model_is_shared(hosted->model);
+        size_t with_it = bytes + own_bytes(hosted), kept = 0;
+        if (count > 0 &&
+            (is_orphan || with_it > catalog->kept_bytes || count == MAX_HOSTED_MODELS)) {
+            unload(hosted);
+            continue;
+        }
+        for (bytes = with_it; hosted->runners[kept]; bytes += runner_bytes(hosted->runners[kept++]))
+            if (count + kept > 0 &&
+                bytes + runner_bytes(hosted->runners[kept]) > catalog->kept_bytes)
+                break;
+        drop_runners(hosted, kept);
+        count++;
+    }
 }

@@ -54,6 +54,16 @@ static bool fold_if_known(Analysis *analysis, Layer *layer, Pool *known, Error *
            FAIL_IN(error, "%s", node_text(analysis->graph, layer->node).text);
 }
 
+/* Before anything is computed, because one layer cannot be interrupted. */
+static bool count_operations(const Analysis *analysis, const Layer *layer, double *total,
+                             Error *error) {
+    *total += layer->macs + layer->window_reads + (double)shape_count(&layer->outputs->shape);
+    return analysis->most_operations == 0 || *total <= analysis->most_operations ||
+           FAIL(error, CLEAVE_ERROR_LIMIT,
+                "it takes more than the %.3g operations that fit the time limit",
+                analysis->most_operations);
+}
+
 bool analysis_run(Analysis *analysis, const Tensor *values, Pool *pool, Pool *known, Error *error) {
     const Graph *graph = analysis->graph;
     const Part *part = analysis->part;
@@ -63,11 +73,13 @@ bool analysis_run(Analysis *analysis, const Tensor *values, Pool *pool, Pool *kn
     if (!analysis->tensors || !analysis->is_constant || !analysis->layers ||
         !bind_sources(analysis, values, pool, error))
         return false;
+    double operations = 0;
     for (size_t i = 0; i < part->nodes.count; i++) {
         int n = part->nodes.ids[i];
         analysis->layers[n].census = &analysis->censuses[n];
         if (!layer_infer(&analysis->layers[n], graph, &graph->nodes[n], analysis->tensors,
                          analysis->is_constant, analysis->machine, pool, error) ||
+            !count_operations(analysis, &analysis->layers[n], &operations, error) ||
             !fold_if_known(analysis, &analysis->layers[n], known, error))
             return false;
     }

@@ -8,10 +8,11 @@ typedef struct {
     const Graph *graph;
     const Part *part;
     const Machine *machine;
-    Census *censuses;  /* the model's: one for each node */
-    Tensor *tensors;   /* for each value; with data if it is known */
-    bool *is_constant; /* for each value: it is known, and from the weights alone */
-    Layer *layers;     /* for each node of the graph that is in the part */
+    Census *censuses;       /* the model's: one for each node */
+    double most_operations; /* or 0 */
+    Tensor *tensors;        /* for each value; with data if it is known */
+    bool *is_constant;      /* for each value: it is known, and from the weights alone */
+    Layer *layers;          /* for each node of the graph that is in the part */
 } Analysis;
 
 /* One flag for each value: whether some layer's shape or kernel depends on what it holds. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "engine/support.h"
 #include "graph/onnx_read.h"
 
@@ -69,25 +70,36 @@ bool model_set_labels(Model *model, const char *text, Error *error) {
     return true;
 }
 
+static bool read_metadata(Model *model, const char *recipe, Error *error) {
+    const char *labels = graph_property(&model->graph, LABELS_KEY);
+    return add_image_layers(model, recipe, error) &&
+           (!labels || model_set_labels(model, labels, error));
+}
+
 cleave_model *cleave_model_load(const char *path, const char *recipe, cleave_error *error) {
     Model *model = model_create(error);
     if (!model)
         return NULL;
+    text_append(model->name.text, sizeof model->name, "%s", path_name(path));
     bool ok = onnx_read(&model->graph, path, error) &&
               (support_check(&model->graph, error) || FAIL_IN(error, "%s", path)) &&
-              add_image_layers(model, recipe, error);
-    const char *labels = graph_property(&model->graph, LABELS_KEY);
-    return model_finish(model, ok && (!labels || model_set_labels(model, labels, error)), error);
+              read_metadata(model, recipe, error);
+    return model_finish(model, ok, error);
 }
 
-Model *model_parse(const void *bytes, size_t size, WeightFetcher *fetch, void *source,
+Model *model_parse(Span bytes, const char *recipe, WeightSource source, ModelLimits limits,
                    Error *error) {
     Model *model = model_create(error);
-    if (!model)
+    if (!model) {
+        if (source.free)
+            source.free(source.state);
         return NULL;
-    model->fetch = fetch;
-    model->fetch_source = source;
-    bool ok = onnx_parse(&model->graph, bytes, size, error) && support_check(&model->graph, error);
+    }
+    model->source = source;
+    model->limits = limits;
+    model->graph.pool.limit = model->packed.pool.limit = limits.bytes;
+    bool ok = onnx_parse(&model->graph, bytes.data, bytes.size, error) &&
+              support_check(&model->graph, error) && read_metadata(model, recipe, error);
     return model_finish(model, ok, error);
 }
 
@@ -114,12 +126,17 @@ void model_hold(Model *model) {
 
 bool model_lock_weights(Model *model, const Part *part, Error *error) {
     pthread_mutex_lock(&model->lock);
-    for (size_t i = 0; model->fetch && i < part->weights.count; i++) {
+    if (!model->source.fetch)
+        return true;
+    size_t bytes = 0;
+    for (size_t i = 0; i < part->weights.count; i++)
+        bytes = add_sizes(bytes, tensor_bytes(&model->graph.values[part->weights.ids[i]].tensor));
+    bool ok = memory_fits(0, bytes, model->limits.bytes, error);
+    for (size_t i = 0; ok && i < part->weights.count; i++) {
         Value *weight = &model->graph.values[part->weights.ids[i]];
-        if (!weight->tensor.data && !model->fetch(model->fetch_source, weight, error))
-            return false;
+        ok = weight->tensor.data || model->source.fetch(model->source.state, weight, error);
     }
-    return true;
+    return ok;
 }
 
 /* Drops each weight that can be fetched again, or that nobody will pack again. */
@@ -127,7 +144,7 @@ void model_unlock_weights(Model *model) {
     for (size_t v = 0; v < model->graph.value_count; v++) {
         Value *value = &model->graph.values[v];
         if (!model->is_read_in_place[v] &&
-            (model->weight_holders == 0 || (model->fetch && value->location))) {
+            (model->weight_holders == 0 || (model->source.fetch && value->location))) {
             free(value->tensor.data);
             value->tensor.data = NULL;
         }
@@ -148,9 +165,18 @@ void model_release(Model *model) {
     if (!was_last)
         return;
     pthread_mutex_destroy(&model->lock);
+    if (model->source.free)
+        model->source.free(model->source.state);
     pack_cache_free(&model->packed);
     graph_free(&model->graph);
     free(model);
+}
+
+bool model_is_shared(Model *model) {
+    pthread_mutex_lock(&model->lock);
+    bool is_shared = model->holders > 1;
+    pthread_mutex_unlock(&model->lock);
+    return is_shared;
 }
 
 void cleave_model_free(cleave_model *model) {

@@ -9,8 +9,18 @@
 
 #define LABELS_KEY "cleave.labels"
 
-/* Reads a weight that the model holds only the location of. */
-typedef bool WeightFetcher(void *source, Value *weight, Error *error);
+/* Supplies the weights that a model holds only the location of. */
+typedef struct {
+    bool (*fetch)(void *state, Value *weight, Error *error);
+    void (*free)(void *state); /* or NULL */
+    void *state;
+} WeightSource;
+
+/* For a model that is not trusted. 0 is no limit. */
+typedef struct {
+    size_t bytes;      /* of a part's weights, of all packed weights, and of a program, each */
+    double operations; /* in one request */
+} ModelLimits;
 
 typedef struct cleave_model {
     Graph graph;
@@ -20,8 +30,11 @@ typedef struct cleave_model {
     Error recipe_problem; /* why it is NONE */
     const char **labels;
     size_t label_count;
-    WeightFetcher *fetch; /* or NULL */
-    void *fetch_source;
+    ShortText name;
+    WeightSource source; /* or zeroed */
+    ModelLimits limits;
+    /* Or NULL. For each node, what to assume of its weights, so that planning fetches none. */
+    Census *assumed_censuses;
 
     pthread_mutex_t lock; /* for the weights' data and all that follows */
     PackCache packed;
@@ -30,8 +43,9 @@ typedef struct cleave_model {
     size_t holders, weight_holders;
 } Model;
 
-/* From bytes that name no file: `fetch` supplies each external weight when it is needed. */
-Model *model_parse(const void *bytes, size_t size, WeightFetcher *fetch, void *source,
+/* From bytes that name no file: the source, which it takes over even on failure, supplies each
+ * external weight when it is needed. */
+Model *model_parse(Span bytes, const char *recipe, WeightSource source, ModelLimits limits,
                    Error *error);
 
 /* Takes over a graph that was built in memory, even on failure. */
@@ -52,6 +66,9 @@ bool model_bind_image(const Model *model, Tensor *values, ImageFile file, Error 
 void model_hold(Model *model);
 void model_release_weights(Model *model);
 void model_release(Model *model);
+
+/* Whether there is a hold besides the caller's. */
+bool model_is_shared(Model *model);
 
 /* Between the two, the part's weights have their data. Call the second even if the first fails. */
 bool model_lock_weights(Model *model, const Part *part, Error *error);

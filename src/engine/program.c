@@ -1,6 +1,7 @@
 #include "engine/program.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 
@@ -13,12 +14,15 @@ void program_free(Program *program) {
 }
 
 static Program *plan(const Model *model, const Part *part, const Tensor *values, Machine machine,
-                     Error *error) {
+                     Census *censuses, Error *error) {
     Program *program = memory_aligned(sizeof *program, error);
     if (!program)
         return NULL;
-    *program = (Program){.machine = machine,
-                         .analysis = {&model->graph, part, &program->machine, model->censuses}};
+    *program = (Program){
+        .pool.limit = model->limits.bytes,
+        .known.limit = model->limits.bytes,
+        .machine = machine,
+        .analysis = {&model->graph, part, &program->machine, censuses, model->limits.operations}};
     Analysis *analysis = &program->analysis;
     Schedule *schedule = &program->schedule;
     Pool *pool = &program->pool;
@@ -35,11 +39,40 @@ static Program *plan(const Model *model, const Part *part, const Tensor *values,
     return program;
 }
 
+/* Zeros stand in for the weights that are not here. Their pages are only read, and so take no
+ * memory. */
+static Program *plan_without_weights(Model *model, const Part *part, const Tensor *values,
+                                     Machine machine, Error *error) {
+    Value *weights = model->graph.values;
+    size_t largest = 1;
+    for (size_t i = 0; i < part->weights.count; i++)
+        largest = MAX(largest, tensor_bytes(&weights[part->weights.ids[i]].tensor));
+    void *zeros = mmap(NULL, largest, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (zeros == MAP_FAILED) {
+        (void)OUT_OF_MEMORY(error);
+        return NULL;
+    }
+    pthread_mutex_lock(&model->lock);
+    for (size_t i = 0; i < part->weights.count; i++)
+        if (!weights[part->weights.ids[i]].tensor.data)
+            weights[part->weights.ids[i]].tensor.data = zeros;
+    Program *program = plan(model, part, values, machine, model->assumed_censuses, error);
+    for (size_t i = 0; i < part->weights.count; i++)
+        if (weights[part->weights.ids[i]].tensor.data == zeros)
+            weights[part->weights.ids[i]].tensor.data = NULL;
+    pthread_mutex_unlock(&model->lock);
+    munmap(zeros, largest);
+    return program;
+}
+
 Program *program_plan(const Model *model, const Part *part, const Tensor *values, Machine machine,
                       Error *error) {
     Model *shared = (Model *)model; /* planning only fills its caches */
-    Program *program =
-        model_lock_weights(shared, part, error) ? plan(model, part, values, machine, error) : NULL;
+    if (model->assumed_censuses)
+        return plan_without_weights(shared, part, values, machine, error);
+    Program *program = model_lock_weights(shared, part, error)
+                           ? plan(model, part, values, machine, model->censuses, error)
+                           : NULL;
     model_unlock_weights(shared);
     return program;
 }
@@ -97,10 +130,10 @@ static bool load(Program *program, Model *model, Error *error) {
 
 Program *program_compile(Model *model, const Part *part, const Tensor *values, Workers *workers,
                          Error *error) {
-    Program *program =
-        model_lock_weights(model, part, error)
-            ? plan(model, part, values, machine_describe(model->kernels, workers), error)
-            : NULL;
+    Program *program = model_lock_weights(model, part, error)
+                           ? plan(model, part, values, machine_describe(model->kernels, workers),
+                                  model->censuses, error)
+                           : NULL;
     if (program)
         program->workers = workers;
     bool ok = program && load(program, model, error);
@@ -140,6 +173,8 @@ static void bind_inputs(const Program *program, Step *step) {
 }
 
 bool meter_goes_on(const Meter *meter, Error *error) {
+    if (meter->deadline > 0 && clock_seconds() > meter->deadline)
+        return FAIL(error, CLEAVE_ERROR_LIMIT, "the request ran past the time limit");
     return !meter->is_needless || !*meter->is_needless ||
            FAIL(error, CLEAVE_ERROR_USAGE, "the request was cancelled");
 }

@@ -12,6 +12,7 @@ typedef struct {
     double eager_seconds, program_seconds;
     double *step_seconds; /* or NULL; for each step on the first thread, waiting included */
     const atomic_bool *is_needless; /* or NULL; once set, the run fails before its next step */
+    double deadline;                /* or 0; likewise, once clock_seconds() has passed it */
 } Meter;
 
 bool meter_goes_on(const Meter *meter, Error *error);

@@ -85,6 +85,23 @@ const Part *runner_part(const Runner *runner) { return &runner->whole; }
 
 bool runner_has_program(const Runner *runner) { return runner->programs.items[0] != NULL; }
 
+size_t runner_bytes(const Runner *runner) {
+    size_t bytes = runner->pool.bytes;
+    for (size_t i = 0; i < runner->eager_nodes.count; i++)
+        bytes += runner->eager_outputs[i].capacity;
+    for (size_t i = 0; i < RECENT_CAPACITY && runner->programs.items[i]; i++)
+        bytes += ((const Program *)runner->programs.items[i])->pool.bytes;
+    return bytes;
+}
+
+/* Programs for other shapes give way before a limited model outgrows its limit. */
+static bool make_room(Runner *runner, size_t bytes, Error *error) {
+    size_t limit = runner->model->limits.bytes;
+    if (limit > 0 && add_sizes(runner_bytes(runner), bytes) > limit)
+        recent_free(&runner->programs, free_program);
+    return memory_fits(runner_bytes(runner), bytes, limit, error);
+}
+
 bool runner_is_final(const Runner *runner) {
     const Program *program = runner->programs.items[0];
     for (size_t i = 0; program && i < runner->planned.inputs.count; i++) {
@@ -110,6 +127,10 @@ static bool run_eager(Runner *runner, size_t index, Tensor *values, Meter *meter
     buffer->size = 0;
     bool ok = layer_infer(&layer, graph, &graph->nodes[n], values, NULL, &runner->machine, &pool,
                           error) &&
+              (!runner->model->limits.bytes ||
+               memory_fits(0, layer.working_bytes, runner->model->limits.bytes, error)) &&
+              (tensor_bytes(layer.outputs) <= buffer->capacity ||
+               make_room(runner, tensor_bytes(layer.outputs), error)) &&
               buffer_resize(buffer, tensor_bytes(layer.outputs), error);
     if (ok) {
         values[output].data = layer.outputs->data = buffer->data;
@@ -125,10 +146,14 @@ static Program *find_program(Runner *runner, const Tensor *values, Meter *meter,
     if (program)
         return program;
     double start = clock_seconds();
-    program = program_compile(runner->model, &runner->planned, values, runner->workers, error);
+    program = make_room(runner, 0, error)
+                  ? program_compile(runner->model, &runner->planned, values, runner->workers, error)
+                  : NULL;
     if (program)
         recent_add(&runner->programs, program, free_program);
-    meter->setup_seconds += clock_seconds() - start;
+    double spent = clock_seconds() - start;
+    meter->setup_seconds += spent;
+    meter->deadline += meter->deadline > 0 ? spent : 0;
     return program;
 }
 

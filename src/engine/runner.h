@@ -14,6 +14,9 @@ const Part *runner_part(const Runner *runner);
 
 bool runner_has_program(const Runner *runner);
 
+/* What it holds, without the model's weights. */
+size_t runner_bytes(const Runner *runner);
+
 /* Whether it has a program that fits every input that the model's declarations allow. */
 bool runner_is_final(const Runner *runner);
 

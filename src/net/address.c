@@ -1,6 +1,8 @@
 #include "net/address.h"
 
 #include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,7 +29,22 @@ bool address_is_loopback(const char *address) {
            (inet_pton(AF_INET6, host.text, &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
 }
 
-static bool describe_listener(ShortText *url, int listener) {
+/* Replaces the host that means every interface with the first that others can reach. */
+static void name_an_interface(char *host, socklen_t room) {
+    struct ifaddrs *all;
+    snprintf(host, room, "127.0.0.1");
+    if (getifaddrs(&all) != 0)
+        return;
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next)
+        if (each->ifa_addr && each->ifa_addr->sa_family == AF_INET &&
+            (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING &&
+            getnameinfo(each->ifa_addr, sizeof(struct sockaddr_in), host, room, NULL, 0,
+                        NI_NUMERICHOST) == 0)
+            break;
+    freeifaddrs(all);
+}
+
+static bool describe_listener(ShortText *reachable, int listener) {
     struct sockaddr_storage bound = {0};
     socklen_t size = sizeof bound;
     char host[INET6_ADDRSTRLEN], port[NI_MAXSERV];
@@ -35,12 +52,14 @@ static bool describe_listener(ShortText *url, int listener) {
         getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return false;
-    snprintf(url->text, sizeof url->text,
-             bound.ss_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s", host, port);
+    if (text_equal(host, "0.0.0.0") || text_equal(host, "::"))
+        name_an_interface(host, sizeof host);
+    snprintf(reachable->text, sizeof reachable->text, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host,
+             port);
     return true;
 }
 
-bool address_listen(int *listener, ShortText *url, const char *address, Error *error) {
+bool address_listen(int *listener, ShortText *reachable, const char *address, Error *error) {
     ShortText host;
     const char *port = split_address(&host, address);
     /* Clients try both of localhost's addresses, but many machines have no IPv6. */
@@ -53,7 +72,7 @@ bool address_listen(int *listener, ShortText *url, const char *address, Error *e
     bool ok = (*listener >= 0 &&
                setsockopt(*listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
                bind(*listener, found->ai_addr, found->ai_addrlen) == 0 &&
-               listen(*listener, SOMAXCONN) == 0 && describe_listener(url, *listener)) ||
+               listen(*listener, SOMAXCONN) == 0 && describe_listener(reachable, *listener)) ||
               FAIL_ERRNO(error, "cannot listen on %s", address);
     freeaddrinfo(found);
     if (!ok && *listener >= 0)

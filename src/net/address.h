@@ -9,5 +9,5 @@
 /* Takes HOST or HOST:PORT, with an IPv6 host in brackets. It asks no name server. */
 bool address_is_loopback(const char *address);
 
-/* Gives a socket that listens on HOST:PORT, and the URL at which it does. */
-bool address_listen(int *listener, ShortText *url, const char *address, Error *error);
+/* Gives a socket that listens on HOST:PORT, and the HOST:PORT at which others can reach it. */
+bool address_listen(int *listener, ShortText *reachable, const char *address, Error *error);

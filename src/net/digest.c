@@ -12,6 +12,14 @@ Digest digest_of(const void *data, size_t size) {
     return digest;
 }
 
+bool digest_random(Digest *digest, Error *error) {
+    uint8_t bytes[DIGEST_DIGITS / 2];
+    if (gnutls_rnd(GNUTLS_RND_KEY, bytes, sizeof bytes) != 0)
+        return FAIL(error, CLEAVE_ERROR_SYSTEM, "the system gives no random numbers");
+    *digest = digest_of(bytes, sizeof bytes);
+    return true;
+}
+
 const char *digest_read(Digest *digest, const char *text) {
     if (strspn(text, "0123456789abcdef") != DIGEST_DIGITS)
         return NULL;

@@ -1,6 +1,7 @@
 #include "net/http_client.h"
 
 #include <curl/curl.h>
+#include <gnutls/gnutls.h>
 #include <linux/sockios.h>
 #include <math.h>
 #include <stdatomic.h>
@@ -9,7 +10,6 @@
 
 #include "base/clock.h"
 #include "base/sizes.h"
-#include "net/address.h"
 #include "net/protocol.h"
 
 enum { TRANSFER_BUFFER = 64 << 10, LEAST_PROGRESS = 1024, LONGEST_QUOTE = 500 };
@@ -92,24 +92,37 @@ static size_t receive(char *data, size_t one, size_t size, void *client) {
                                                                                               : 0;
 }
 
-static bool read_url(HttpClient *client, const char *url, Error *error) {
-    CURLU *parsed = curl_url();
-    char *scheme = NULL, *host = NULL, *port = NULL, *path = NULL;
-    bool ok = curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
-              curl_url_get(parsed, CURLUPART_SCHEME, &scheme, 0) == CURLUE_OK &&
-              curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
-              curl_url_get(parsed, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) == CURLUE_OK &&
-              curl_url_get(parsed, CURLUPART_PATH, &path, 0) == CURLUE_OK &&
-              text_equal(scheme, "http") && text_equal(path, "/");
-    if (ok) {
-        text_append(client->url.text, sizeof client->url.text, "http://%s:%s", host, port);
-        /* A proxy's loopback is not ours. */
-        if (address_is_loopback(host))
-            curl_easy_setopt(client->curl, CURLOPT_PROXY, "");
-    }
-    curl_free(scheme), curl_free(host), curl_free(port), curl_free(path);
-    curl_url_cleanup(parsed);
-    return ok || FAIL(error, CLEAVE_ERROR_USAGE, "'%s' is not a URL like http://HOST:PORT", url);
+/* The pin takes the place of certificate authorities and of the host's name. */
+static bool pin_key(CURL *curl, const Digest *fingerprint, Error *error) {
+    gnutls_datum_t bytes = {0}, base64 = {0};
+    ShortText pin = {""};
+    bool ok = gnutls_hex_decode2(&(gnutls_datum_t){(uint8_t *)fingerprint->text, DIGEST_DIGITS},
+                                 &bytes) >= 0 &&
+              gnutls_base64_encode2(&bytes, &base64) >= 0;
+    if (ok)
+        text_append(pin.text, sizeof pin, "sha256//%.*s", (int)base64.size, base64.data);
+    gnutls_free(bytes.data);
+    gnutls_free(base64.data);
+    if (!ok || curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, pin.text) != CURLE_OK)
+        return UNSUPPORTED(error, "this build of libcurl cannot check a server's fingerprint");
+    curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+    curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+    curl_easy_setopt(curl, CURLOPT_CAINFO, NULL);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    return true;
+}
+
+static bool aim(HttpClient *client, const Endpoint *endpoint, Error *error) {
+    client->url = endpoint->url;
+    /* A proxy's loopback is not ours. */
+    if (endpoint->is_loopback)
+        curl_easy_setopt(client->curl, CURLOPT_PROXY, "");
+    ShortText authorization = {""};
+    text_append(authorization.text, sizeof authorization, "Authorization: Bearer %s",
+                endpoint->token.text);
+    if (*endpoint->token.text && !curl_slist_append(client->headers, authorization.text))
+        return OUT_OF_MEMORY(error);
+    return !*endpoint->fingerprint.text || pin_key(client->curl, &endpoint->fingerprint, error);
 }
 
 static bool configure(HttpClient *client, Error *error) {
@@ -121,11 +134,11 @@ static bool configure(HttpClient *client, Error *error) {
         return OUT_OF_MEMORY(error);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, client->headers);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, client->problem);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)PATIENCE_SECONDS);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)TRANSFER_BUFFER);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BUFFER);
-    curl_easy_setopt(curl, CURLOPT_POST, 1L);
     curl_easy_setopt(curl, CURLOPT_READFUNCTION, send_spans);
     curl_easy_setopt(curl, CURLOPT_READDATA, client);
     curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, rewind_spans);
@@ -139,13 +152,13 @@ static bool configure(HttpClient *client, Error *error) {
     return true;
 }
 
-HttpClient *http_client_create(const char *url, Error *error) {
+HttpClient *http_client_create(const Endpoint *endpoint, Error *error) {
     HttpClient *client = memory_aligned(sizeof *client, error);
     if (!client)
         return NULL;
     *client = (HttpClient){
         .curl = curl_easy_init(), .multi = curl_multi_init(), .socket = CURL_SOCKET_BAD};
-    if (configure(client, error) && read_url(client, url, error))
+    if (configure(client, error) && aim(client, endpoint, error))
         return client;
     http_client_free(client);
     return NULL;
@@ -208,10 +221,11 @@ static CURLcode transfer(HttpClient *client) {
 }
 
 bool http_call(HttpClient *client, HttpCall *call, Error *error) {
-    char url[2 * sizeof client->url] = "";
+    char url[4 * sizeof client->url] = "";
     text_append(url, sizeof url, "%s%s", client->url.text, call->path);
     CURL *curl = client->curl;
     curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, text_equal(call->method, "GET") ? CURLOPT_HTTPGET : CURLOPT_POST, 1L);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE,
                      (curl_off_t)spans_size(call->spans, call->span_count));
@@ -225,6 +239,9 @@ bool http_call(HttpClient *client, HttpCall *call, Error *error) {
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return FAIL(error, CLEAVE_ERROR_NETWORK, "it was silent for %.0f s",
                     clock_seconds() - client->last_heard);
+    if (code == CURLE_SSL_PINNEDPUBKEYNOTMATCH)
+        return FAIL(error, CLEAVE_ERROR_NETWORK,
+                    "its certificate does not have the join string's fingerprint");
     if (code != CURLE_OK)
         return FAIL(error, CLEAVE_ERROR_NETWORK, "%s",
                     *client->problem ? client->problem : curl_easy_strerror(code));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "net/endpoint.h"
 
 enum { PATIENCE_SECONDS = 5 };
 
@@ -17,8 +18,8 @@ typedef struct {
     double seconds; /* set to the time from sending to the reply's end, without connecting */
 } HttpCall;
 
-/* Checks the URL, but does not connect. */
-HttpClient *http_client_create(const char *url, Error *error);
+/* It does not connect yet. */
+HttpClient *http_client_create(const Endpoint *endpoint, Error *error);
 void http_client_free(HttpClient *client);
 
 /* From any thread: fails the call that is running, and all later ones. */

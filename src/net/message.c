@@ -198,7 +198,8 @@ static bool read_descriptions(const json_t *list, Cargo cargo, Unpacker *unpacke
     }
     unpacker->decoded.size = 0;
     return bytes <= MAX_BODY_BYTES
-               ? buffer_resize(&unpacker->decoded, bytes, error)
+               ? memory_fits(0, bytes, unpacker->limit, error) &&
+                     buffer_resize(&unpacker->decoded, bytes, error)
                : FAIL(error, CLEAVE_ERROR_LIMIT, "a message decodes to at most %zu GiB",
                       MAX_BODY_BYTES >> 30);
 }

@@ -43,6 +43,7 @@ json_t *message_read_header(const Buffer *body, Error *error);
 typedef struct {
     Coder coder;
     Buffer decoded;
+    size_t limit; /* or 0 */
 } Unpacker;
 
 void unpacker_free(Unpacker *unpacker);

@@ -68,6 +68,8 @@ static bool infer_resize(Layer *layer, Error *error) {
         resizing->axes[axis] =
             (Framing){(size_t)scaled, (size_t)rint((double)(scaled - shape.dims[axis]) / 2)};
     }
+    layer->working_bytes = multiply_sizes(
+        (size_t)input->dims[0], multiply_sizes((size_t)shape.dims[1], (size_t)shape.dims[2]));
     return set_output_shape(layer, &shape);
 }
 

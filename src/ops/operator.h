@@ -62,8 +62,9 @@ struct Layer {
     bool is_view; /* the output is the first input's bytes */
     unsigned fuses;
     int channel_axis;
-    double macs;
+    double macs, window_reads; /* the second for a layer without weights */
     size_t weight_count, zero_count;
+    size_t working_bytes; /* the most that an eager layer allocates while it runs */
 
     /* Set by the engine. */
     Epilogue epilogue;

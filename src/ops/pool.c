@@ -18,6 +18,8 @@ static bool infer_pool(Layer *layer, Error *error) {
         !sliding_infer(&state->sliding, layer, sizes.items, sizes.count, error))
         return false;
     state->counts_padding = node_int(layer->node, "count_include_pad", 0);
+    layer->window_reads = (double)shape_count(&layer->outputs->shape) *
+                          (double)window_positions(&state->sliding.window);
     layer->is_view = is_trivial(&state->sliding.window.y) && is_trivial(&state->sliding.window.x);
     return true;
 }

@@ -2,8 +2,16 @@
 
 #include <math.h>
 
+/* A request can arrive just after its flow lost its share, and must not make the time infinite. */
+static const double LEAST_WEIGHT = 1e-6;
+
+/* A refund must not let a request overtake one of its own flow. */
+static double next_start(const FairQueue *queue, const QueueFlow *flow) {
+    return fmax(fmax(queue->now, flow->finish), flow->waiting > 0 ? flow->last_start : 0);
+}
+
 double fair_queue_ahead(const FairQueue *queue, const QueueFlow *flow) {
-    double start = fmax(queue->now, flow->finish), seconds = 0;
+    double start = next_start(queue, flow), seconds = 0;
     for (const Ticket *other = queue->first; other && other->start <= start; other = other->next)
         seconds += other->seconds;
     return seconds;
@@ -11,8 +19,9 @@ double fair_queue_ahead(const FairQueue *queue, const QueueFlow *flow) {
 
 void fair_queue_add(FairQueue *queue, Ticket *ticket) {
     QueueFlow *flow = ticket->flow;
-    ticket->start = fmax(queue->now, flow->finish);
-    flow->finish = ticket->start + ticket->seconds / flow->weight;
+    ticket->start = flow->last_start = next_start(queue, flow);
+    ticket->weight = fmax(flow->weight, LEAST_WEIGHT);
+    flow->finish = ticket->start + ticket->seconds / ticket->weight;
     flow->waiting++;
     Ticket **place = &queue->first;
     while (*place && (*place)->start <= ticket->start)
@@ -33,7 +42,7 @@ static void unlink_ticket(FairQueue *queue, const Ticket *ticket) {
 
 void fair_queue_withdraw(FairQueue *queue, Ticket *ticket) {
     unlink_ticket(queue, ticket);
-    ticket->flow->finish -= ticket->seconds / ticket->flow->weight;
+    ticket->flow->finish -= ticket->seconds / ticket->weight;
 }
 
 Ticket *fair_queue_take(FairQueue *queue) {
@@ -47,7 +56,7 @@ Ticket *fair_queue_take(FairQueue *queue) {
 
 /* Service that nobody else wanted is not held against a flow. */
 void fair_queue_settle(FairQueue *queue, const Ticket *ticket, double seconds) {
-    ticket->flow->finish += (seconds - ticket->seconds) / ticket->flow->weight;
+    ticket->flow->finish += (seconds - ticket->seconds) / ticket->weight;
     if (!queue->first)
         queue->now = fmax(queue->now, ticket->flow->finish);
 }

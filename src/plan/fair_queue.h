@@ -7,8 +7,9 @@
 
 /* One device or client. Zeroed but for its weight, it is ready for use. */
 typedef struct {
-    double weight; /* above 0 */
+    double weight; /* may change at any time; 0 counts as very little */
     double finish; /* the virtual time up to which it has had or asked for service */
+    double last_start;
     size_t waiting;
 } QueueFlow;
 
@@ -16,6 +17,7 @@ typedef struct Ticket {
     QueueFlow *flow;
     double seconds; /* expected */
     double start;
+    double weight; /* at which the flow was charged */
     struct Ticket *next;
 } Ticket;
 
