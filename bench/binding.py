@@ -206,8 +206,10 @@ def serving(
     threads: int = 2,
     flags: Sequence[object] = (),
     log: int | IO[str] | None = None,
+    wrapper: Sequence[str] = (),
 ) -> Iterator[Server]:
     command = [
+        *wrapper,
         COMMAND,
         "serve",
         "--listen",

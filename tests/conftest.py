@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from binding import serving
+from binding import command_json, serving
+from helpers import DEMO_MODEL
 
 # These are for Python, which leaks. The commands that it starts are checked for leaks.
 os.environ.pop("LD_PRELOAD", None)
@@ -21,3 +22,11 @@ def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture
+def slow_device(edge, monkeypatch):
+    """Gives this process the slowest kernels. `edge` has started by then, and so is faster."""
+    if command_json("inspect", DEMO_MODEL)["isa"] in ("generic", "neon"):
+        pytest.skip("the server would be no faster")
+    monkeypatch.setenv("CLEAVE_ISA", "generic")

@@ -19,7 +19,7 @@ def add_token(name, address, *flags):
     return added.stdout.split()[-1]
 
 
-def fetch(url, path, body=None, headers=None, source=None):
+def fetch(url, path, body=None, headers=None, source=None, method=None):
     """The status and the body. `url` may be a join string, whose fingerprint goes unchecked."""
     place, headers = urlsplit(url), dict(headers or {})
     options = {"timeout": 30, "source_address": source and (source, 0)}
@@ -34,7 +34,7 @@ def fetch(url, path, body=None, headers=None, source=None):
     if place.username:
         headers["Authorization"] = f"Bearer {place.username}"
     with contextlib.closing(connection):
-        connection.request("GET" if body is None else "POST", path, body, headers)
+        connection.request(method or ("GET" if body is None else "POST"), path, body, headers)
         reply = connection.getresponse()
         return reply.status, reply.read()
 
@@ -43,9 +43,13 @@ def status_of(url):
     return json.loads(fetch(url, "/cleave/v1/status")[1])
 
 
-def requests_served(url):
+def metric(url, name):
     metrics = fetch(url, "/metrics")[1].decode()
-    return int(re.search(r'^cleave_requests_total\{result="ok"\} (\d+)$', metrics, re.M)[1])
+    return float(re.search(rf"^cleave_{re.escape(name)} (\S+)$", metrics, re.M)[1])
+
+
+def requests_served(url, result="ok"):
+    return metric(url, f'requests_total{{result="{result}"}}')
 
 
 def wait_until(condition, seconds=20):

@@ -28,11 +28,7 @@ static bool call_server(void *argument) {
 void partner_warn(Partner *partner, const Error *cause) {
     Device *device = partner->device;
     device->warning = *cause;
-    error_prefix(&device->warning, "%sthe server %s failed",
-                 device->partner_count == 1 && partner->decision.may_run_locally
-                     ? "computing on this device, because "
-                     : "",
-                 http_client_url(partner->remote.http));
+    error_prefix(&device->warning, "the server %s failed", http_client_url(partner->remote.http));
     device->report.warning = device->warning.message;
 }
 

@@ -112,6 +112,11 @@ bool device_run(void *state, IdList inputs, Meter *meter, Error *error) {
     device->has_greeted = true;
     begin(device);
     bool ok = run_on_any(device, inputs, meter, start, error);
+    if (ok && device->report.warning && device->report.placement == CLEAVE_ON_DEVICE) {
+        Error cause = device->warning;
+        error_set(&device->warning, cause.status, "computing on this device, because %s",
+                  cause.message);
+    }
     /* If the request fails here too, its input was at fault and not the server. */
     bool was_input_at_fault = !ok && device->report.warning &&
                               error->status != CLEAVE_ERROR_NETWORK &&

@@ -142,11 +142,14 @@ bool stock_is_deployed(const Stock *stock, IdList weights) {
     return lacking == 0;
 }
 
+/* It starts again, once, if the server finds that what it had was damaged. */
 static bool upload(Stock *stock, HttpClient *http, int item, Error *error) {
-    bool ok = true;
-    while (ok && stock->lacking[SIDE_EDGE][item] > 0)
-        ok = stock_move(stock, http, (Parcel){item, SIDE_EDGE}, SIZE_MAX, &(Transfer){0}, error);
-    return ok;
+    const atomic_size_t *lacking = &stock->lacking[SIDE_EDGE][item];
+    for (size_t before, restarts = 0; (before = *lacking) > 0;)
+        if (!stock_move(stock, http, (Parcel){item, SIDE_EDGE}, SIZE_MAX, &(Transfer){0}, error) &&
+            (*lacking <= before || restarts++ > 0))
+            return false;
+    return true;
 }
 
 bool stock_deploy(Stock *stock, HttpClient *http, IdList weights, Error *error) {

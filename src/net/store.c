@@ -192,7 +192,9 @@ static bool add_locked(const Blob *blob, int file, const Path *partial, Span pie
           append(blob->store, file, (const uint8_t *)piece.data + piece.size - fresh, fresh,
                  error)))
         return false;
-    return MAX(end, had.received) < size || finish(blob, partial, error);
+    /* Earlier pieces may have been damaged on the disk, which is not this sender's fault. */
+    return MAX(end, had.received) < size || finish(blob, partial, error) ||
+           (had.received > 0 && error->status == CLEAVE_ERROR_INVALID);
 }
 
 bool blob_add(const Blob *blob, Span piece, size_t offset, size_t size, Progress *progress,

@@ -1,4 +1,4 @@
-"""Planning while running: the device gets the slowest kernels, so that the server is faster."""
+"""Planning while running."""
 
 import json
 import time
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from binding import ENERGY, ON_DEVICE, ON_EDGE, SPLIT, CleaveError, Model, Session
+from heavy import Heavy
 from helpers import (
     DEMO_IMAGE,
     DEMO_MODEL,
@@ -21,45 +22,10 @@ from helpers import (
 from peers import absent_server, relay
 
 
-class Heavy:
-    """A large input, a narrow tensor after a cheap layer, and then much work with few weights."""
-
-    def __init__(self):
-        b = Builder()
-        x = b.op(
-            "MaxPool",
-            b.input("x", [1, 4, 320, 320]),
-            kernel_shape=[4, 4],
-            strides=[4, 4],
-            name="narrow",
-        )
-        x = b.conv(x, 4, 64, name="first")
-        for _ in range(24):
-            x = b.op("Relu", b.conv(x, 64, 64, 3))
-        self.path = b.save(b.op("GlobalAveragePool", x))
-        self.feed = {"x": b.noise(1, 4, 320, 320)}
-        self.expected = expected_outputs(self.path, self.feed)
-
-    def connect(self, url, cuts=(), **options):
-        return Session(Model(self.path), 1, url, cuts, **options)
-
-    def run(self, session):
-        assert_close(session.run(self.feed), self.expected)
-        return session.report
-
-    def run_until(self, session, placement):
-        for _ in range(300):
-            if (report := self.run(session)).placement == placement:
-                return report
-        pytest.fail(f"the placement never became {placement}")
-
-
 @pytest.fixture
-def heavy(edge, monkeypatch):
+def heavy(edge, slow_device):
     model = Heavy()
-    if cleave_json("inspect", model.path)[0]["isa"] in ("generic", "neon"):
-        pytest.skip("the server would be no faster")
-    monkeypatch.setenv("CLEAVE_ISA", "generic")
+    Model(model.path).deploy(edge)
     return model
 
 

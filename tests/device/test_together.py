@@ -158,7 +158,7 @@ def test_a_store_that_lost_its_uploads_gets_them_again(mishap):
     if mishap == "emptied":
         shutil.rmtree("store")
     else:
-        largest = max(Path("store").glob("*/*"), key=lambda path: path.stat().st_size)
+        largest = max(Path("store").glob("*/*/*"), key=lambda path: path.stat().st_size)
         largest.write_bytes(bytes(largest.stat().st_size))
     with serving(Path("store"), server.url.removeprefix("http://")):
         report = run_demo(session)

@@ -317,7 +317,9 @@ def test_a_front_on_the_device_splits_the_work(tmp_path):
             for _ in range(5):
                 assert_classifies(client)
             assert requests_served(far.url) == 5
-            assert [device["cut"] for device in status_of(far.url)["devices"]] == [DEMO_CUT]
+            wait_until(
+                lambda: [each["cut"] for each in status_of(far.url)["devices"]] == [DEMO_CUT]
+            )
             assert PIXELS.tobytes()[:64] not in link.uploaded
             file = given("image.file", np.array([DEMO_IMAGE.read_bytes()], object))
             assert client.infer("fashion", [file]).as_numpy("logits").argmax() == 9

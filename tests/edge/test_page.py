@@ -71,7 +71,7 @@ def test_a_server_without_devices_says_so(tmp_path):
         page = Page(server.url)
     assert "No devices" in page.texts["note"]
     assert page.texts["models"] == "fashion (version 1)"
-    assert (page.texts["link"], page.texts["problem"]) == ("100 Mbit/s", "")
+    assert (page.texts["link"].strip(), page.texts["problem"]) == ("100 Mbit/s", "")
 
 
 def test_a_device_is_shown_over_tls_and_its_text_is_only_text(tmp_path):

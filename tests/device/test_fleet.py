@@ -1,0 +1,179 @@
+"""Several devices on one server, and several servers for one device."""
+
+import contextlib
+import os
+import signal
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+
+from binding import ON_DEVICE, ON_EDGE, SPLIT, CleaveError, Model, Session, serving
+from heavy import Heavy
+from helpers import DEMO_IMAGE, DEMO_MODEL, Builder, cleave_json
+from peers import absent_server, relay
+from serving_helpers import fetch, metric, repeating, requests_served, status_of, wait_until
+from wire import adder, call, request, upload
+
+FAST_KERNELS = ["env", "-u", "CLEAVE_ISA"]
+
+
+def classify(session):
+    assert session.run_image(DEMO_IMAGE.read_bytes())[0].argmax() == 9
+    return session.report
+
+
+def cpu_ticks(pid):
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rsplit(")")[1].split()[11:13]))
+
+
+@contextlib.contextmanager
+def occupied(server):
+    """Keeps it computing, on a request that its time limit ends."""
+    b = Builder()
+    x = b.op("Reshape", b.input("x", [2]), b.constant(np.int64([1, 1, 1, 2])))
+    x = b.op("Pad", x, b.constant(np.int64([0] * 6 + [2000] * 2)))
+    for _ in range(3000):
+        x = b.op("Softmax", x)
+    path = upload(server.url, b.model(b.op("Relu", x, name="y")).SerializeToString())
+    before = cpu_ticks(server.process.pid)
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(call, server.url, "POST", path, request())
+        wait_until(lambda: cpu_ticks(server.process.pid) > before + 10)
+        yield outcome
+
+
+def test_shares_follow_priorities_and_who_is_there():
+    with serving(Path("store"), flags=["--link", "1Gbit"]) as server:
+        low, high = (
+            Session(Model(DEMO_MODEL), 1, server.url, ["edge"], priority=p) for p in (1, 16)
+        )
+
+        def shares():
+            devices = sorted(status_of(server.url)["devices"], key=lambda each: each["priority"])
+            return [device["compute_share"] for device in devices]
+
+        with repeating(lambda session=low: classify(session)):
+            with repeating(lambda: classify(high)):
+                wait_until(lambda: len(both := shares()) == 2 and both[1] > 1.5 * both[0])
+                assert sum(shares()) == pytest.approx(1)
+            high = None
+            wait_until(lambda: shares() == [1])
+
+
+def test_devices_keep_to_their_shares_of_the_link():
+    b = Builder()
+    model, feed = Model(b.save(b.op("ReduceMean", b.input("x", [5000])))), {"x": b.noise(5000)}
+    with serving(Path("store"), flags=["--link", "8Mbit"]) as server:
+        first, second = (Session(model, 1, server.url, ["edge"]) for _ in range(2))
+        with repeating(lambda: first.run(feed), 0), repeating(lambda: second.run(feed), 0):
+            wait_until(lambda: len(status_of(server.url)["devices"]) == 2)
+            time.sleep(0.3)
+            start, before = time.monotonic(), requests_served(server.url)
+            wait_until(lambda: requests_served(server.url) > before + 50)
+            assert 50 * feed["x"].nbytes / (time.monotonic() - start) < 1.25e6
+
+
+def test_on_a_narrow_link_some_devices_are_told_to_run_locally(slow_device):
+    heavy = Heavy()
+    with (
+        serving(Path("store"), flags=["--link", "1Mbit"], wrapper=FAST_KERNELS) as server,
+        contextlib.ExitStack() as running,
+    ):
+        Model(heavy.path).deploy(server.url)
+        sessions = [heavy.connect(server.url) for _ in range(3)]
+        heavy.run_until(sessions[0], SPLIT)
+        placements = [
+            running.enter_context(repeating(lambda each=each: heavy.run(each).placement))
+            for each in sessions
+        ]
+        wait_until(lambda: any(d["cut"] == "device" for d in status_of(server.url)["devices"]), 60)
+        wait_until(lambda: any(each[-3:] == [ON_DEVICE] * 3 for each in placements))
+
+
+def test_overload_is_refused_and_a_live_frame_is_dropped_and_told():
+    with serving(Path("store"), flags=["--time-limit", "4s"]) as server:
+        path = upload(server.url, adder().SerializeToString())
+        patient, live = (
+            Session(Model(DEMO_MODEL), 1, server.url, ["edge"], drop_after_ms=ms) for ms in (0, 20)
+        )
+        assert classify(patient).placement == classify(live).placement == ON_EDGE
+        with occupied(server):
+            assert call(server.url, "POST", path, request(patience_seconds=0.01))[0] == 429
+            with pytest.raises(CleaveError, match="the frame was dropped"):
+                classify(live)
+            flags = ("--edge", server.url, "--cut", "edge", "--drop-after", "20ms")
+            lines = cleave_json("run", DEMO_MODEL, DEMO_IMAGE, DEMO_IMAGE, *flags)
+            assert lines == [{"input": str(DEMO_IMAGE), "dropped": True}] * 2
+            report = classify(patient)
+            assert (report.placement, b"overloaded" in report.warning) == (ON_DEVICE, True)
+            assert fetch(server.url, "/v2/health/ready")[0] == 200
+        assert classify(live).placement == ON_EDGE
+        assert [requests_served(server.url, each) for each in ("refused", "dropped")] == [2, 3]
+
+
+def test_a_slow_server_is_not_a_dead_one_and_nothing_spins_meanwhile():
+    with serving(Path("store")) as server:
+        session = Session(Model(DEMO_MODEL), 1, server.url, ["edge"])
+        classify(session)
+        server.process.send_signal(signal.SIGSTOP)
+        threading.Timer(2, server.process.send_signal, [signal.SIGCONT]).start()
+        before = cpu_ticks(os.getpid())
+        report = classify(session)
+        assert (report.placement, report.warning) == (ON_EDGE, None)
+        assert cpu_ticks(os.getpid()) - before < 50
+
+
+def test_clients_that_trickle_or_say_nothing_hold_nobody_up(edge):
+    place = urlsplit(edge)
+    start = b"POST /cleave/v1/probe HTTP/1.1\r\nHost: localhost\r\nContent-Length: 900000\r\n\r\nx"
+    with contextlib.ExitStack() as held:
+        for index in range(300):
+            idle = held.enter_context(socket.create_connection((place.hostname, place.port)))
+            idle.sendall(start[: index % 3 * 45])
+        assert classify(Session(Model(DEMO_MODEL), 1, edge, ["edge"])).placement == ON_EDGE
+        assert metric(edge, "connections") > 300
+
+
+def test_it_drains_on_sigterm():
+    with serving(Path("store"), flags=["--drain", "1s", "--time-limit", "3s"]) as server:
+        with occupied(server) as outcome:
+            server.process.terminate()
+            wait_until(lambda: fetch(server.url, "/v2/health/ready")[0] == 503)
+            assert fetch(server.url, "/v2")[0] == 200
+            assert b"time limit" in outcome.result()[1]
+        assert server.process.wait(20) == 0
+
+
+def test_a_device_uses_the_nearest_server(slow_device, edge):
+    heavy = Heavy()
+    Model(heavy.path).deploy(edge)
+    with relay(edge, delay=0.01) as far, relay(edge) as near, absent_server() as absent:
+        session = heavy.connect([absent, far.url, near.url])
+        assert absent.encode() in heavy.run(session).warning
+        assert ON_DEVICE not in [heavy.run(session).placement for _ in range(12)][-5:]
+    assert far.uploaded.count(b"/run ") < near.uploaded.count(b"/run ") / 2
+
+
+@pytest.mark.parametrize("mishap", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_device_too_small_for_the_model_fails_over(mishap):
+    with serving(Path("first")) as first, serving(Path("second")) as second:
+        session = Session(Model(DEMO_MODEL), 1, [first.url, second.url], device_memory=100_000)
+        classify(session)
+        used, spare = (first, second) if requests_served(first.url) else (second, first)
+        used.process.send_signal(mishap)
+        report = classify(session)
+        assert (report.placement != ON_DEVICE, used.url.encode() in report.warning) == (True, True)
+        assert not classify(session).warning
+        assert requests_served(spare.url) == 2
+
+
+def test_a_cpuset_without_the_first_core():
+    last = str(max(os.sched_getaffinity(0)))
+    with serving(Path("store"), threads=3, wrapper=["taskset", "-c", last]) as server:
+        assert classify(Session(Model(DEMO_MODEL), 1, server.url, ["edge"])).placement == ON_EDGE
