@@ -188,8 +188,9 @@ class Session:
 
     @property
     def report(self) -> Report:
-        report: Report = library().cleave_session_report(self.handle)
-        return report
+        """A copy, whose strings outlive the next request."""
+        report = library().cleave_session_report(self.handle)
+        return Report(*(getattr(report, field[0]) for field in Report._fields_))
 
 
 @dataclass(frozen=True)
