@@ -114,10 +114,11 @@ def shaped(
 
 
 @contextlib.contextmanager
-def slowed(share: float) -> Iterator[None]:
-    """Gives this process 1 ms of CPU in each period, in a control group of its own. Needs root.
+def slowed(share: float, pid: int = 0) -> Iterator[None]:
+    """Gives a process 1 ms of CPU in each period, in a control group of its own. Needs root.
 
     Processes that are started meanwhile are slowed too."""
+    pid = pid or os.getpid()
     is_unified = Path("/sys/fs/cgroup/cgroup.controllers").exists()
     root = Path("/sys/fs/cgroup" if is_unified else "/sys/fs/cgroup/cpu")
     lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
@@ -126,7 +127,7 @@ def slowed(share: float) -> Iterator[None]:
     )
     home = root / own.lstrip("/")
     group, period = (
-        (root if is_unified else home) / f"cleave-bench-{os.getpid()}",
+        (root if is_unified else home) / f"cleave-bench-{pid}",
         round(1000 / share),
     )
     group.mkdir()
@@ -136,9 +137,9 @@ def slowed(share: float) -> Iterator[None]:
             if is_unified
             else {"cpu.cfs_period_us": period, "cpu.cfs_quota_us": 1000}
         )
-        for name, value in {**limits, "cgroup.procs": os.getpid()}.items():
+        for name, value in {**limits, "cgroup.procs": pid}.items():
             (group / name).write_text(str(value))
         yield
     finally:
-        (home / "cgroup.procs").write_text(str(os.getpid()))
+        (home / "cgroup.procs").write_text(str(pid))
         group.rmdir()

@@ -5,32 +5,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-from binding import COMMAND, serving
+from binding import COMMAND, Model, serving
 from shaping import shaped, slowed
 
 UNLIMITED = 100_000
 
 
 def run_device(url: str, share: str, *arguments: str) -> None:
-    """The server takes only requests for loopback, so the device has a relay of its own too."""
+    """A server without TLS takes only requests for loopback, so the device has a relay of its own too."""
     with shaped(url, UNLIMITED, round_trip=0) as tunnel, slowed(float(share)):
         subprocess.run([COMMAND, "compare", *arguments, "--edge", tunnel.url], check=True)
 
 
 def run_server(space: str, host: str, share: str, model: str, *arguments: str) -> None:
     with tempfile.TemporaryDirectory() as store, serving(Path(store)) as server:
-        deploy = [
-            str(COMMAND),
-            "bench",
-            model,
-            "--edge",
-            server.url,
-            "--cut",
-            "edge",
-            "--runs",
-            "1",
-        ]
-        subprocess.run(deploy, check=True, stdout=subprocess.DEVNULL)
+        Model(model).deploy(server.url)
         with shaped(server.url, UNLIMITED, host=host) as relay:
             enter = ["nsenter", f"--net=/run/netns/{space}", sys.executable, __file__]
             subprocess.run([*enter, "device", relay.url, share, model, *arguments], check=True)

@@ -15,6 +15,7 @@ class Link:
     reply_limit: float = float("inf")  # the connection drops once this much of a reply has passed
     delay: float = 0  # of each piece, on its way up
     is_silent: bool = False
+    keeps_uploads: bool = True
     uploaded: bytearray = field(default_factory=bytearray)
     sockets: list = field(default_factory=list)
 
@@ -28,7 +29,7 @@ def carry(link, source, target, is_up):
     with contextlib.suppress(OSError):
         while data := source.recv(16384):
             if is_up:
-                link.uploaded += data
+                link.uploaded += data if link.keeps_uploads else b""
                 time.sleep(link.delay + len(data) / link.bytes_per_second)
             elif len(data) > link.reply_limit:
                 target.sendall(data[: link.reply_limit])
@@ -43,10 +44,12 @@ def carry(link, source, target, is_up):
 def accept(link, listener, server):
     with contextlib.suppress(OSError):
         while True:
-            near, far = (
-                listener.accept()[0],
-                socket.create_connection((server.hostname, server.port)),
-            )
+            near = listener.accept()[0]
+            try:
+                far = socket.create_connection((server.hostname, server.port))
+            except ConnectionError:
+                near.close()
+                continue
             link.sockets += [near, far]
             for source, target in ((near, far), (far, near)):
                 source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

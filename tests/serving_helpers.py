@@ -3,14 +3,19 @@
 import contextlib
 import http.client
 import json
+import mmap
 import re
 import ssl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from helpers import cleave
+
+# For a server that starts after the `slow_device` fixture.
+FAST_KERNELS = ["env", "-u", "CLEAVE_ISA"]
 
 
 def add_token(name, address, *flags):
@@ -50,6 +55,10 @@ def metric(url, name):
 
 def requests_served(url, result="ok"):
     return metric(url, f'requests_total{{result="{result}"}}')
+
+
+def resident_bytes(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
 def wait_until(condition, seconds=20):

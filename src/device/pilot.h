@@ -16,7 +16,7 @@ typedef struct {
     Work (*work)[2], whole[2]; /* uncorrected, for each piece and side */
     Conditions conditions;
     double bytes_down;
-    /* By the objective: now, and if the server had the model. INFINITY while it is failing. */
+    /* By the objective: now, and if the server had the model. Vast while it is failing. */
     double score, hoped_score;
     bool is_local, may_run_locally, may_deploy, is_steady, wants_survey;
     uint64_t plan_number; /* changes with the plan, so that an unchanged one need not be copied */

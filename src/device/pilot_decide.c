@@ -8,6 +8,9 @@ static const double LEAST_CHANGE = 0.08;
 /* Between probes of a server that is standing by, or that has told the device to run locally. */
 static const double STANDBY_SECONDS = 2, UNINVITED_SECONDS = 10;
 
+/* The score of a failing server, for a device that cannot do without one. */
+static const double LAST_RESORT = 1e30;
+
 /* How fast the sizes of a stream's images are followed. */
 static const double IMAGE_WEIGHT = 0.1;
 
@@ -180,7 +183,9 @@ static bool decide(Pilot *pilot, Decision *decision, IdList inputs, Tensor *valu
          is_failing = pilot->needs_greeting;
     decision->is_steady = experience_is_steady(&pilot->experience);
     decision->is_local = estimate->visits == 0 || (is_free && is_failing);
-    decision->score = is_failing ? INFINITY : estimate->score;
+    decision->score = !is_failing                 ? estimate->score
+                      : decision->may_run_locally ? INFINITY
+                                                  : LAST_RESORT;
     decision->hoped_score = is_failing || track->wish_bytes[SIDE_EDGE] == 0
                                 ? decision->score
                                 : track->wish.estimate.score;

@@ -19,9 +19,8 @@ from helpers import (
     refusal,
 )
 from peers import relay
-from serving_helpers import fetch, metric, repeating, wait_until
+from serving_helpers import FAST_KERNELS, fetch, metric, repeating, wait_until
 
-FAST_KERNELS = ["env", "-u", "CLEAVE_ISA"]
 MB = 1_000_000
 
 

@@ -17,10 +17,16 @@ from binding import ON_DEVICE, ON_EDGE, SPLIT, CleaveError, Model, Session, serv
 from heavy import Heavy
 from helpers import DEMO_IMAGE, DEMO_MODEL, Builder, cleave_json
 from peers import absent_server, relay
-from serving_helpers import fetch, metric, repeating, requests_served, status_of, wait_until
+from serving_helpers import (
+    FAST_KERNELS,
+    fetch,
+    metric,
+    repeating,
+    requests_served,
+    status_of,
+    wait_until,
+)
 from wire import adder, call, request, upload
-
-FAST_KERNELS = ["env", "-u", "CLEAVE_ISA"]
 
 
 def classify(session):

@@ -11,7 +11,7 @@ import pytest
 from binding import ON_DEVICE, ON_EDGE, CleaveError, Model, Session, serving
 from helpers import Builder, assert_close, cleave_json, expected_outputs, refusal
 from peers import absent_server, relay
-from serving_helpers import add_token, metric, wait_until
+from serving_helpers import add_token, metric, resident_bytes, wait_until
 from wire import adder, call, digest_of, header_of, missing, request, upload
 
 MB = 1_000_000
@@ -135,17 +135,14 @@ def test_a_full_disk_evicts_or_is_named_and_the_server_goes_on():
 
 
 def test_one_owner_s_devices_share_one_loaded_copy():
-    def resident(server):
-        return int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]) * 4096
-
     model = Dense(layers=16)
     with serving(Path("store")) as server:
         model.run(server.url)
-        before, sessions = resident(server), []
+        before, sessions = resident_bytes(server.process.pid), []
         for _ in range(6):
             assert model.run(server.url).bytes_deployed == 0
             sessions.append(model.session)
-        assert resident(server) - before < 16 * MB
+        assert resident_bytes(server.process.pid) - before < 16 * MB
 
 
 def test_models_take_turns_in_a_small_memory():
