@@ -85,7 +85,7 @@ def library() -> c.CDLL:
     pointer, text, size = c.c_void_p, c.c_char_p, c.c_size_t
     signatures: dict[str, tuple[Any, ...]] = {
         "model_load": (pointer, text, text, pointer),
-        "model_fetch": (pointer, text, text, text, pointer),
+        "model_fetch": (pointer, pointer, c.c_size_t, text, text, pointer),
         "model_deploy": (c.c_bool, pointer, text, pointer, pointer, pointer),
         "model_free": (None, pointer),
         "model_output_count": (size, pointer),
@@ -118,7 +118,7 @@ class Model:
         """A file, or with `edge` the name of a model that is published there."""
         arguments = (os.fsencode(source), recipe and recipe.encode())
         self.handle = (
-            checked("model_fetch", edge.encode(), *arguments)
+            checked("model_fetch", (c.c_char_p * 1)(edge.encode()), 1, *arguments)
             if edge
             else checked("model_load", *arguments)
         )
@@ -204,7 +204,7 @@ class Server:
 def serving(
     store: Path,
     address: str = "127.0.0.1:0",
-    threads: int = 2,
+    threads: int | None = 2,
     flags: Sequence[object] = (),
     log: int | IO[str] | None = None,
     wrapper: Sequence[str] = (),
@@ -217,8 +217,7 @@ def serving(
         address,
         "--store",
         store,
-        "--threads",
-        threads,
+        *(["--threads", threads] if threads else []),
         *flags,
     ]
     with subprocess.Popen(

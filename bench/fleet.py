@@ -1,4 +1,4 @@
-"""Sixteen unequal devices, each a process, on one server and one link. The link is an emulation, and
+"""Sixteen unequal devices, each a process, on one server and one link. The link is emulated, and
 so is the slowness of the devices and the server: all have CPU quotas, which fit into two cores."""
 
 import argparse

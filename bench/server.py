@@ -1,4 +1,4 @@
-"""What a server costs with 1,000 clients, and how it fares under overload and among rude clients."""
+"""What a server costs with 1,000 clients, and how it fares with overload and rude clients."""
 
 import asyncio
 import contextlib

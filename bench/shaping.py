@@ -57,7 +57,7 @@ class Direction:
             if trace and epoch:
                 begin = trace.after_outages(max(start - epoch, 0))
                 self.free_at = epoch + (trace.passed_by(begin, size) if self.is_up else begin)
-            return self.free_at + self.shape.delay
+            return float(self.free_at + self.shape.delay)
 
     def carry(self, source: socket.socket, target: socket.socket) -> None:
         on_the_way: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()

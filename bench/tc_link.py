@@ -12,7 +12,7 @@ UNLIMITED = 100_000
 
 
 def run_device(url: str, share: str, *arguments: str) -> None:
-    """A server without TLS takes only requests for loopback, so the device has a relay of its own too."""
+    """A server without TLS takes only requests for loopback, so the device has a relay too."""
     with shaped(url, UNLIMITED, round_trip=0) as tunnel, slowed(float(share)):
         subprocess.run([COMMAND, "compare", *arguments, "--edge", tunnel.url], check=True)
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 class Link:
     url: str
     bytes_per_second: float = float("inf")
+    bytes_per_second_down: float = float("inf")
     reply_limit: float = float("inf")  # the connection drops once this much of a reply has passed
     delay: float = 0  # of each piece, on its way up
     is_silent: bool = False
@@ -34,6 +35,8 @@ def carry(link, source, target, is_up):
             elif len(data) > link.reply_limit:
                 target.sendall(data[: link.reply_limit])
                 break
+            else:
+                time.sleep(len(data) / link.bytes_per_second_down)
             if not link.is_silent:
                 target.sendall(data)
     for end in (source, target):

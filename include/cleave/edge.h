@@ -54,9 +54,10 @@ typedef struct cleave_edge_options {
     size_t expected_requests; /* over which an upload may repay itself */
 } cleave_edge_options;
 
-/* A model that the server publishes, as NAME or NAME:VERSION. Weights are fetched, and cached on
- * disk, as sessions come to need them. */
-CLEAVE_API cleave_model *cleave_model_fetch(const char *url, const char *name, const char *recipe,
+/* A model that servers publish, as NAME or NAME:VERSION. Weights are fetched from any of them that
+ * answers, and cached on disk, as sessions come to need them. */
+CLEAVE_API cleave_model *cleave_model_fetch(const char *const *urls, size_t url_count,
+                                            const char *name, const char *recipe,
                                             cleave_error *error);
 
 /* Uploads whatever the server lacks of the model, or of the layers that `options` pins there, and
@@ -93,7 +94,7 @@ typedef struct cleave_server_options {
     int threads;
     const char *store, *models, *state; /* folders */
     const char *certificate, *key;      /* PEM files */
-    bool tls;                           /* on loopback too */
+    bool tls;                           /* on loopback too; `state` and `certificate` imply it */
     bool makes_no_credential;
     uint64_t quota, memory; /* bytes, on disk and for uploaded models */
     double time_limit_ms, drain_ms;

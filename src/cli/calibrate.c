@@ -1,8 +1,6 @@
 /* cleave calibrate */
 #include "device/calibrate.h"
 
-#include <sys/stat.h>
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "cli/dataset.h"
@@ -93,21 +91,11 @@ static bool conclude(Calibrator *calibrator, const Options *options, Error *erro
     return ok;
 }
 
-/* Before measuring, so that a minute is not spent on a result that has nowhere to go. */
-static bool check_output(const char *output, const char *model, const Dataset *dataset,
-                         Error *error) {
-    struct stat status;
-    if (path_is_same_file(output, model))
-        return USAGE(error, "--output would overwrite the model %s", model);
+static bool check_paths(const Options *options, const Dataset *dataset, Error *error) {
     for (size_t i = 0; i < dataset->count; i++)
-        if (path_is_same_file(output, dataset->examples[i].file.path))
-            return USAGE(error, "--output would overwrite the input %s", output);
-    if (stat(output, &status) == 0 && S_ISDIR(status.st_mode))
-        return USAGE(error, "--output must name a file, but %s is a folder", output);
-    AtomicFile file;
-    bool ok = atomic_file_open(&file, output, error);
-    atomic_file_close(&file);
-    return ok;
+        if (!check_not_overwritten(dataset->examples[i].file.path, options, FLAG_OUTPUT, error))
+            return false;
+    return check_output(options, FLAG_OUTPUT, error);
 }
 
 static bool run(Options *options, Error *error) {
@@ -123,7 +111,7 @@ static bool run(Options *options, Error *error) {
     Dataset dataset;
     Calibrator *calibrator = NULL;
     bool ok = dataset_list(&dataset, data, model, &options->pool, error) &&
-              check_output(output, options->operands.items[0], &dataset, error) &&
+              check_paths(options, &dataset, error) &&
               (calibrator = calibrator_create(model, threads, tolerance, dataset.count, error)) &&
               measure(calibrator, &dataset, model, error) && conclude(calibrator, options, error);
     calibrator_free(calibrator);

@@ -33,6 +33,10 @@ char *read_text(const char *path, Pool *pool, Error *error);
  * leaves open come from --shape, or are assumed, with a note. */
 Tensor *sample_shapes(const Model *model, Options *options, Error *error);
 
+/* The file that the flag names, if any, can be written, and is none that the command line reads. */
+bool check_output(const Options *options, Flag flag, Error *error);
+bool check_not_overwritten(const char *input, const Options *options, Flag flag, Error *error);
+
 /* A line on stderr. */
 void print_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -20,6 +20,7 @@ typedef struct {
     Buffer latencies;
     size_t bytes_up, bytes_down, agreements, offloaded;
     double largest_difference;
+    ShortText last_cut;
 } Rival;
 
 /* The planner's best of those that use both sides, even if it would rather use one. */
@@ -54,8 +55,10 @@ static void compare_outputs(Rival *rival, const cleave_session *local, const Mod
         for (size_t i = 0; i < shape_count(&ours.shape); i++) {
             top_a = a[i] > a[top_a] ? i : top_a;
             top_b = b[i] > b[top_b] ? i : top_b;
-            difference = fmax(difference, fabs((double)a[i] - b[i]));
-            largest = fmax(largest, fabs((double)b[i]));
+            bool is_same = a[i] == b[i] || (isnan(a[i]) && isnan(b[i]));
+            double gap = is_same ? 0 : fabs((double)a[i] - b[i]);
+            difference = fmax(difference, isnan(gap) ? INFINITY : gap);
+            largest = fmax(largest, isfinite(b[i]) ? fabs((double)b[i]) : 0);
         }
         agrees &= top_a == top_b;
         rival->largest_difference = fmax(rival->largest_difference, difference / largest);
@@ -71,6 +74,12 @@ static bool run_round(Rival *rivals, Request *request, const Model *model, bool 
         if (!request_run(request, rival->session, model, error))
             return false;
         cleave_report report = cleave_session_report(rival->session);
+        if (report.placement == CLEAVE_ON_DEVICE &&
+            (rival == rivals + REMOTE || rival == rivals + BEST_SPLIT))
+            return FAIL(error, CLEAVE_ERROR_NETWORK,
+                        "the server did not answer, so there is nothing to compare");
+        rival->last_cut = printable(
+            report.placement == CLEAVE_SPLIT ? report.cut : placement_name(report.placement));
         if (!counts)
             continue;
         if (!buffer_append(&rival->latencies, &report.latency_ms, sizeof(double), error))
@@ -97,14 +106,16 @@ static bool print_results(Rival *rivals, size_t runs, bool as_json, Error *error
             printf("%-11s %10.2f %10s %10s %9.0f%% %9.1f%% %11.1e  %s\n", rival->name, middle,
                    bytes_text(rival->bytes_up / runs).text,
                    bytes_text(rival->bytes_down / runs).text, 100 * offloaded, 100 * agreement,
-                   rival->largest_difference, printable(rival->cut).text);
-        else if (!print_json(json_pack("{ss, so, sf, sI, sI, sf, sf, so}", "name", rival->name,
-                                       "cut", json_text(rival->cut), "median_ms", middle,
-                                       "bytes_up", (json_int_t)(rival->bytes_up / runs),
-                                       "bytes_down", (json_int_t)(rival->bytes_down / runs),
-                                       "offloaded", offloaded, "agreement", agreement, "difference",
-                                       json_finite(rival->largest_difference)),
-                             error))
+                   rival->largest_difference, rival->last_cut.text);
+        else if (!print_json(
+                     json_pack(
+                         "{ss, so, sf, sI, sI, sf, sf, so}", "name", rival->name, "cut",
+                         json_text(rival == rivals + AUTOMATIC ? rival->last_cut.text : rival->cut),
+                         "median_ms", middle, "bytes_up", (json_int_t)(rival->bytes_up / runs),
+                         "bytes_down", (json_int_t)(rival->bytes_down / runs), "offloaded",
+                         offloaded, "agreement", agreement, "difference",
+                         json_finite(rival->largest_difference)),
+                     error))
             return false;
     }
     return true;

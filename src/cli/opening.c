@@ -61,10 +61,7 @@ static Model *load_or_fetch(const Options *options, const char *recipe, Error *e
     if (servers.count == 0 || strchr(name, '/') ||
         (extension && strcasecmp(extension, ".onnx") == 0) || path_is_file(name))
         return cleave_model_load(name, recipe, error);
-    Model *model = NULL;
-    for (size_t i = 0; !model && i < servers.count; i++)
-        model = cleave_model_fetch(servers.items[i], name, recipe, error);
-    return model;
+    return cleave_model_fetch(servers.items, servers.count, name, recipe, error);
 }
 
 Model *open_model(const Options *options, Error *error) {

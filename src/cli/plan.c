@@ -139,19 +139,32 @@ static void print_table(const Outlook *outlook) {
         printf(", %.1f frames/s with %.0f%% of them whole on the device", 1 / best->period_seconds,
                100 * best->local_share);
     if (best->visits > 0)
-        printf(", in %zu parts, against %.2f ms on the device", outlook->best.piece_count,
-               1e3 * outlook->candidates->estimate.seconds);
+        printf(", against %.2f ms on the device", 1e3 * outlook->candidates->estimate.seconds);
+    if (outlook->best.piece_count > 2)
+        printf(", changing sides %zu times", outlook->best.piece_count - 1);
+    double deadline = outlook->course.problem.goal.deadline_seconds;
+    if (deadline > 0 && best->seconds > deadline)
+        printf(", which misses the deadline");
     puts(outlook->has_link ? "" : " (add --uplink or --edge to see cuts)");
+}
+
+static bool check_paths(const Options *options, const Requests *requests, Error *error) {
+    for (size_t i = 0; i < requests->count * requests->width; i++)
+        if (!check_not_overwritten(requests->files[i].path, options, FLAG_HTML, error))
+            return false;
+    if (requests->count > 1)
+        print_note("planning for the first input, %s", requests->files->path);
+    return check_output(options, FLAG_HTML, error);
 }
 
 static bool run(Options *options, Error *error) {
     const char *page = option_text(options, FLAG_HTML), *source = options->operands.items[0];
-    if (page && path_is_same_file(page, source))
-        return USAGE(error, "--html would overwrite the model %s", source);
+
     Model *model = open_model(options, error);
     Requests requests;
     Outlook outlook = {0};
     bool ok = model && requests_list(&requests, model, options, error) &&
+              check_paths(options, &requests, error) &&
               open_outlook(&outlook, model, &requests, options, error) &&
               (!page || write_plan_page(&outlook, path_name(source), page, error));
     if (ok && option_text(options, FLAG_JSON))

@@ -51,14 +51,18 @@ static bool connect_session(cleave_session *session, const Options *options, con
         return false;
     if (cut)
         edge.cuts = &cut, edge.cut_count = 1;
+    else if (edge.device_memory && cut_is_word(&edge, "device"))
+        return USAGE(error,
+                     "--memory needs a server to take the rest, which --cut device rules out");
     edge.expected_requests = requests;
     for (size_t i = 0; i < urls.count; i++)
         if (!cleave_session_connect(session, urls.items[i], &edge, error))
             return false;
     if (urls.count > 0)
         return true;
-    if (edge.device_memory)
-        return USAGE(error, "--memory needs a server to take the rest: add --edge URL");
+    for (Flag flag = 0; flag < FLAG_COUNT; flag++)
+        if (GOAL_FLAGS & TAKES(flag) && option_text(options, flag))
+            return USAGE(error, "--%s needs a server: add --edge URL", flag_name(flag));
     return edge.cut_count == 0 || cut_is_word(&edge, "auto") || cut_is_word(&edge, "device") ||
            USAGE(error, "--cut %s needs a server: add --edge URL", edge.cuts[0]);
 }

@@ -3,6 +3,14 @@
 
 #include "cli/commands.h"
 
+/* A join string may have been given where a file's name belongs. */
+static void hide_tokens(char *line) {
+    for (char *at = line; (at = strstr(at, "cleave://"));) {
+        at += strlen("cleave://");
+        memset(at, '*', strspn(at, "0123456789abcdef"));
+    }
+}
+
 void print_note(const char *format, ...) {
     char line[sizeof(Error)];
     va_list arguments;
@@ -10,6 +18,7 @@ void print_note(const char *format, ...) {
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     text_make_printable(line);
+    hide_tokens(line);
     fflush(stdout);
     fprintf(stderr, "cleave: %s\n", line);
 }

@@ -63,6 +63,8 @@ static bool run(Options *options, Error *error) {
         option_amount(&seconds, options, FLAG_TIME, UNIT_SECONDS, error) &&
         (output ? path_format(&path, error, "%s", output) : profile_default_path(&path, error)) &&
         path_format(&table, error, "%s.samples.csv", path.text) &&
+        check_output(options, FLAG_OUTPUT, error) && check_output(options, FLAG_CSV, error) &&
+        check_not_overwritten(path.text, options, FLAG_CSV, error) &&
         profile_this_machine(&profile, error) &&
         samples_open(&samples, table.text, &profile, error) &&
         measure(&samples, &profile, seconds, error);
@@ -70,6 +72,9 @@ static bool run(Options *options, Error *error) {
         print_note("cross-validating %d families of predictors on %zu samples", FAMILY_COUNT,
                    samples.count);
     ok = ok && profiler_fit(&profile, &samples, error) &&
+         (profile.predictor_count > 0 ||
+          USAGE(error, "%zu samples are too few to fit a predictor: give a longer --time",
+                samples.count)) &&
          profile_write(&profile, path.text, error) &&
          (!csv || export_samples(table.text, csv, error));
     if (ok) {

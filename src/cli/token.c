@@ -14,6 +14,12 @@ static bool add(const char *folder, const char *name, const Options *options, Er
         !endpoint_read(&(Endpoint){0}, endpoint_join_string(address, &token, &token).text, error))
         return USAGE(error,
                      "give the server's --address as devices reach it, like 192.168.1.5:7480");
+    Path own;
+    if (!path_format(&own, error, "%s/certificate.pem", folder))
+        return false;
+    if (!certificate && credentials_exist(folder) && !path_is_file(own.text))
+        return USAGE(error, "the server of %s has a certificate of its own: add --certificate FILE",
+                     folder);
     long priority = 1;
     Identity identity = {0};
     bool ok = option_number(&priority, options, FLAG_PRIORITY, MAX_PRIORITY, error) &&
@@ -52,6 +58,9 @@ static bool run(Options *options, Error *error) {
     folder = folder ? folder : standard.text;
     if (text_equal(action, "add") && name)
         return add(folder, name, options, error);
+    if ((text_equal(action, "revoke") || text_equal(action, "list")) && !credentials_exist(folder))
+        return USAGE(error, "there are no credentials in %s; is that the server's --state?",
+                     folder);
     if (text_equal(action, "revoke") && name)
         return credentials_revoke(folder, name, error);
     return text_equal(action, "list") && !name

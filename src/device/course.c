@@ -23,8 +23,10 @@ static bool list_layers(Course *course, int *layer_of, const bool *is_variable, 
             continue;
         const Layer *layer = &forecast->program->analysis.layers[n];
         bool reads_raw = id_list_any(node->inputs, is_raw);
-        if (reads_raw && !(layer->macs > 0 && layer->has_constant_weights) &&
-            !operator_find(node)->reads_shapes_only)
+        /* One weight for each value only rescales it. */
+        bool mixes = layer->op && layer->has_constant_weights &&
+                     layer->macs > (double)shape_count(&layer->outputs->shape);
+        if (reads_raw && !mixes && !operator_find(node)->reads_shapes_only)
             id_list_mark(node->outputs, is_raw);
         size_t bytes = forecast->weight_bytes[n];
         for (size_t k = 0; !forecast->weight_bytes[n] && k < node->inputs.count; k++)

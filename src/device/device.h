@@ -3,10 +3,9 @@
 
 #include "base/recent.h"
 #include "device/flight.h"
+#include "device/library.h"
 #include "device/pilot.h"
 #include "device/route.h"
-
-enum { MAX_SERVERS = 16 };
 
 /* A call to the server. While it is in flight, it and the remote are the flight's. */
 typedef struct {

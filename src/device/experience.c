@@ -2,7 +2,7 @@
 
 static const double FORGETTING_SECONDS = 30, RECENT_SECONDS = 2, STRETCH_SECONDS = 0.6;
 
-enum { REPLIES_TO_REGAIN_TRUST = 40 };
+enum { REPLIES_TO_REGAIN_TRUST = 40, SURE_SAMPLES = 3 };
 
 static double factor_now(const Correction *correction, double now) {
     if (correction->time == 0)
@@ -11,15 +11,25 @@ static double factor_now(const Correction *correction, double now) {
                                   exp((correction->time - now) / FORGETTING_SECONDS);
 }
 
+/* A server that was slow in its first replies gets no more work by which to show better. */
+static double hoped_factor(Correction correction, double now) {
+    correction.best =
+        correction.samples < SURE_SAMPLES ? fmin(correction.best, 1) : correction.best;
+    return factor_now(&correction, now);
+}
+
 static void correct(Correction *correction, double actual, double predicted, double whole,
                     double now) {
     if (!(actual > 0 && predicted > 0.05 * whole))
         return;
-    double weight = (correction->time == 0 ? 1 : 0.4) * fmin(3 * predicted / whole, 1);
     double before = factor_now(correction, now);
+    bool starts_over = correction->time == 0 ||
+                       (correction->samples < SURE_SAMPLES && 2 * actual < before * predicted);
+    double weight = (starts_over ? 1 : 0.4) * fmin(3 * predicted / whole, 1);
     double factor = before * pow(CLAMP(actual / predicted, 1e-3, 1e3) / before, weight);
     *correction = (Correction){
-        factor, correction->time == 0 ? factor : fmin(factor, 1.002 * correction->best), now};
+        factor, correction->time == 0 ? factor : fmin(factor, 1.002 * correction->best), now,
+        correction->samples + (correction->samples < SURE_SAMPLES)};
 }
 
 void experience_note_work(Experience *experience, Side side, Work actual, Work predicted,
@@ -59,18 +69,19 @@ Conditions experience_conditions(const Experience *experience, double now) {
     Conditions conditions = {link_estimate(&experience->link),
                              .exact_shares = experience->exact_shares};
     conditions.link.queue_seconds = experience->queue_seconds;
-    for (Side side = SIDE_DEVICE; side <= SIDE_EDGE; side++) {
-        double slowing = side == SIDE_EDGE ? fmax(experience->edge_slowing, 1) : 1;
-        conditions.paces[side] = (Work){slowing * factor_now(&experience->image[side], now),
-                                        slowing * factor_now(&experience->network[side], now)};
-    }
+    double slowing = fmax(experience->edge_slowing, 1);
+    conditions.paces[SIDE_DEVICE] = (Work){factor_now(&experience->image[SIDE_DEVICE], now),
+                                           factor_now(&experience->network[SIDE_DEVICE], now)};
+    conditions.paces[SIDE_EDGE] =
+        (Work){slowing * hoped_factor(experience->image[SIDE_EDGE], now),
+               slowing * hoped_factor(experience->network[SIDE_EDGE], now)};
     return conditions;
 }
 
 Conditions experience_at_best(const Experience *experience, double now) {
     Conditions conditions = experience_conditions(experience, now);
     conditions.link = (Link){experience->link.best_round_trip, 0, INFINITY, INFINITY};
-    conditions.paces[SIDE_EDGE] = (Work){factor_now(&experience->image[SIDE_EDGE], INFINITY),
-                                         factor_now(&experience->network[SIDE_EDGE], INFINITY)};
+    conditions.paces[SIDE_EDGE] = (Work){hoped_factor(experience->image[SIDE_EDGE], INFINITY),
+                                         hoped_factor(experience->network[SIDE_EDGE], INFINITY)};
     return conditions;
 }

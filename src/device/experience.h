@@ -8,6 +8,7 @@
  * side that was slow for a while is tried again. */
 typedef struct {
     double factor, best, time;
+    unsigned samples; /* up to the few that rule out a fluke */
 } Correction;
 
 /* Zeroed, it has seen nothing. */
@@ -17,6 +18,7 @@ typedef struct {
     double queue_seconds, edge_slowing;
     double wall_seconds, cpu_seconds; /* of recent local work, fading */
     double *exact_shares;             /* see Conditions */
+    unsigned uncoded_requests;        /* since one of those was last measured */
     unsigned distrust; /* how many replies must still come on time, after one that was late */
 } Experience;
 

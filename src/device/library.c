@@ -40,19 +40,29 @@ bool library_fetch_piece(Library *library, HttpClient *http, const Digest *diges
     return ok;
 }
 
+static bool fetch_from(Library *library, HttpClient *http, const Digest *digest, size_t size,
+                       Error *error) {
+    Progress progress = {0};
+    for (size_t pieces = 2 * divide_up(size, LARGEST_PIECE) + 2; pieces > 0 && !progress.is_whole;
+         pieces--)
+        if (!library_fetch_piece(library, http, digest, size, SIZE_MAX, &progress, &(Transfer){0},
+                                 error))
+            return FAIL_IN(error, "cannot fetch the model from %s", http_client_url(http));
+    return true;
+}
+
 /* A cached copy that turns out damaged is fetched again. */
 static bool fetch_blob(Library *library, const Digest *digest, size_t size, Buffer *bytes,
                        Error *error) {
     Blob blob = blob_of(library, digest);
     if (blob_read(&blob, size, bytes, error))
         return true;
-    Progress progress = {0};
-    for (size_t pieces = 2 * divide_up(size, LARGEST_PIECE) + 2; pieces > 0 && !progress.is_whole;
-         pieces--)
-        if (!library_fetch_piece(library, library->http, digest, size, SIZE_MAX, &progress,
-                                 &(Transfer){0}, error))
-            return FAIL_IN(error, "cannot fetch the model from %s", http_client_url(library->http));
-    return blob_read(&blob, size, bytes, error);
+    for (size_t tried = 0; tried < library->server_count; tried++) {
+        if (fetch_from(library, library->servers[library->current], digest, size, error))
+            return blob_read(&blob, size, bytes, error);
+        library->current = (library->current + 1) % library->server_count;
+    }
+    return false;
 }
 
 static bool fetch_weight(void *library, Value *weight, Error *error) {
@@ -65,8 +75,10 @@ static bool fetch_weight(void *library, Value *weight, Error *error) {
     return ok;
 }
 
-static void free_library(void *library) {
-    http_client_free(((Library *)library)->http);
+static void free_library(void *state) {
+    Library *library = state;
+    for (size_t i = 0; i < library->server_count; i++)
+        http_client_free(library->servers[i]);
     free(library);
 }
 
@@ -90,24 +102,30 @@ static bool ask_for_description(HttpClient *http, const char *name, HttpCall *ca
     return ok;
 }
 
-/* The last answer is kept, so that a device can start while its server is away. */
+/* Each answer is kept, so that a device can start while all of its servers are away. */
 static json_t *describe(Library *library, const char *folder, const char *name, Error *error) {
-    Path key, kept;
-    Error ignored;
-    Buffer reply = {0};
-    HttpCall call = {.reply = &reply};
-    if (!path_format(&key, error, "%s %s", http_client_url(library->http), name) ||
-        !path_format(&kept, error, "%s/%s.description-v1", folder,
-                     digest_of(key.text, strlen(key.text)).text))
-        return NULL;
-    bool ok = ask_for_description(library->http, name, &call, error)
-                  ? file_write_secret(kept.text, reply.data, reply.size, error)
-                  : ((call.status == 0 || call.status >= HTTP_SERVER_ERROR) &&
-                     file_read(kept.text, MAX_HEADER_BYTES, &reply, &ignored)) ||
-                        FAIL_IN(error, "cannot get the model '%s' from %s", name,
-                                http_client_url(library->http));
-    json_t *description = ok ? message_read_header(&reply, error) : NULL;
+    Buffer reply = {0}, last = {0};
+    bool has_answer = false, has_last = false;
+    for (size_t i = 0; !has_answer && i < library->server_count; i++) {
+        HttpClient *http = library->servers[library->current = i];
+        HttpCall call = {.reply = &reply};
+        Path key, kept;
+        Error ignored;
+        if (!path_format(&key, error, "%s %s", http_client_url(http), name) ||
+            !path_format(&kept, error, "%s/%s.description-v1", folder,
+                         digest_of(key.text, strlen(key.text)).text))
+            break;
+        has_answer =
+            ask_for_description(http, name, &call, error)
+                ? file_write_secret(kept.text, reply.data, reply.size, error)
+                : FAIL_IN(error, "cannot get the model '%s' from %s", name, http_client_url(http));
+        if (!has_last && (call.status == 0 || call.status >= HTTP_SERVER_ERROR))
+            has_last = file_read(kept.text, MAX_HEADER_BYTES, &last, &ignored);
+    }
+    json_t *description =
+        has_answer || has_last ? message_read_header(has_answer ? &reply : &last, error) : NULL;
     buffer_free(&reply);
+    buffer_free(&last);
     return description;
 }
 
@@ -152,16 +170,25 @@ static Model *open_described(Library *library, const json_t *description, const 
     return NULL;
 }
 
-cleave_model *cleave_model_fetch(const char *url, const char *name, const char *recipe,
-                                 cleave_error *error) {
-    Endpoint endpoint;
+static bool add_servers(Library *library, const char *const *urls, size_t count, Error *error) {
+    if (count == 0 || count > MAX_SERVERS)
+        return FAIL(error, CLEAVE_ERROR_USAGE, "a model comes from 1 to %d servers", MAX_SERVERS);
+    for (Endpoint endpoint; library->server_count < count; library->server_count++)
+        if (!endpoint_read(&endpoint, urls[library->server_count], error) ||
+            !(library->servers[library->server_count] = http_client_create(&endpoint, error)))
+            return false;
+    return true;
+}
+
+cleave_model *cleave_model_fetch(const char *const *urls, size_t url_count, const char *name,
+                                 const char *recipe, cleave_error *error) {
     Path folder;
-    Library *library =
-        endpoint_read(&endpoint, url, error) ? memory_aligned(sizeof *library, error) : NULL;
+    Library *library = memory_aligned(sizeof *library, error);
     if (!library)
         return NULL;
-    *library = (Library){.http = http_client_create(&endpoint, error)};
-    json_t *description = library->http && user_cache_folder(&folder, "models", error) &&
+    *library = (Library){0};
+    json_t *description = add_servers(library, urls, url_count, error) &&
+                                  user_cache_folder(&folder, "models", error) &&
                                   store_open(&library->store, folder.text, DEFAULT_QUOTA, error)
                               ? describe(library, folder.text, name, error)
                               : NULL;

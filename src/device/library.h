@@ -9,9 +9,13 @@
 #include "net/link_monitor.h"
 #include "net/store.h"
 
+enum { MAX_SERVERS = 16 };
+
 typedef struct {
     Store store;
-    HttpClient *http;            /* for the holder of the model's lock */
+    /* For the holder of the model's lock. */
+    HttpClient *servers[MAX_SERVERS];
+    size_t server_count, current;
     atomic_size_t bytes_fetched; /* that no report has shown yet */
 } Library;
 

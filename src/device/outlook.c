@@ -81,6 +81,7 @@ static bool list_candidates(Outlook *outlook, Error *error) {
 
 static bool find_conditions(Outlook *outlook, const Inquiry *inquiry, Error *error) {
     Remote remote = {0};
+    outlook->pilot->times_downlink = true;
     bool ok =
         !inquiry->url || (pilot_open_remote(outlook->pilot, &remote, error) &&
                           (pilot_probe(outlook->pilot, &remote, error) ||

@@ -100,6 +100,7 @@ void pilot_note_coding(Pilot *pilot, int value, double share) {
     pthread_mutex_lock(&pilot->lock);
     double *known = &pilot->experience.exact_shares[value];
     *known = *known ? *known + 0.2 * (share - *known) : share;
+    pilot->experience.uncoded_requests = 0;
     pthread_mutex_unlock(&pilot->lock);
 }
 
@@ -148,12 +149,12 @@ static void note_greeting(Pilot *pilot, const Greeting *greeting) {
 
 enum { PROBES_PER_GREETING = 8 };
 
-static bool exchange(Pilot *pilot, Remote *remote, size_t bytes, Transfer *transfer, Error *error) {
+static bool exchange(Pilot *pilot, Remote *remote, Transfer *transfer, Error *error) {
     Greeting greeting;
     json_t *header = json_object();
     pthread_mutex_unlock(&pilot->lock);
     pilot_apply(pilot, header);
-    bool ok = remote_probe(remote, header, bytes, transfer, &greeting, error);
+    bool ok = remote_probe(remote, header, transfer, &greeting, error);
     pthread_mutex_lock(&pilot->lock);
     if (ok) {
         note_greeting(pilot, &greeting);
@@ -177,15 +178,20 @@ static bool greet_and_measure(Pilot *pilot, Remote *remote, Error *error) {
     bool measures = pilot->needs_measuring && !pilot->is_pinned;
     bool is_due =
         pilot->needs_greeting || !measures || ++pilot->probe_count % PROBES_PER_GREETING == 0;
-    Transfer transfer = {0};
     pilot->needs_measuring = false;
     for (int greetings = pilot->has_met_server ? is_due : 2; greetings > 0; greetings--)
-        if (!exchange(pilot, remote, 0, &transfer, error))
+        if (!exchange(pilot, remote, &(Transfer){0}, error))
             return false;
-    transfer = (Transfer){0};
-    for (size_t bytes; measures && (bytes = link_take_probe(link, transfer));)
-        if (!exchange(pilot, remote, bytes, &transfer, error))
+    for (Transfer up = {0}; measures && (up.bytes_up = link_take_probe(link, up));) {
+        up.bytes_down = 0;
+        if (!exchange(pilot, remote, &up, error))
             return false;
+    }
+    Transfer down = {0};
+    if (measures && (pilot->times_downlink || link->down.bytes > 0) &&
+        (down.bytes_down = link_take_downward_probe(link)) &&
+        !exchange(pilot, remote, &down, error))
+        return false;
     pilot->measured_time = measures ? clock_seconds() : pilot->measured_time;
     return true;
 }

@@ -8,6 +8,15 @@ static const double LEAST_CHANGE = 0.08;
 /* Between probes of a server that is standing by, or that has told the device to run locally. */
 static const double STANDBY_SECONDS = 2, UNINVITED_SECONDS = 10;
 
+/* Between probes under the energy objective, since each wakes the radio. */
+static const double THRIFTY_SECONDS = 60;
+
+/* A server that seems of no use is greeted again, ever more seldom: the link may have been slow. */
+static const double FIRST_GLANCE_SECONDS = 4, LONGEST_GLANCE_SECONDS = 3600;
+
+/* How well a tensor compresses is forgotten after so many requests that did not try. */
+enum { UNCODED_REQUESTS = 200 };
+
 /* The score of a failing server, for a device that cannot do without one. */
 static const double LAST_RESORT = 1e30;
 
@@ -42,12 +51,23 @@ size_t *pilot_pinned_pieces(const Pilot *pilot, const Part *whole, Pool *pool, E
     return piece_of;
 }
 
+static bool name_broken_limit(const Estimate *estimate, const Goal *goal, Error *error) {
+    size_t bytes = (size_t)(estimate->bytes_up + estimate->bytes_down);
+    if (goal->device_memory > 0 && estimate->device_memory > goal->device_memory)
+        return FAIL(error, CLEAVE_ERROR_USAGE,
+                    "this cut takes %s of the device's memory, and %s are allowed",
+                    bytes_text(estimate->device_memory).text, bytes_text(goal->device_memory).text);
+    if (goal->data_budget > 0 && bytes >= goal->data_budget)
+        return FAIL(error, CLEAVE_ERROR_USAGE, "this cut moves about %s, and the data budget is %s",
+                    bytes_text(bytes).text, bytes_text(goal->data_budget).text);
+    return FAIL(error, CLEAVE_ERROR_USAGE, "this cut sends the input, which is to stay local");
+}
+
 bool pilot_pin(const Pilot *pilot, Course *course, Plan *plan, Error *error) {
     const size_t *piece_of = pilot_pinned_pieces(pilot, &course->whole, &course->pool, error);
     return piece_of && course_pin(plan, course, piece_of, error) &&
            (plan->estimate.is_feasible ||
-            FAIL(error, CLEAVE_ERROR_USAGE,
-                 "this cut takes more memory or data than allowed, or sends the input"));
+            name_broken_limit(&plan->estimate, &course->problem.goal, error));
 }
 
 static Track *add_track(Pilot *pilot, IdList inputs, const Tensor *values, Error *error) {
@@ -134,7 +154,8 @@ static bool has_changed(Track *track, const Decision *decision) {
         decision->whole[SIDE_DEVICE].network * now->paces[SIDE_DEVICE].network,
         now->paces[SIDE_EDGE].image,
         now->paces[SIDE_EDGE].network,
-        now->paces[SIDE_DEVICE].image};
+        now->paces[SIDE_DEVICE].image,
+        course->problem.goal.interval_seconds};
     for (size_t i = 0; i < SIGNATURE_LENGTH; i++)
         if (fabs(signature[i] - track->signature[i]) > LEAST_CHANGE * track->signature[i]) {
             memcpy(track->signature, signature, sizeof signature);
@@ -163,19 +184,30 @@ static bool decide(Pilot *pilot, Decision *decision, IdList inputs, Tensor *valu
     if (!track)
         return false;
     follow_system(pilot, track);
+    Goal *goal = &track->course.problem.goal;
+    if (goal->objective == OBJECTIVE_ENERGY && !pilot->terms.goal.interval_seconds)
+        goal->interval_seconds = pilot->enrolment.period;
+    if (++pilot->experience.uncoded_requests == UNCODED_REQUESTS)
+        memset(pilot->experience.exact_shares, 0,
+               pilot->terms.model->graph.value_count * sizeof(double));
+
     decision->conditions = experience_conditions(&pilot->experience, clock_seconds());
     for (Side side = SIDE_DEVICE; side <= SIDE_EDGE; side++)
         decision->whole[side] = course_work(&track->course, &track->local, 0, side);
     double start = clock_seconds();
-    bool is_first = track->plan_number == 0;
+    bool is_first = !track->has_plan;
     /* The server may turn out to have lost weights at any time. */
     uint64_t epoch = 2 * pilot->epoch + pilot->stock.is_surveyed;
     bool is_outdated = has_changed(track, decision) || track->epoch != epoch;
     track->epoch = epoch;
-    if (is_outdated && !track_replan(pilot, track, &decision->conditions, error)) {
+    /* If no plan seems to fit any more, the last one stays, and each request's real size decides.
+     */
+    if (is_outdated && !track_replan(pilot, track, &decision->conditions, error) &&
+        (is_first || error->status != CLEAVE_ERROR_LIMIT)) {
         memset(track->signature, 0, sizeof track->signature);
         return false;
     }
+    track->has_plan = true;
     meter->setup_seconds += is_first ? clock_seconds() - start : 0;
     describe_plan(decision, track);
     const Estimate *estimate = &track->current.estimate;
@@ -202,17 +234,29 @@ bool pilot_decide(Pilot *pilot, Decision *decision, IdList inputs, Tensor *value
     return ok;
 }
 
+static bool wants_glance(Pilot *pilot, double now) {
+    if (now < pilot->glance_time)
+        return false;
+    bool is_first = pilot->glance_pause == 0;
+    pilot->glance_pause =
+        CLAMP(2 * pilot->glance_pause, FIRST_GLANCE_SECONDS, LONGEST_GLANCE_SECONDS);
+    pilot->glance_time = now + pilot->glance_pause;
+    return !is_first;
+}
+
 static bool wants_probe(Pilot *pilot, const Track *track, const Decision *decision, bool is_chosen,
                         double now) {
     bool is_local = track->current.estimate.visits == 0;
-    if (pilot->is_probing || now < pilot->retry_time ||
-        (is_local && !track->could_gain && pilot->has_met_server && !pilot->needs_survey))
+    if (pilot->is_probing || now < pilot->retry_time)
         return false;
+    if (is_local && !track->could_gain && pilot->has_met_server && !pilot->needs_survey)
+        return wants_glance(pilot, now);
     if (is_chosen && (pilot->is_pinned || !decision->is_local))
         return false;
-    double pause = pilot->enrolment.ruling.is_binding ? UNINVITED_SECONDS
-                   : is_chosen                        ? 0
-                                                      : STANDBY_SECONDS;
+    double pause = pilot->terms.goal.objective == OBJECTIVE_ENERGY ? THRIFTY_SECONDS
+                   : pilot->enrolment.ruling.is_binding            ? UNINVITED_SECONDS
+                   : is_chosen                                     ? 0
+                                                                   : STANDBY_SECONDS;
     bool is_stale = link_is_stale(&pilot->experience.link) && !pilot->courier.is_working &&
                     now - pilot->measured_time > pause;
     pilot->needs_measuring |= is_stale || pilot->needs_greeting;

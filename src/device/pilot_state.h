@@ -6,7 +6,7 @@
 #include "device/needs.h"
 #include "device/pilot.h"
 
-enum { SIGNATURE_LENGTH = 10, SPARE_PLANS = 4 };
+enum { SIGNATURE_LENGTH = 11, SPARE_PLANS = 4 };
 
 /* Another plan takes this much gain. */
 #define LEAST_GAIN 0.05
@@ -19,7 +19,7 @@ typedef struct {
     Plan spares[SPARE_PLANS]; /* for the server to choose from */
     double spares_time;
     double signature[SIGNATURE_LENGTH]; /* of what it was planned for */
-    bool could_gain, has_local_weights, must_deploy;
+    bool has_plan, could_gain, has_local_weights, must_deploy;
     double wish_bytes[2]; /* that each side lacks for it */
     uint64_t plan_number, epoch;
 } Track;
@@ -67,8 +67,8 @@ struct Pilot {
     Courier courier;
     Enrolment enrolment;
     bool has_met_server, is_taking_whole_frame, is_probing;
-    bool is_in_outage, needs_greeting, needs_survey, needs_measuring;
-    double retry_time, measured_time;
+    bool is_in_outage, needs_greeting, needs_survey, needs_measuring, times_downlink;
+    double retry_time, measured_time, glance_time, glance_pause;
 };
 
 /* The piece of each of the graph's nodes that the pinned cuts give. */

@@ -142,19 +142,17 @@ static bool read_greeting(Greeting *greeting, const Buffer *reply, Error *error)
     return ok;
 }
 
-bool remote_probe(Remote *remote, json_t *header, size_t bytes, Transfer *transfer,
-                  Greeting *greeting, Error *error) {
-    Buffer start = {0}, noise = {0}, reply = {0};
-    bool ok = message_write(&start, header, error) &&
-              buffer_resize(&noise, round_up(bytes, sizeof(uint64_t)), error);
-    for (uint64_t i = 0, word = bytes; ok && i < noise.size / sizeof word; i++)
-        ((uint64_t *)noise.data)[i] = word = word * 6364136223846793005U + 1442695040888963407U;
-    HttpCall call = {"POST", PROBE_PATH, (Span[]){{start.data, start.size}, {noise.data, bytes}},
-                     2,      0,          &reply};
+bool remote_probe(Remote *remote, json_t *header, Transfer *transfer, Greeting *greeting,
+                  Error *error) {
+    Buffer request = {0}, reply = {0};
+    if (transfer->bytes_down > 0)
+        json_object_set_new(header, "padding", json_integer((json_int_t)transfer->bytes_down));
+    bool ok =
+        message_write(&request, header, error) && message_pad(&request, transfer->bytes_up, error);
+    HttpCall call = {"POST", PROBE_PATH, &(Span){request.data, request.size}, 1, 0, &reply};
     ok = ok && http_call(remote->http, &call, error) && read_greeting(greeting, &reply, error);
-    *transfer = (Transfer){start.size + bytes, reply.size, call.seconds};
-    buffer_free(&start);
-    buffer_free(&noise);
+    *transfer = (Transfer){request.size, reply.size, call.seconds};
+    buffer_free(&request);
     buffer_free(&reply);
     return ok;
 }

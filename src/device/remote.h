@@ -56,6 +56,7 @@ bool remote_pack(Remote *remote, const RemotePart *part, json_t *header, Tensor 
 bool remote_send(Remote *remote, RemotePart *part, Receipt *receipt, Error *error);
 bool remote_unpack(Remote *remote, RemotePart *part, Tensor *values, Error *error);
 
-/* Sends so many bytes of noise, which no link can compress. It takes over the header. */
-bool remote_probe(Remote *remote, json_t *header, size_t bytes, Transfer *transfer,
-                  Greeting *greeting, Error *error);
+/* Has the transfer's bytes of noise cross the link each way, and sets it to what really did. It
+ * takes over the header. */
+bool remote_probe(Remote *remote, json_t *header, Transfer *transfer, Greeting *greeting,
+                  Error *error);

@@ -8,12 +8,16 @@
  * what an outage costs. */
 static const double LONGEST_RISKY_WAIT = 0.12;
 
+/* Of a pipelined stream: the most that a frame is taken to queue behind. */
+enum { FRAMES_AHEAD = 8 };
+
 typedef struct {
     Partner *partner;
     Route *route;
     Meter *meter;
     double start;
     bool has_understudy, used_device, used_edge;
+    double bytes_up; /* of tensors, as coded */
 } Journey;
 
 static double pace_seconds(const Decision *decision, Work work, Side side) {
@@ -28,47 +32,62 @@ static double local_seconds(const Decision *decision, size_t leg) {
     return seconds;
 }
 
+static bool has_choice(const Partner *partner) {
+    return partner->decision.may_run_locally && !pilot_is_pinned(partner->pilot);
+}
+
 /* How long a wait in the server's queue is worth it; 0 leaves that to the server. */
 static double queue_patience(const Partner *partner, size_t leg) {
     const Decision *decision = &partner->decision;
     const Terms *terms = pilot_terms(partner->pilot);
     if (terms->drop_after_seconds > 0)
         return terms->drop_after_seconds;
-    bool has_choice = decision->may_run_locally && !pilot_is_pinned(partner->pilot) &&
-                      terms->goal.objective == OBJECTIVE_LATENCY;
+
     double there = pace_seconds(decision, decision->work[leg][SIDE_EDGE], SIDE_EDGE);
-    return has_choice ? fmax(local_seconds(decision, leg) - there, there) : 0;
+    return has_choice(partner) && terms->goal.objective == OBJECTIVE_LATENCY
+               ? fmax(local_seconds(decision, leg) - there, there)
+               : 0;
 }
 
-/* How long to wait for the server before carrying on. */
-static double waiting_time(const Journey *journey, size_t leg, double expected_seconds) {
+static double seconds_spent(const Journey *journey) {
+    return clock_seconds() - journey->start - journey->meter->setup_seconds;
+}
+
+static double seconds_left(const Journey *journey) {
+    double deadline = pilot_terms(journey->partner->pilot)->goal.deadline_seconds;
+    return deadline > 0 ? deadline - seconds_spent(journey) : INFINITY;
+}
+
+/* How long the objective alone would have the device wait. */
+static double wait_by_objective(const Journey *journey, double rest, double expected_seconds) {
     const Partner *partner = journey->partner;
     const Decision *decision = &partner->decision;
-    Goal goal = pilot_terms(partner->pilot)->goal;
-    double spent = clock_seconds() - journey->start - journey->meter->setup_seconds,
-           rest = local_seconds(decision, leg);
-    double left = goal.deadline_seconds > 0 && partner->has_offloaded
-                      ? goal.deadline_seconds - spent
-                      : INFINITY;
-    if (!decision->may_run_locally)
-        return left;
+    const Terms *terms = pilot_terms(partner->pilot);
     if (pilot_is_pinned(partner->pilot))
         return INFINITY;
     /* The first time, the server has weights to receive and pack. */
     if (!partner->has_offloaded)
         return PATIENCE_SECONDS + expected_seconds;
-    double wait =
-        goal.objective == OBJECTIVE_LATENCY
-            ? late_after(expected_seconds) + pilot_terms(partner->pilot)->drop_after_seconds
-            : INFINITY;
-    if (goal.objective == OBJECTIVE_LATENCY && !decision->is_steady &&
-        pilot_terms(partner->pilot)->drop_after_seconds == 0)
-        wait =
-            fmin(wait, (1 + LONGEST_RISKY_WAIT) *
-                               pace_seconds(decision, decision->whole[SIDE_DEVICE], SIDE_DEVICE) -
-                           spent - rest);
+    if (terms->goal.objective == OBJECTIVE_ENERGY)
+        return INFINITY;
+    if (terms->goal.objective == OBJECTIVE_THROUGHPUT)
+        return late_after(FRAMES_AHEAD * expected_seconds) + terms->drop_after_seconds;
+    double wait = late_after(expected_seconds) + terms->drop_after_seconds;
+    if (decision->is_steady || terms->drop_after_seconds > 0)
+        return wait;
+    double whole = pace_seconds(decision, decision->whole[SIDE_DEVICE], SIDE_DEVICE);
+    return fmin(wait, (1 + LONGEST_RISKY_WAIT) * whole - seconds_spent(journey) - rest);
+}
+
+/* How long to wait for the server before carrying on. */
+static double waiting_time(const Journey *journey, size_t leg, double expected_seconds) {
+    const Decision *decision = &journey->partner->decision;
+    double left = seconds_left(journey), rest = local_seconds(decision, leg);
+    if (!decision->may_run_locally)
+        return left;
     /* Where the device alone would miss the deadline anyway, starting early gains nothing. */
-    return left > rest ? fmin(wait, left - (1 + LONGEST_RISKY_WAIT) * rest) : fmin(wait, left);
+    return fmin(wait_by_objective(journey, rest, expected_seconds),
+                left > rest ? left - (1 + LONGEST_RISKY_WAIT) * rest : left);
 }
 
 static json_t *request_header(Partner *partner, size_t leg) {
@@ -91,7 +110,7 @@ static bool pack(Journey *journey, size_t leg, Error *error) {
             return false;
         journey->meter->setup_seconds += clock_seconds() - start;
     }
-    bool may_be_left = !pilot_is_pinned(partner->pilot) || !decision->may_run_locally;
+    bool may_be_left = !pilot_is_pinned(partner->pilot) || isfinite(seconds_left(journey));
     if (!remote_pack(&partner->remote, part, request_header(partner, leg), values,
                      decision->codec_of, may_be_left, error))
         return false;
@@ -105,6 +124,7 @@ static bool pack(Journey *journey, size_t leg, Error *error) {
                     *partner->device->codecs.text ? "," : "", codec_name(decision->codec_of[id]));
         bytes += coded;
     }
+    journey->bytes_up += bytes;
     const Link *link = &decision->conditions.link;
     double computing =
         pace_seconds(decision, decision->work[leg][SIDE_EDGE], SIDE_EDGE) + link->queue_seconds;
@@ -176,27 +196,50 @@ static bool do_without(Journey *journey, size_t leg, const char *cause, Error *e
                 http_client_url(partner->remote.http), cause);
 }
 
+static bool drop_frame(Error *error) {
+    return FAIL(error, CLEAVE_ERROR_DROPPED,
+                "the frame was dropped: it would have waited too long for the server");
+}
+
 static bool conclude(Journey *journey, size_t leg, bool has_reply, Error *error) {
     const Partner *partner = journey->partner;
     if (has_reply && accept_reply(journey))
         return true;
     if (partner->errand.receipt.status == HTTP_STALE &&
         pilot_terms(partner->pilot)->drop_after_seconds > 0)
-        return FAIL(error, CLEAVE_ERROR_DROPPED,
-                    "the frame was dropped: it would have waited too long for the server");
+        return drop_frame(error);
     return do_without(journey, leg, partner->errand.problem.message, error);
 }
 
-/* Returns false if the device would sooner be done by itself. */
-static bool keep_pace(const Partner *partner, size_t leg, size_t bytes) {
-    bool has_choice = partner->decision.may_run_locally && !pilot_is_pinned(partner->pilot);
-    double most =
-        has_choice
-            ? fmax(local_seconds(&partner->decision, leg) - partner->errand.expected_seconds, 0)
-            : INFINITY;
+/* Returns false if the wait is too long: for the deadline, for a live frame, or because the device
+ * would sooner be done by itself. */
+static bool keep_pace(const Journey *journey, size_t leg, size_t bytes) {
+    const Partner *partner = journey->partner;
+    double stale = pilot_terms(partner->pilot)->drop_after_seconds;
+    double most = fmin(seconds_left(journey),
+                       has_choice(partner) ? local_seconds(&partner->decision, leg) : INFINITY);
+    most = CLAMP(most - partner->errand.expected_seconds, 0, stale > 0 ? stale : INFINITY);
     double delay = pilot_pace(partner->pilot, (double)bytes, most);
     sleep_seconds(delay <= most ? delay : 0);
     return delay <= most;
+}
+
+static bool do_without_link(Journey *journey, size_t leg, Error *error) {
+    if (has_choice(journey->partner))
+        return run_here(journey, leg, NULL, error);
+    if (pilot_terms(journey->partner->pilot)->drop_after_seconds > 0)
+        return drop_frame(error);
+    return do_without(journey, leg, "this device's share of the link would miss the deadline",
+                      error);
+}
+
+/* Plans go by usual sizes, and this request may compress less. */
+static bool fits_budget(const Journey *journey, Error *error) {
+    size_t budget = pilot_terms(journey->partner->pilot)->goal.data_budget;
+    double bytes = journey->bytes_up + journey->partner->decision.bytes_down;
+    return budget == 0 || bytes <= (double)budget ||
+           FAIL(error, CLEAVE_ERROR_LIMIT, "this request would move %s, and the data budget is %s",
+                bytes_text((size_t)bytes).text, bytes_text(budget).text);
 }
 
 static bool run_there(Journey *journey, size_t leg, Error *error) {
@@ -210,8 +253,10 @@ static bool run_there(Journey *journey, size_t leg, Error *error) {
     if (!pack(journey, leg, error))
         return false;
     size_t bytes = spans_size(partner->remote.message.spans, partner->remote.message.span_count);
-    if (!keep_pace(partner, leg, bytes))
-        return run_here(journey, leg, NULL, error);
+    if (!fits_budget(journey, error))
+        return has_choice(partner) && run_here(journey, leg, NULL, error);
+    if (!keep_pace(journey, leg, bytes))
+        return do_without_link(journey, leg, error);
     double wait = waiting_time(journey, leg, partner->errand.expected_seconds);
     bool is_first = !partner->errand.part->has_run;
     partner->has_offloaded = true;

@@ -6,12 +6,18 @@
  * much longer. */
 static const double LEAST_SERVER_GAIN = 0.15, STRAGGLER_SECONDS = 0.2, GLANCE_SECONDS = 0.01;
 
+/* For the first news of the servers. The deadline's clock runs meanwhile. */
+static double patience(const Device *device) {
+    double deadline = pilot_terms(device->partners[0]->pilot)->goal.deadline_seconds;
+    return deadline > 0 ? deadline / 4 : INFINITY;
+}
+
 static bool greet(Device *device, Error *error) {
     for (size_t i = 0; i < device->partner_count; i++)
         if (!pilot_has_met_server(device->partners[i]->pilot) &&
             !errand_launch_probe(device->partners[i], error))
             return false;
-    double end = INFINITY;
+    double end = clock_seconds() + patience(device);
     for (size_t out = 1; out > 0 && clock_seconds() < end;) {
         out = 0;
         for (size_t i = 0; i < device->partner_count; i++) {
@@ -34,11 +40,12 @@ static bool decide(Partner *partner, IdList inputs, Meter *meter, Error *error) 
     if (!partner->decision.wants_survey || partner->device->has_greeted || partner->is_errand_out)
         return true;
     double start = clock_seconds();
-    partner->errand = (Errand){0};
-    if (!terms_manifest(pilot_terms(partner->pilot), session->workers, error))
+    if (!terms_manifest(pilot_terms(partner->pilot), session->workers, error) ||
+        !errand_launch_probe(partner, error))
         return false;
-    errand_run(partner);
-    meter->setup_seconds += clock_seconds() - start;
+    double asked = clock_seconds();
+    errand_await(partner, patience(partner->device));
+    meter->setup_seconds += (isinf(patience(partner->device)) ? clock_seconds() : asked) - start;
     return pilot_decide(partner->pilot, &partner->decision, inputs, session->values, meter, error);
 }
 
@@ -104,7 +111,7 @@ bool device_run(void *state, IdList inputs, Meter *meter, Error *error) {
     if (!device->has_greeted) {
         if (!greet(device, error))
             return false;
-        meter->setup_seconds += clock_seconds() - start;
+        meter->setup_seconds += isinf(patience(device)) ? clock_seconds() - start : 0;
     }
     for (size_t i = 0; i < device->partner_count; i++)
         if (!decide(device->partners[i], inputs, meter, error))

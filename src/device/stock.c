@@ -103,7 +103,12 @@ static bool send_piece(Stock *stock, HttpClient *http, int item, size_t most, Pr
                 digest_of_item(stock, manifest, item)->text, offset, size);
     Buffer reply = {0};
     HttpCall call = {"PUT", path.text, &piece, 1, (double)size / SLOW_LOADING_RATE, &reply};
-    json_t *header = http_call(http, &call, error) ? message_read_header(&reply, error) : NULL;
+    bool ok = http_call(http, &call, error);
+    if (call.status == HTTP_OVERLOADED && piece.size > SMALL_BODY) {
+        piece.size = SMALL_BODY;
+        ok = http_call(http, &call, error);
+    }
+    json_t *header = ok ? message_read_header(&reply, error) : NULL;
     *progress = (Progress){json_is_true(json_object_get(header, "whole")),
                            (size_t)json_amount(header, "received", (double)size)};
     *transfer = (Transfer){piece.size, reply.size, call.seconds};
@@ -167,7 +172,14 @@ bool stock_deploy(Stock *stock, HttpClient *http, IdList weights, Error *error) 
     bool ok = upload(stock, http, graph_parcel(stock).item, error);
     for (size_t i = 0; ok && i < weights.count; i++)
         ok = upload(stock, http, weights.ids[i], error);
-    return ok;
+    if (!ok || lacking == 0)
+        return ok;
+    /* In a full store, the last pieces may have pushed out the first. */
+    return stock_survey(stock, http, error) &&
+           (stock_is_deployed(stock, weights) ||
+            FAIL(error, CLEAVE_ERROR_LIMIT,
+                 "this owner's share of its store does not hold the %s of these layers",
+                 bytes_text(bytes).text));
 }
 
 size_t stock_take_bytes_moved(Stock *stock) {

@@ -44,6 +44,7 @@ static bool open_part(PartRequest *request, Error *error) {
         (json_object_get(request->header, "compress") &&
          !read_names(&compressed, request, "compress", error)))
         return false;
+    hosted_keep_stored(request->hosted);
     for (size_t i = 0; i < outputs.count; i++)
         request->hosted->codecs[outputs.ids[i]] = CODEC_RAW;
     for (size_t i = 0; i < compressed.count; i++)
@@ -51,7 +52,7 @@ static bool open_part(PartRequest *request, Error *error) {
     return (request->runner = hosted_runner(request->hosted, inputs, outputs, error)) != NULL;
 }
 
-static bool run_part(PartRequest *request, Meter *meter, double queue_seconds, Error *error) {
+static bool run_part(PartRequest *request, Meter *meter, const Turn *turn, Error *error) {
     Server *server = request->call->server;
     HttpExchange *exchange = request->call->exchange;
     double start = clock_seconds();
@@ -70,10 +71,10 @@ static bool run_part(PartRequest *request, Meter *meter, double queue_seconds, E
     meter->setup_seconds += meter->setup_seconds > 0 ? opened - start : 0;
     json_object_update_new(request->reply_header,
                            json_pack("{sf, sf, sf, sf, sf}", "compute_seconds",
-                                     clock_seconds() - start - meter->setup_seconds,
+                                     clock_seconds() - turn->start - meter->setup_seconds,
                                      "image_seconds", meter->eager_seconds, "network_seconds",
                                      meter->program_seconds, "setup_seconds", meter->setup_seconds,
-                                     "queue_seconds", queue_seconds));
+                                     "queue_seconds", turn->queue_seconds));
     return message_gather(&server->reply, json_incref(request->reply_header),
                           (Cargo){graph, part->outputs, hosted->values, hosted->codecs}, error) &&
            memory_fits(0, spans_size(server->reply.spans, server->reply.span_count),
@@ -90,8 +91,8 @@ static bool lacks_uploads(const PartRequest *request) {
                                     .is_whole;
 }
 
-static int take_turn(void *request, Meter *meter, double queue_seconds, Error *error) {
-    bool ok = run_part(request, meter, queue_seconds, error);
+static int take_turn(void *request, Meter *meter, const Turn *turn, Error *error) {
+    bool ok = run_part(request, meter, turn, error);
     if (ok || !lacks_uploads(request))
         return status_of(ok, error);
     error_set(error, CLEAVE_ERROR_USAGE, "the model or some of its weights are not uploaded");
@@ -105,7 +106,8 @@ int answer_run(Call *call, Error *error) {
               (request.reply_header = meet_sender(call, request.header, error));
     int status =
         ok ? call_with_turn(
-                 call, json_amount(request.header, "patience_seconds", LONGEST_PATIENCE_SECONDS),
+                 call, &request.digest,
+                 json_amount(request.header, "patience_seconds", LONGEST_PATIENCE_SECONDS),
                  json_is_true(json_object_get(request.header, "live")), take_turn, &request, error)
            : status_of(false, error);
     json_decref(request.header);
@@ -118,6 +120,7 @@ int answer_probe(Call *call, Error *error) {
     Server *server = call->server;
     json_t *header = message_read_header(&call->exchange->body, error);
     json_t *reply = header ? meet_sender(call, header, error) : NULL;
+    size_t padding = (size_t)json_amount(header, "padding", SMALL_BODY);
     json_decref(header);
     if (!reply)
         return status_of(false, error);
@@ -129,5 +132,7 @@ int answer_probe(Call *call, Error *error) {
         reply, json_pack("{so, si, sf, sf}", "machine", profile_machine_json(&server->machine),
                          "threads", (int)threads, "share", system_share(&state, threads),
                          "queue_seconds", scheduler_state(&server->scheduler).wait_seconds));
-    return status_of(message_write(&call->exchange->reply, reply, error), error);
+    return status_of(message_write(&call->exchange->reply, reply, error) &&
+                         message_pad(&call->exchange->reply, padding, error),
+                     error);
 }

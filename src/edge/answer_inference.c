@@ -46,8 +46,8 @@ static const Tensor *run_with_others(const Inference *inference, Error *error) {
     return ok ? session->values : NULL;
 }
 
-static int take_turn(void *context, Meter *meter, double queue_seconds, Error *error) {
-    (void)queue_seconds;
+static int take_turn(void *context, Meter *meter, const Turn *turn, Error *error) {
+    (void)turn;
     Inference *inference = context;
     HttpExchange *exchange = inference->call->exchange;
     const Tensor *values = inference->published->session ? run_with_others(inference, error)
@@ -65,21 +65,36 @@ static int take_turn(void *context, Meter *meter, double queue_seconds, Error *e
     return HTTP_OK;
 }
 
+static int read_request(Inference *inference, Error *error) {
+    Server *server = inference->call->server;
+    HttpExchange *exchange = inference->call->exchange;
+    const char *encoding = http_header(exchange, "Content-Encoding");
+    if (encoding)
+        pthread_mutex_lock(&server->inflating);
+    int status = status_of(oip_read_request(&inference->request, inference->published->model,
+                                            (Span){exchange->body.data, exchange->body.size},
+                                            http_header(exchange, OIP_LENGTH_HEADER), encoding,
+                                            server->catalog.limits.bytes, error),
+                           error);
+    size_t growth =
+        inference->request.pool.bytes - MIN(inference->request.pool.bytes, exchange->body.size);
+    if (status == HTTP_OK && !http_charge(exchange, growth, error))
+        status = HTTP_OVERLOADED;
+    if (encoding)
+        pthread_mutex_unlock(&server->inflating);
+    return status;
+}
+
 static int infer(const Call *call, Published *published, Error *error) {
-    Server *server = call->server;
-    const HttpExchange *exchange = call->exchange;
     Inference inference = {call, published};
-    const OipRequest *request = &inference.request;
-    bool ok = oip_read_request(&inference.request, published->model,
-                               (Span){exchange->body.data, exchange->body.size},
-                               http_header(exchange, OIP_LENGTH_HEADER),
-                               http_header(exchange, "Content-Encoding"),
-                               server->catalog.limits.bytes, error) &&
-              roll_meet(&server->roll, &call->caller->client, &call->caller->credential, NULL, NULL,
-                        error);
-    int status = ok ? call_with_turn(call, request->timeout_seconds, request->timeout_seconds > 0,
-                                     take_turn, &inference, error)
-                    : status_of(false, error);
+    int status = read_request(&inference, error);
+    double patience = inference.request.timeout_seconds;
+    if (status == HTTP_OK)
+        status = roll_meet(&call->server->roll, &call->caller->client, &call->caller->credential,
+                           NULL, NULL, error)
+                     ? call_with_turn(call, &published->manifest.digest, patience, patience > 0,
+                                      take_turn, &inference, error)
+                     : status_of(false, error);
     oip_request_free(&inference.request);
     return status;
 }

@@ -11,9 +11,11 @@ int answer_live(Call *call, Error *error) {
 }
 
 int answer_ready(Call *call, Error *error) {
-    if (!call->server->is_draining)
+    Server *server = call->server;
+    if (!server->is_draining && (!server->options.tls || gate_is_sound(&server->gate, error)))
         return HTTP_OK;
-    error_set(error, CLEAVE_ERROR_NETWORK, "the server is stopping");
+    error_set(error, CLEAVE_ERROR_NETWORK, "the server %s",
+              server->is_draining ? "is stopping" : "cannot read its credentials");
     return HTTP_UNAVAILABLE;
 }
 
@@ -54,7 +56,7 @@ int answer_metrics(Call *call, Error *error) {
          (double)roll_device_count(&server->roll)},
         {"uploaded_bytes_total", "counter", "Graphs and weights received.",
          (double)server->metrics.bytes_uploaded},
-        {"store_bytes", "gauge", "What the store holds.", (double)store_used(&server->store)},
+        {"store_bytes", "gauge", "What the store holds.", (double)server->store.used},
     };
     call->exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
     return status_of(metrics_write(&call->exchange->reply, &server->metrics, readings,

@@ -64,10 +64,32 @@ bool hosted_lacks_weights(const Hosted *hosted, const Part *part) {
     return false;
 }
 
+void hosted_keep_stored(Hosted *hosted) {
+    Blob blob = {hosted->catalog->store, hosted->owner, hosted->digest};
+    if (!*hosted->owner || hosted->store_bytes == blob.store->used)
+        return;
+    hosted->store_bytes = blob.store->used;
+    blob_progress(&blob);
+    const Graph *graph = &hosted->model->graph;
+    Error ignored;
+    for (size_t v = 0; v < graph->value_count; v++)
+        if (graph->values[v].location && weight_digest(&blob.digest, &graph->values[v], &ignored))
+            blob_progress(&blob);
+}
+
 static Hosted *bring_forward(Catalog *catalog, Hosted *hosted) {
     LIST_REMOVE(hosted, link);
     LIST_INSERT_HEAD(&catalog->models, hosted, link);
     return hosted;
+}
+
+const Hosted *catalog_pause(Catalog *catalog) {
+    return catalog->paused = LIST_FIRST(&catalog->models);
+}
+
+void catalog_resume(Catalog *catalog) {
+    bring_forward(catalog, catalog->paused);
+    catalog->paused = NULL;
 }
 
 static Hosted *add(Catalog *catalog, const char *owner, const Digest *digest, Error *error) {
@@ -163,10 +185,12 @@ void catalog_trim(Catalog *catalog) {
     catalog->has_grown = false;
     for (Hosted *hosted = LIST_FIRST(&catalog->models), *next; hosted; hosted = next) {
         next = LIST_NEXT(hosted, link);
+        if (hosted == catalog->paused)
+            continue;
         bool is_orphan = !*hosted->owner && !model_is_shared(hosted->model);
         size_t with_it = bytes + own_bytes(hosted), kept = 0;
         if (count > 0 &&
-            (is_orphan || with_it > catalog->kept_bytes || count == MAX_HOSTED_MODELS)) {
+            (is_orphan || with_it > catalog->kept_bytes || count >= MAX_HOSTED_MODELS)) {
             unload(hosted);
             continue;
         }

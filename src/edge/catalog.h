@@ -20,6 +20,7 @@ typedef struct Hosted {
     Tensor *values;
     Codec *codecs;                         /* for each value, in the reply at hand */
     Runner *runners[MAX_HOSTED_PARTS + 1]; /* the latest first, and then NULL */
+    uint64_t store_bytes; /* what the store held when its files last counted as used */
     LIST_ENTRY(Hosted) link;
 } Hosted;
 
@@ -31,6 +32,7 @@ struct Catalog {
     size_t kept_bytes;          /* past which the uploads that were used longest ago are unloaded */
     bool has_grown;             /* by a model or a part, since it was trimmed */
     LIST_HEAD(, Hosted) models; /* the latest first */
+    Hosted *paused;             /* or NULL */
 };
 
 void catalog_free(Catalog *catalog);
@@ -43,7 +45,14 @@ Runner *hosted_runner(Hosted *hosted, IdList inputs, IdList outputs, Error *erro
 /* Call it after anything was loaded or compiled. */
 void catalog_trim(Catalog *catalog);
 
+/* Between the two, the latest model stays as it is. */
+const Hosted *catalog_pause(Catalog *catalog);
+void catalog_resume(Catalog *catalog);
+
 /* Of a blob that is published or the owner's. Any thread may ask. */
 Progress catalog_progress(const Catalog *catalog, const char *owner, const Digest *digest);
 
 bool hosted_lacks_weights(const Hosted *hosted, const Part *part);
+
+/* A loaded model reads no files, so they would be the first that uploads evict. */
+void hosted_keep_stored(Hosted *hosted);

@@ -38,13 +38,15 @@ static bool connect_onward(Published *published, const cleave_server_options *op
     return ok;
 }
 
-bool published_load(Published *published, const char *path, const cleave_server_options *options,
+bool published_load(Published *published, const char *path, const Repository *repository,
                     Error *error) {
+    const cleave_server_options *options = repository->options;
     Model *model = published->model = cleave_model_load(path, NULL, error);
     bool ok = model && manifest_create(&published->manifest, model, NULL, error) &&
               manifest_write_network(&published->network, &published->manifest, model, error);
     if (ok) {
         model->name = published->name;
+        model->limits = repository->limits;
         published->network_digest = digest_of(published->network.data, published->network.size);
     }
     if (ok && describe(published, error) &&
@@ -64,4 +66,21 @@ void published_unload(Published *published) {
     buffer_free(&published->network);
     manifest_free(&published->manifest);
     cleave_model_free(published->model);
+}
+
+uint64_t published_data_stamp(const Published *published, const char *path) {
+    const Graph *graph = &published->model->graph;
+    const char *last = "";
+    uint64_t sum = 0;
+    for (const Value *value = graph->values; value < graph->values + graph->value_count; value++) {
+        Path file;
+        Error ignored;
+        if (!value->location || text_equal(value->location, last) ||
+            !path_format(&file, &ignored, "%.*s%s", (int)(path_name(path) - path), path,
+                         last = value->location))
+            continue;
+        FileStamp stamp = file_stamp(file.text);
+        sum = 31 * sum + stamp.inode + stamp.size + 1000000007 * stamp.seconds + stamp.nanoseconds;
+    }
+    return sum;
 }

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 
 /* A device that has only its own layers of a withdrawn version could not go on without the rest. */
-enum { KEPT_FOR_DEVICES_SECONDS = 3600 };
+enum { KEPT_FOR_DEVICES_SECONDS = 3600, MOST_KEPT_VERSIONS = 2 };
 
 static bool is_offered(const Published *published) {
     return published->model && !published->is_withdrawn;
@@ -17,19 +17,17 @@ static bool is_version(const Published *published, const char *name, const char 
            (!*version || text_equal(published->version.text, version));
 }
 
-static bool is_loaded_already(Repository *repository, const char *name, const char *version,
-                              FileStamp stamp) {
-    bool is_loaded = false;
-    Published *each;
-    pthread_mutex_lock(&repository->lock);
+/* Gives what this very file loaded as, if anything. Only the scanning thread changes the list. */
+static Published *see(Repository *repository, const char *name, const char *version,
+                      FileStamp stamp) {
+    Published *each, *latest = NULL;
     LIST_FOREACH(each, &repository->models, link) {
         if (!each->is_withdrawn && is_version(each, name, version)) {
-            is_loaded |= file_stamp_equal(each->stamp, stamp);
+            latest = !latest && file_stamp_equal(each->stamp, stamp) ? each : latest;
             each->was_seen = true;
         }
     }
-    pthread_mutex_unlock(&repository->lock);
-    return is_loaded;
+    return latest;
 }
 
 /* A file that does not load, perhaps because it is still being copied, replaces only another such.
@@ -55,17 +53,31 @@ static void consider(Repository *repository, const char *name, const char *versi
                      const Path *path) {
     FileStamp stamp = file_stamp(path->text);
     Error error;
-    Published *fresh;
-    if (stamp.inode == 0 || is_loaded_already(repository, name, version, stamp) ||
-        !(fresh = memory_aligned(sizeof *fresh, &error)))
+    if (stamp.inode == 0)
         return;
-    *fresh = (Published){.stamp = stamp, .was_seen = true};
+    Published *known = see(repository, name, version, stamp), *fresh;
+    double now = clock_seconds();
+    bool is_current =
+        known && (known->model ? known->data_stamp == published_data_stamp(known, path->text)
+                               : now < known->retry_time);
+    if (is_current || !(fresh = memory_aligned(sizeof *fresh, &error)))
+        return;
+    /* Its external data may still be on the way, so it is tried again, ever more seldom. */
+    bool is_retry = known && !known->model;
+    *fresh = (Published){
+        .stamp = stamp, .was_seen = true, .refused_time = is_retry ? known->refused_time : now};
+    fresh->retry_time = now + (now - fresh->refused_time) / 4;
     text_append(fresh->name.text, sizeof fresh->name, "%s", name);
     text_append(fresh->version.text, sizeof fresh->version, "%s", version);
     json_t *details = version_json(fresh);
-    if (!published_load(fresh, path->text, repository->options, &error))
+    if (published_load(fresh, path->text, repository, &error))
+        fresh->data_stamp = published_data_stamp(fresh, path->text);
+    else
         json_object_set_new(details, "error", json_text(error.message));
-    log_event(repository->log, fresh->model ? "model_published" : "model_refused", details);
+    if (fresh->model || !is_retry)
+        log_event(repository->log, fresh->model ? "model_published" : "model_refused", details);
+    else
+        json_decref(details);
     replace(repository, fresh);
 }
 
@@ -121,13 +133,22 @@ static void withdraw_unseen(Repository *repository) {
     LIST_FOREACH(each, &repository->models, link) { each->was_seen = false; }
 }
 
+static bool is_kept_for_devices(const Repository *repository, const Published *published) {
+    size_t more_needed = 0;
+    const Published *each;
+    LIST_FOREACH(each, &repository->models, link) {
+        more_needed += each->is_withdrawn && is_version(each, published->name.text, "") &&
+                       each->device_time > published->device_time;
+    }
+    return published->device_time && more_needed < MOST_KEPT_VERSIONS &&
+           clock_seconds() - published->device_time < KEPT_FOR_DEVICES_SECONDS;
+}
+
 static Published *take_unused(Repository *repository) {
     Published *each;
     pthread_mutex_lock(&repository->lock);
     LIST_FOREACH(each, &repository->models, link) {
-        if (each->is_withdrawn && each->holders == 0 &&
-            (!each->device_time ||
-             clock_seconds() - each->device_time > KEPT_FOR_DEVICES_SECONDS)) {
+        if (each->is_withdrawn && each->holders == 0 && !is_kept_for_devices(repository, each)) {
             LIST_REMOVE(each, link);
             break;
         }

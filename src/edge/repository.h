@@ -23,6 +23,8 @@ typedef struct Published {
     atomic_bool is_withdrawn;
 
     FileStamp stamp;
+    uint64_t data_stamp;
+    double refused_time, retry_time; /* if it does not load */
     bool was_seen;
     size_t holders;
     double device_time; /* when a device last needed it */
@@ -34,6 +36,7 @@ typedef struct {
     Log *log;
     pthread_mutex_t lock;
     LIST_HEAD(, Published) models;
+    ModelLimits limits; /* of each request */
 } Repository;
 
 /* Loads what is new or has changed, and withdraws what is gone. One thread scans at a time. */
@@ -52,6 +55,9 @@ void repository_release(Repository *repository, Published *published);
 json_t *repository_index(Repository *repository);
 
 /* In publish.c. The first fills a zeroed one, and on failure leaves it without a model. */
-bool published_load(Published *published, const char *path, const cleave_server_options *options,
+bool published_load(Published *published, const char *path, const Repository *repository,
                     Error *error);
 void published_unload(Published *published);
+
+/* A number that changes with the files that hold the model's external data. */
+uint64_t published_data_stamp(const Published *published, const char *path);

@@ -12,10 +12,23 @@ static void log_device(const Roll *roll, const Client *client, const char *event
                                  client->credential.name, "owner", client->credential.owner));
 }
 
-void roll_release(Client *client) {
+static void count_siblings(Roll *roll, Client *client, bool joins) {
+    Client *other;
+    if (!*client->credential.name)
+        return;
+    LIST_FOREACH(other, &roll->clients, link) {
+        if (!text_equal(other->credential.name, client->credential.name))
+            continue;
+        other->siblings = joins ? other->siblings + 1 : other->siblings - 1;
+        client->siblings += joins;
+    }
+}
+
+void roll_release(Roll *roll, Client *client) {
     if (--client->holders > 0 || client->is_enrolled)
         return;
     LIST_REMOVE(client, link);
+    count_siblings(roll, client, false);
     free(client);
 }
 
@@ -43,8 +56,9 @@ static Client *find_or_add(Roll *roll, const Credential *credential, const char 
     }
     if (!(client = memory_aligned(sizeof *client, error)))
         return NULL;
-    *client = (Client){0};
+    *client = (Client){*credential};
     text_append(client->application.id, sizeof client->application.id, "%s", id);
+    count_siblings(roll, client, true);
     LIST_INSERT_HEAD(&roll->clients, client, link);
     return client;
 }
@@ -86,7 +100,7 @@ bool roll_meet(Roll *roll, Client **client, const Credential *credential,
     pthread_mutex_lock(&roll->lock);
     if (!*client || !is_client(*client, credential, id)) {
         if (*client)
-            roll_release(*client); /* a proxy may carry several devices on one connection */
+            roll_release(roll, *client); /* a proxy may carry several devices on one connection */
         if ((*client = find_or_add(roll, credential, id, error)))
             (*client)->holders++;
     }
@@ -104,11 +118,11 @@ void roll_part(Roll *roll, Client *client) {
     pthread_mutex_lock(&roll->lock);
     if (client->holders == 1)
         roll_strike_off(roll, client);
-    roll_release(client);
+    roll_release(roll, client);
     pthread_mutex_unlock(&roll->lock);
 }
 
-/* An even share has the weight 1. */
+/* An even share has the weight 1. A credential gains nothing by being many devices. */
 Turn roll_turn(Roll *roll, Client *client) {
     pthread_mutex_lock(&roll->lock);
     double weight =
@@ -116,6 +130,7 @@ Turn roll_turn(Roll *roll, Client *client) {
             ? fmax(client->grant.compute_share * (double)roll->sharing_count, UNINVITED_WEIGHT)
         : *client->credential.name ? client->credential.priority
                                    : 1;
+    weight /= (double)(client->siblings + 1);
     pthread_mutex_unlock(&roll->lock);
     return (Turn){.flow = &client->flow, .weight = weight};
 }

@@ -40,7 +40,7 @@ Turn roll_turn(Roll *roll, Client *client);
 void roll_note_work(Roll *roll, const Client *client, double seconds);
 
 /* A Tick: forgets silent devices, and allocates again if anything has changed. */
-double roll_reallocate(void *roll);
+double roll_reallocate(void *argument);
 
 /* Those of one owner, or all for NULL. */
 json_t *roll_devices_json(Roll *roll, const char *owner);

@@ -33,7 +33,7 @@ static void forget_silent_devices(Roll *roll, double now) {
         if (client->is_enrolled && is_silent(client, now)) {
             client->holders++;
             roll_strike_off(roll, client);
-            roll_release(client);
+            roll_release(roll, client);
         }
     }
 }
@@ -113,7 +113,7 @@ static void hand_out(const Sitting *sitting, Roll *roll, bool has_grants) {
             client->plan = sitting->menus[i].plans[grant->offer];
             client->cut = sitting->menus[i].cuts[grant->offer];
         }
-        roll_release(client);
+        roll_release(roll, client);
     }
 }
 

@@ -7,7 +7,8 @@ struct Client {
     Credential credential;
     Application application; /* its id is "" unless it is a device */
     ClientFlow flow;
-    size_t holders; /* connections, and an allocation that is under way */
+    size_t holders;  /* connections, and an allocation that is under way */
+    size_t siblings; /* other clients under its credential */
     double last_heard;
     bool is_enrolled, has_grant, is_bound;
     Grant grant;
@@ -17,5 +18,5 @@ struct Client {
 };
 
 /* With the lock held. The first frees a client that is neither held nor enrolled. */
-void roll_release(Client *client);
+void roll_release(Roll *roll, Client *client);
 void roll_strike_off(Roll *roll, Client *client);

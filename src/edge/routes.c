@@ -1,5 +1,4 @@
 /* Who may ask what, and which function answers. */
-#include "base/clock.h"
 #include "edge/server_state.h"
 
 typedef enum { ANYONE, CLIENTS, OPERATORS } Audience;
@@ -84,6 +83,9 @@ static int authorise(Call *call, const Route *route, Error *error) {
         return HTTP_OK;
     if (!(exchange->is_trusted =
               gate_admits(&call->server->gate, http_token(exchange).text, credential))) {
+        if (!gate_is_sound(&call->server->gate, error))
+            log_frequent_event(&call->server->log, "credentials_unreadable",
+                               json_pack("{so}", "error", json_text(error->message)));
         exchange->extra_header = "WWW-Authenticate";
         exchange->extra_value =
             (ShortText){"Basic realm=\"Cleave: any name, and a token as the password\""};
@@ -143,25 +145,4 @@ int reply_with_json(const Call *call, json_t *value, Error *error) {
 bool call_digest(Digest *digest, const Call *call, Error *error) {
     const char *rest = digest_read(digest, call->words->text);
     return (rest && !*rest) || INVALID(error, "a digest is 64 lower-case hexadecimal digits");
-}
-
-int call_with_turn(const Call *call, double patience_seconds, bool is_live, TurnWork *work,
-                   void *context, Error *error) {
-    Server *server = call->server;
-    Turn turn = roll_turn(&server->roll, call->caller->client);
-    turn.patience_seconds = patience_seconds;
-    turn.is_live = is_live;
-    int status = scheduler_enter(&server->scheduler, &turn, error);
-    double seconds = 0;
-    if (status == HTTP_OK) {
-        Meter meter = {.deadline = turn.start + server->options.time_limit_ms / 1e3};
-        status = work(context, &meter, turn.queue_seconds, error);
-        if (meter.setup_seconds > 0 || status != HTTP_OK || server->catalog.has_grown)
-            catalog_trim(&server->catalog);
-        seconds = clock_seconds() - turn.start - meter.setup_seconds;
-        scheduler_leave(&server->scheduler, &turn, meter.setup_seconds);
-        roll_note_work(&server->roll, call->caller->client, seconds);
-    }
-    metrics_count(&server->metrics, status, turn.queue_seconds + seconds);
-    return status;
 }

@@ -6,10 +6,10 @@
 #include "edge/server_state.h"
 #include "net/address.h"
 
-enum { DEFAULT_TIME_LIMIT_MS = 10000, STOPPING_SECONDS = 20 };
+enum { DEFAULT_TIME_LIMIT_MS = 10000, QUEUE_GRACE_SECONDS = 10 };
 
-/* Multiplications a second on one thread, for refusing what could never end in time. */
-static const double HOPEFUL_RATE = 20e9;
+/* Values read or written a second on one thread, for refusing what could never end in time. */
+static const double HOPEFUL_RATE = 10e9;
 
 static bool fill_in_defaults(cleave_server_options *options, Error *error) {
     if (!options->certificate != !options->key)
@@ -26,7 +26,8 @@ static bool fill_in_defaults(cleave_server_options *options, Error *error) {
         if (!endpoint_read(&(Endpoint){0}, options->edges[i], error))
             return false;
     options->address = options->address ? options->address : "127.0.0.1:7480";
-    options->tls |= options->certificate || !address_is_loopback(options->address);
+    options->tls |=
+        options->certificate || options->state || !address_is_loopback(options->address);
     options->quota = options->quota ? options->quota : DEFAULT_QUOTA;
     options->memory =
         options->memory ? options->memory : (uint64_t)monitor_read(&(Monitor){0}).memory_free;
@@ -47,6 +48,7 @@ static bool open_models(Server *server, Error *error) {
                                         (double)workers_count(catalog->workers)};
     catalog->kept_bytes = (size_t)MIN(options->memory / 2, SIZE_MAX);
     server->unpacker.limit = catalog->limits.bytes;
+    server->repository.limits = catalog->limits;
     return catalog->workers && (options->store || user_cache_folder(&cache, "store", error)) &&
            store_open(&server->store, options->store ? options->store : cache.text, options->quota,
                       error) &&
@@ -113,7 +115,7 @@ static bool start(Server *server, Error *error) {
 static void free_server(Server *server) {
     ticker_stop(&server->sweeping);
     ticker_stop(&server->scanning);
-    http_server_stop(server->http, STOPPING_SECONDS);
+    http_server_stop(server->http, server->options.time_limit_ms / 1e3 + QUEUE_GRACE_SECONDS);
     ticker_stop(&server->allocating);
     roll_free(&server->roll);
     catalog_free(&server->catalog);
@@ -137,6 +139,7 @@ cleave_server *cleave_server_start(const cleave_server_options *options, cleave_
                  &server->log, PTHREAD_MUTEX_INITIALIZER},
         .scheduler = {PTHREAD_MUTEX_INITIALIZER},
         .log = {options->log, options->log_context, PTHREAD_MUTEX_INITIALIZER},
+        .inflating = PTHREAD_MUTEX_INITIALIZER,
         .monitor_lock = PTHREAD_MUTEX_INITIALIZER};
     if (!start(server, error)) {
         free_server(server);

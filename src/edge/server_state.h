@@ -34,6 +34,7 @@ typedef struct cleave_server {
     Message reply;
     Unpacker unpacker;
 
+    pthread_mutex_t inflating; /* so that one compressed body at a time grows unaccounted */
     Profile machine;
     pthread_mutex_t monitor_lock;
     Monitor monitor;
@@ -71,8 +72,8 @@ bool call_digest(Digest *digest, const Call *call, Error *error);
 
 /* Work that needs the turn. It finds its time limit in the meter, and leaves its setup time there.
  */
-typedef int TurnWork(void *context, Meter *meter, double queue_seconds, Error *error);
+typedef int TurnWork(void *context, Meter *meter, const Turn *turn, Error *error);
 
 /* Queues for the caller, whom the roll has met; works; and keeps the counts. */
-int call_with_turn(const Call *call, double patience_seconds, bool is_live, TurnWork *work,
-                   void *context, Error *error);
+int call_with_turn(const Call *call, const Digest *model, double patience_seconds, bool is_live,
+                   TurnWork *work, void *context, Error *error);

@@ -57,7 +57,9 @@ static bool fold_if_known(Analysis *analysis, Layer *layer, Pool *known, Error *
 /* Before anything is computed, because one layer cannot be interrupted. */
 static bool count_operations(const Analysis *analysis, const Layer *layer, double *total,
                              Error *error) {
-    *total += layer->macs + layer->window_reads + (double)shape_count(&layer->outputs->shape);
+    enum { MACS_PER_OPERATION = 16 };
+    *total += layer->macs / MACS_PER_OPERATION + layer->window_reads +
+              (double)shape_count(&layer->outputs->shape);
     return analysis->most_operations == 0 || *total <= analysis->most_operations ||
            FAIL(error, CLEAVE_ERROR_LIMIT,
                 "it takes more than the %.3g operations that fit the time limit",

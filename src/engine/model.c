@@ -128,9 +128,14 @@ bool model_lock_weights(Model *model, const Part *part, Error *error) {
     pthread_mutex_lock(&model->lock);
     if (!model->source.fetch)
         return true;
+    const Value *values = model->graph.values;
     size_t bytes = 0;
-    for (size_t i = 0; i < part->weights.count; i++)
-        bytes = add_sizes(bytes, tensor_bytes(&model->graph.values[part->weights.ids[i]].tensor));
+    for (size_t v = 0; v < model->graph.value_count; v++)
+        bytes = add_sizes(bytes, values[v].tensor.data ? tensor_bytes(&values[v].tensor) : 0);
+    for (size_t i = 0; i < part->weights.count; i++) {
+        const Tensor *weight = &values[part->weights.ids[i]].tensor;
+        bytes = add_sizes(bytes, weight->data ? 0 : tensor_bytes(weight));
+    }
     bool ok = memory_fits(0, bytes, model->limits.bytes, error);
     for (size_t i = 0; ok && i < part->weights.count; i++) {
         Value *weight = &model->graph.values[part->weights.ids[i]];

@@ -18,7 +18,7 @@ typedef struct {
 
 /* For a model that is not trusted. 0 is no limit. */
 typedef struct {
-    size_t bytes;      /* of a part's weights, of all packed weights, and of a program, each */
+    size_t bytes;      /* of its loaded weights, of all packed weights, and of a program, each */
     double operations; /* in one request */
 } ModelLimits;
 

@@ -225,6 +225,8 @@ bool program_run(Program *program, Tensor *values, Meter *meter, Error *error) {
         schedule->slots[i].data = values[part->inputs.ids[i]].data;
     for (Range steps = {0}; steps.end < schedule->step_count;) {
         steps = (Range){steps.end, schedule_batch_end(schedule, steps.end)};
+        if (meter->may_pause)
+            meter->may_pause(meter);
         double start = meter->step_seconds ? clock_seconds() : 0;
         if (schedule->steps[steps.begin].thread != NONE)
             workers_run(program->workers, run_strips, &(Batch){program, steps, *meter},

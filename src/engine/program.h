@@ -6,13 +6,15 @@
 #include "engine/model.h"
 
 /* What a request tells of itself. Its totals are added to. */
-typedef struct {
+typedef struct Meter {
     double setup_seconds; /* compiling and deploying, which latency leaves out */
     bool times_cpu; /* whether the next two are the thread's CPU time, which takes a system call */
     double eager_seconds, program_seconds;
     double *step_seconds; /* or NULL; for each step on the first thread, waiting included */
     const atomic_bool *is_needless; /* or NULL; once set, the run fails before its next step */
     double deadline;                /* or 0; likewise, once clock_seconds() has passed it */
+    /* Or NULL. Called between steps, when the workers are free for another model. */
+    void (*may_pause)(struct Meter *meter);
 } Meter;
 
 bool meter_goes_on(const Meter *meter, Error *error);

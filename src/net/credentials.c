@@ -144,4 +144,11 @@ bool gate_admits(Gate *gate, const char *token, Credential *credential) {
     return entry != NULL;
 }
 
+bool gate_is_sound(Gate *gate, Error *error) {
+    pthread_mutex_lock(&gate->lock);
+    bool ok = reload(gate, error);
+    pthread_mutex_unlock(&gate->lock);
+    return ok;
+}
+
 void gate_free(Gate *gate) { json_decref(gate->by_digest); }

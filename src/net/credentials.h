@@ -41,4 +41,7 @@ typedef struct {
 
 bool gate_open(Gate *gate, const char *folder, Error *error);
 bool gate_admits(Gate *gate, const char *token, Credential *credential);
+
+/* Whether the file can be read. If not, nobody is admitted. */
+bool gate_is_sound(Gate *gate, Error *error);
 void gate_free(Gate *gate);

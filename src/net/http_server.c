@@ -9,29 +9,34 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/sizes.h"
 #include "net/address.h"
 #include "net/protocol.h"
 
-enum { CONNECTION_BUFFER = 96 << 10, LARGEST_KEPT_BUFFER = 4 << 20, SMALL_BODY = 1 << 20 };
+enum { CONNECTION_BUFFER = 96 << 10, MOST_KEPT_BYTES = 8 << 20 };
 
 /* The library's own timeout counts only silence, which a trickle defeats. A body or reply has
- * GRACE_SECONDS, and then as long as it takes at SLOWEST_RATE bytes a second. */
+ * GRACE_SECONDS, and then as long as it takes at SLOWEST_RATE bytes a second; it is never silent
+ * for longer than that grace. */
 enum { STRANGER_SECONDS = 10, IDLE_SECONDS = 300, GRACE_SECONDS = 30, SLOWEST_RATE = 1000 };
+
+static const char TOO_MUCH_AT_ONCE[] = "the server holds too many large requests at once";
 
 typedef struct Connection {
     HttpExchange exchange;
+    HttpServer *server;
     struct MHD_Connection *handle;
     int socket;
     _Atomic double deadline;
-    size_t charged; /* to the server's body bytes */
-    int refusal;    /* the status to give once the rest of the body has been skipped, or 0 */
+    size_t charged, kept; /* of the server's body bytes and kept bytes */
+    int refusal;          /* the status to give once the rest of the body has been skipped, or 0 */
     LIST_ENTRY(Connection) link;
 } Connection;
 
 struct HttpServer {
     struct MHD_Daemon *daemon;
     HttpService service;
-    atomic_size_t active, body_bytes, connection_count;
+    atomic_size_t active, body_bytes, kept_bytes, connection_count;
     atomic_bool is_stopping;
     pthread_mutex_t lock; /* for the list */
     LIST_HEAD(, Connection) connections;
@@ -42,17 +47,32 @@ static void await_request(Connection *connection) {
         clock_seconds() + (connection->exchange.is_trusted ? IDLE_SECONDS : STRANGER_SECONDS);
 }
 
+/* So that strangers cannot take every place. */
+static void close_oldest_stranger(HttpServer *server) {
+    Connection *oldest = NULL, *each;
+    LIST_FOREACH(each, &server->connections, link) {
+        oldest = !each->exchange.is_trusted && each->deadline > 0 ? each : oldest;
+    }
+    if (oldest) {
+        oldest->deadline = 0;
+        shutdown(oldest->socket, SHUT_RDWR);
+    }
+}
+
 static Connection *open_connection(HttpServer *server, struct MHD_Connection *handle) {
     Connection *connection = calloc(1, sizeof *connection + server->service.state_size);
     if (!connection)
         return NULL;
     connection->exchange =
         (HttpExchange){.is_trusted = !server->service.identity, .state = connection + 1};
+    connection->server = server;
     connection->handle = handle;
     connection->socket =
         MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     await_request(connection);
     pthread_mutex_lock(&server->lock);
+    if (server->connection_count > MAX_CONNECTIONS - MAX_CONNECTIONS / 8)
+        close_oldest_stranger(server);
     LIST_INSERT_HEAD(&server->connections, connection, link);
     pthread_mutex_unlock(&server->lock);
     server->connection_count++;
@@ -70,6 +90,7 @@ static void on_connection(void *argument, struct MHD_Connection *handle, void **
         LIST_REMOVE(connection, link);
         pthread_mutex_unlock(&server->lock);
         server->connection_count--;
+        server->kept_bytes -= connection->kept;
         server->service.close(server->service.context, &connection->exchange);
         buffer_free(&connection->exchange.body);
         buffer_free(&connection->exchange.reply);
@@ -118,7 +139,7 @@ static int explain(int status, const HttpServer *server, Error *error) {
         error_set(error, CLEAVE_ERROR_LIMIT, "a request holds at most %s",
                   bytes_text(server->service.body_limit).text);
     else
-        error_set(error, CLEAVE_ERROR_LIMIT, "the server is receiving too much at once");
+        error_set(error, CLEAVE_ERROR_LIMIT, "%s", TOO_MUCH_AT_ONCE);
     return status;
 }
 
@@ -145,19 +166,28 @@ static int admit(HttpServer *server, Connection *connection, Error *error) {
     return has_room ? HTTP_OK : HTTP_SERVER_ERROR;
 }
 
-/* Small bodies always pass, so that those who send large ones cannot shut the rest out. */
+/* Small requests always pass, so that large ones cannot shut the rest out; so does one alone. */
+bool http_charge(HttpExchange *exchange, size_t bytes, Error *error) {
+    Connection *connection = (Connection *)exchange;
+    HttpServer *server = connection->server;
+    connection->charged += bytes;
+    size_t total = atomic_fetch_add(&server->body_bytes, bytes) + bytes;
+    return connection->charged <= SMALL_BODY ||
+           total <= MAX(server->service.body_limit, connection->charged) ||
+           FAIL(error, CLEAVE_ERROR_LIMIT, "%s", TOO_MUCH_AT_ONCE);
+}
+
 static void receive(HttpServer *server, Connection *connection, const char *data, size_t size) {
-    Buffer *body = &connection->exchange.body;
+    HttpExchange *exchange = &connection->exchange;
     Error ignored;
     if (connection->refusal)
         return;
-    connection->deadline = connection->deadline + (double)size / SLOWEST_RATE;
-    connection->charged += size;
-    size_t total = server->body_bytes += size;
-    if (connection->charged > server->service.body_limit)
+    connection->deadline =
+        fmin(connection->deadline + (double)size / SLOWEST_RATE, clock_seconds() + GRACE_SECONDS);
+    if (exchange->body.size + size > server->service.body_limit)
         connection->refusal = HTTP_TOO_LARGE;
-    else if ((connection->charged > SMALL_BODY && total > server->service.body_limit) ||
-             !buffer_append(body, data, size, &ignored))
+    else if (!http_charge(exchange, size, &ignored) ||
+             !buffer_append(&exchange->body, data, size, &ignored))
         connection->refusal = HTTP_OVERLOADED;
 }
 
@@ -173,6 +203,11 @@ static bool write_error(HttpExchange *exchange, Error *error) {
 
 static enum MHD_Result respond(Connection *connection, int status, Error *error) {
     HttpExchange *exchange = &connection->exchange;
+    if (status == HTTP_OK && exchange->reply.size > SMALL_BODY) {
+        status = http_charge(exchange, exchange->reply.size, error) ? HTTP_OK : HTTP_OVERLOADED;
+        MHD_set_connection_option(connection->handle, MHD_CONNECTION_OPTION_TIMEOUT,
+                                  (unsigned)GRACE_SECONDS);
+    }
     struct MHD_Response *response =
         status == HTTP_OK || write_error(exchange, error)
             ? MHD_create_response_from_buffer(exchange->reply.size, exchange->reply.data,
@@ -226,18 +261,30 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *handle,
 }
 
 /* A connection keeps its buffers, so that a stream of requests meets no page faults. */
+static void keep_buffers(HttpServer *server, Connection *connection) {
+    Buffer *body = &connection->exchange.body, *reply = &connection->exchange.reply;
+    server->kept_bytes -= connection->kept;
+    connection->kept = body->capacity + reply->capacity;
+    if (connection->kept > MIN(MOST_KEPT_BYTES, server->service.body_limit) ||
+        server->kept_bytes > server->service.body_limit - connection->kept) {
+        buffer_free(body);
+        buffer_free(reply);
+        connection->kept = 0;
+    }
+    server->kept_bytes += connection->kept;
+}
+
 static void on_completion(void *argument, struct MHD_Connection *handle, void **begun,
                           enum MHD_RequestTerminationCode code) {
-    (void)handle, (void)code;
+    (void)code;
     HttpServer *server = argument;
     Connection *connection = *begun;
     if (!connection)
         return;
     *begun = NULL;
-    if (connection->exchange.body.capacity > LARGEST_KEPT_BUFFER)
-        buffer_free(&connection->exchange.body);
-    if (connection->exchange.reply.capacity > LARGEST_KEPT_BUFFER)
-        buffer_free(&connection->exchange.reply);
+    keep_buffers(server, connection);
+    if (connection->charged > SMALL_BODY)
+        MHD_set_connection_option(handle, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
     server->body_bytes -= connection->charged;
     connection->charged = 0;
     connection->refusal = 0;

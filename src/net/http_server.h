@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/text.h"
 #include "net/identity.h"
 
@@ -14,8 +16,8 @@ typedef struct {
     const char *content_type; /* of the reply; bytes, unless it is set */
     const char *extra_header; /* or NULL; the name of one more header of the reply */
     ShortText extra_value;
-    bool is_trusted; /* set it to let the connection idle */
-    void *state;     /* the service's own, zeroed when the connection opens */
+    atomic_bool is_trusted; /* set it to let the connection idle */
+    void *state;            /* the service's own, zeroed when the connection opens */
 } HttpExchange;
 
 /* Returns the status. With any but 200, the error's message is the reply. */
@@ -28,12 +30,15 @@ typedef struct {
     void *context;
     size_t state_size;
     const Identity *identity; /* without one, it is plain HTTP and takes only loopback's names */
-    size_t body_limit;        /* for one request, and for all large ones together */
+    size_t body_limit; /* for one request; for all large ones and their replies; for idle buffers */
 } HttpService;
 
 /* NULL if the request has none. */
 const char *http_header(const HttpExchange *exchange, const char *name);
 const char *http_argument(const HttpExchange *exchange, const char *name);
+
+/* Counts memory that the request holds until it ends. Fails if there is too much. */
+bool http_charge(HttpExchange *exchange, size_t bytes, Error *error);
 
 /* A bearer token, or the password that a browser sends; "" if there is none. */
 ShortText http_token(const HttpExchange *exchange);

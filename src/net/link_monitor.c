@@ -4,7 +4,12 @@
 
 #include "base/sizes.h"
 
-enum { SMALL_MESSAGE = 1500, SMALLEST_PROBE = 4 << 10, STALE_REQUESTS = 3 };
+enum {
+    SMALL_MESSAGE = 1500,
+    SMALLEST_PROBE = 4 << 10,
+    DOWNWARD_PROBE_BYTES = 48 << 10,
+    STALE_REQUESTS = 3
+};
 
 /* How much of what was known stays after each transfer; and a change that wipes it out. */
 static const double MEMORY = 0.6, SURPRISE = 2.5;
@@ -75,6 +80,12 @@ bool link_is_stale(const LinkMonitor *monitor) {
     return monitor->idle_requests >= STALE_REQUESTS && monitor->probe_debt <= MOST_PROBE_BYTES / 2;
 }
 
+static bool charge(LinkMonitor *monitor, size_t bytes) {
+    bool fits = monitor->probe_debt + bytes <= MOST_PROBE_BYTES;
+    monitor->probe_debt += fits ? bytes : 0;
+    return fits;
+}
+
 size_t link_take_probe(LinkMonitor *monitor, Transfer last) {
     enum { FIRST_PROBE = 16 << 10 };
     bool is_first = last.bytes_up <= SMALL_MESSAGE;
@@ -83,10 +94,10 @@ size_t link_take_probe(LinkMonitor *monitor, Transfer last) {
     double fitting = rate_of(monitor, monitor->up, 0) * 3 * resolution(monitor);
     size_t bytes =
         is_first ? (size_t)CLAMP(fitting, SMALLEST_PROBE, FIRST_PROBE) : 4 * last.bytes_up;
-    size_t charge =
-        bytes + (is_first ? SMALL_MESSAGE : 0); /* the greeting before it, and headers */
-    if (monitor->probe_debt + charge > MOST_PROBE_BYTES)
-        return 0;
-    monitor->probe_debt += charge;
-    return bytes;
+    /* With the greeting before it, and headers. */
+    return charge(monitor, bytes + (is_first ? SMALL_MESSAGE : 0)) ? bytes : 0;
+}
+
+size_t link_take_downward_probe(LinkMonitor *monitor) {
+    return charge(monitor, DOWNWARD_PROBE_BYTES + SMALL_MESSAGE) ? DOWNWARD_PROBE_BYTES : 0;
 }

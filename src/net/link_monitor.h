@@ -41,3 +41,6 @@ bool link_is_stale(const LinkMonitor *monitor);
 /* Takes the next probe's size from the budget, after one that carried `last`; 0 if that one
  * settled it, or the budget is spent. */
 size_t link_take_probe(LinkMonitor *monitor, Transfer last);
+
+/* Likewise, for a probe whose reply is long. */
+size_t link_take_downward_probe(LinkMonitor *monitor);

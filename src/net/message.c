@@ -139,6 +139,15 @@ static size_t header_length(const Buffer *body) {
     return length;
 }
 
+bool message_pad(Buffer *body, size_t bytes, Error *error) {
+    bool ok = true;
+    for (uint64_t added = 0, word = bytes; ok && added < bytes; added += sizeof word) {
+        word = word * 6364136223846793005U + 1442695040888963407U;
+        ok = buffer_append(body, &word, sizeof word, error);
+    }
+    return ok;
+}
+
 json_t *message_read_header(const Buffer *body, Error *error) {
     size_t start = sizeof(HeaderLength);
     json_t *header = NULL;

@@ -36,6 +36,9 @@ bool message_flatten(Buffer *body, const Message *message, Error *error);
 /* Both steps, for a message without tensors. */
 bool message_write(Buffer *body, json_t *header, Error *error);
 
+/* Appends bytes that no link can compress. */
+bool message_pad(Buffer *body, size_t bytes, Error *error);
+
 /* The caller frees it. */
 json_t *message_read_header(const Buffer *body, Error *error);
 

@@ -25,3 +25,6 @@ enum {
 
 #define MAX_BODY_BYTES ((size_t)1 << 31)
 enum { MAX_HEADER_BYTES = 16 << 20, LARGEST_PIECE = 4 << 20 };
+
+/* It is taken even while larger ones fill the server. */
+enum { SMALL_BODY = 1 << 20 };

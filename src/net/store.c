@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -15,6 +16,8 @@
 
 /* What a file costs besides its bytes, so that tiny ones cannot use up the inodes. */
 enum { FILE_OVERHEAD = 4096 };
+
+enum { ABANDONED_SECONDS = 7 * 24 * 3600 };
 
 typedef struct {
     const char *path;
@@ -39,12 +42,20 @@ static int compare_entries(const void *first, const void *second) {
                                 : strcmp(a->path, b->path);
 }
 
-/* The owner that holds the most loses its oldest file, so that none can push out the others. */
+/* Abandoned files go first. Then the owner that holds the most loses its oldest, so that none can
+ * push out the others. */
+static double claim_to_evict(const Holding *holding, double now) {
+    double idle = holding->bytes > 0 ? now - holding->next->used_at : 0;
+    return idle > ABANDONED_SECONDS ? INFINITY : (double)holding->bytes;
+}
+
 static void evict(Store *store, Holding *holdings, size_t count, uint64_t target) {
+    double now = seconds_on(CLOCK_REALTIME);
     while (store->used > target) {
         Holding *largest = holdings;
         for (Holding *holding = holdings; holding < holdings + count; holding++)
-            largest = holding->bytes > largest->bytes ? holding : largest;
+            largest =
+                claim_to_evict(holding, now) > claim_to_evict(largest, now) ? holding : largest;
         const Entry *entry = largest->next++;
         unlink(entry->path);
         largest->bytes -= entry->bytes;
@@ -107,13 +118,6 @@ bool store_open(Store *store, const char *folder, uint64_t quota, Error *error) 
     /* The folder's name is the format's version. */
     return path_format(&store->folder, error, "%s/blobs-v1", folder) &&
            create_folder(store, error) && shrink_to(store, quota, error);
-}
-
-uint64_t store_used(Store *store) {
-    pthread_mutex_lock(&store->lock);
-    uint64_t used = store->used;
-    pthread_mutex_unlock(&store->lock);
-    return used;
 }
 
 /* Evicts a twentieth more than it must, so that it seldom has to count. */

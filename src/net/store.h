@@ -12,8 +12,8 @@
 typedef struct {
     Path folder;
     uint64_t quota;
-    pthread_mutex_t lock; /* for what follows */
-    uint64_t used;
+    pthread_mutex_t lock; /* for changing what follows */
+    _Atomic uint64_t used;
 } Store;
 
 /* One owner's blob. The owner's name is fit for a folder. */
@@ -24,7 +24,6 @@ typedef struct {
 } Blob;
 
 bool store_open(Store *store, const char *folder, uint64_t quota, Error *error);
-uint64_t store_used(Store *store);
 
 /* A larger one would evict its own beginning. */
 static inline uint64_t store_largest_model(const Store *store) {

@@ -140,7 +140,7 @@ static void search(Allocator *allocator, const Grant *now) {
     for (size_t m = 0; m < allocator->count; m++)
         combinations = multiply_sizes(combinations, allocator->members[m].offer_count);
     allocator->best.score = allocator->current.score = UNSCORED;
-    size_t scores = CLAMP(WORK / allocator->count, FEWEST_SCORES, MOST_SCORES);
+    size_t scores = CLAMP(WORK / MAX(allocator->count, 1), FEWEST_SCORES, MOST_SCORES);
     if (combinations <= scores) {
         enumerate(allocator);
         return;

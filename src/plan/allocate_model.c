@@ -13,6 +13,8 @@ static const double TINY = 1e-30, VAST = 1e30;
 static const double LEAST_GAIN = 0.05;
 /* Parts of a resource: shared evenly so that nobody starves, and the most kept for deadlines. */
 static const double EVEN_PART = 0.05, DEADLINE_PART = 0.8;
+/* A deadline claims at most this multiple of a member's share by priority. */
+static const double DEADLINE_CLAIM = 8;
 /* A member that is not meant to be paced gets this much more of the link than it should use. */
 static const double PACING_MARGIN = 1.1;
 /* A deadline counts as kept only if it would be with this much more waiting. */
@@ -29,7 +31,8 @@ static Demand demand_of(double seconds, const Option *option, double deadline, b
     return (Demand){seconds, load, load * seconds, load * load, weight, needed, 1};
 }
 
-static Option option_of(const Fleet *fleet, const Member *member, const Offer *offer) {
+static Option option_of(const Fleet *fleet, const Member *member, const Offer *offer,
+                        double priorities) {
     /* A lone member shares the link with nobody, so its own measurement stands. */
     double rate = fleet->member_count > 1 ? fleet->link_rate : INFINITY;
     double seconds[] = {offer->edge_seconds > 0 ? MAX(offer->edge_seconds, TINY) : 0,
@@ -40,9 +43,12 @@ static Option option_of(const Fleet *fleet, const Member *member, const Offer *o
                      .priority = CLAMP(member->priority, TINY, VAST),
                      .bias = seconds[SERVER] + seconds[LINK] > 0 ? 1 / (1 - LEAST_GAIN) : 1};
     option.alone = option.own + option.transfer;
-    for (int r = 0; r < RESOURCES; r++)
+    for (int r = 0; r < RESOURCES; r++) {
         option.on[r] = demand_of(seconds[r], &option, member->deadline_seconds,
                                  fleet->objective == FLEET_WORST_LATENCY);
+        option.on[r].needed =
+            MIN(option.on[r].needed, DEADLINE_CLAIM * option.priority / priorities);
+    }
     return option;
 }
 
@@ -54,11 +60,14 @@ bool fleet_model_start(FleetModel *model, const Fleet *fleet, const Grant *now, 
         !(model->flows = POOL_NEW(pool, Flow, count, error)) ||
         !(model->seconds = POOL_NEW(pool, double, count, error)))
         return false;
+    double priorities = 0;
+    for (size_t m = 0; m < count; m++)
+        priorities += CLAMP(fleet->members[m].priority, TINY, VAST);
     for (size_t m = 0; m < count; m++) {
         const Member *member = &fleet->members[m];
         for (size_t o = 0; o < member->offer_count; o++) {
             Option *option = &model->options[m][o];
-            *option = option_of(fleet, member, &member->offers[o]);
+            *option = option_of(fleet, member, &member->offers[o], priorities);
             option->is_change = now[m].offer < member->offer_count && now[m].offer != o;
             option->bias *= option->is_change ? 1 + CHANGE_TOLL : 1;
         }

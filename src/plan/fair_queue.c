@@ -45,12 +45,15 @@ void fair_queue_withdraw(FairQueue *queue, Ticket *ticket) {
     ticket->flow->finish -= ticket->seconds / ticket->weight;
 }
 
+void fair_queue_take_early(FairQueue *queue, const Ticket *ticket) {
+    unlink_ticket(queue, ticket);
+    queue->now = fmax(queue->now, ticket->start);
+}
+
 Ticket *fair_queue_take(FairQueue *queue) {
     Ticket *ticket = queue->first;
-    if (ticket) {
-        unlink_ticket(queue, ticket);
-        queue->now = fmax(queue->now, ticket->start);
-    }
+    if (ticket)
+        fair_queue_take_early(queue, ticket);
     return ticket;
 }
 

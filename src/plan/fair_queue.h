@@ -37,6 +37,7 @@ void fair_queue_withdraw(FairQueue *queue, Ticket *ticket);
 
 /* NULL if nobody waits. */
 Ticket *fair_queue_take(FairQueue *queue);
+void fair_queue_take_early(FairQueue *queue, const Ticket *ticket);
 
 /* Charges the flow for what a taken request really took. */
 void fair_queue_settle(FairQueue *queue, const Ticket *ticket, double seconds);

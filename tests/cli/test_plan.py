@@ -163,3 +163,12 @@ def test_a_profile_resumes_after_a_kill_and_is_found_by_itself():
     profile.write_text(profile.read_text()[:-100])
     assert not plan()["profiled"]
     assert "truncated" in refusal("plan", DEMO_MODEL, "--profile", profile)
+
+
+def test_no_output_replaces_an_input():
+    Path("in.png").write_bytes(DEMO_IMAGE.read_bytes())
+    for source in ("in.png", "."):
+        assert "overwrite" in refusal("plan", DEMO_MODEL, source, "--html", "./in.png", status=2)
+    assert "overwrite" in refusal("profile", "--output", "a.json", "--csv", "a.json", status=2)
+    assert "folder" in refusal("profile", "--output", ".", status=2)
+    assert Path("in.png").read_bytes() == DEMO_IMAGE.read_bytes()

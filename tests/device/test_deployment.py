@@ -1,9 +1,11 @@
 """Weights that move on demand, in both directions."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from binding import ON_DEVICE, SPLIT, CleaveError, Model, Session, serving
@@ -134,6 +136,48 @@ def test_a_damaged_cache_is_fetched_again(share, suffix):
             for file in list(Path("cache/cleave/models").glob("*/*/*")):
                 file.write_bytes(bytes(file.stat().st_size // share))
                 file.rename(file.with_suffix(suffix))
+
+
+def test_a_model_is_fetched_from_the_next_server():
+    dense = Published()
+    np.save("x.npy", dense.feed["x"])
+    with publishing() as second:
+        with publishing() as first:
+            command = ("run", "dense", "x.npy", "--edge", first.url, "--edge", second.url, "--cut")
+            cleave_json(*command, "edge")
+        assert cleave_json(*command, "layer1")[0]["placement"] == "split"
+
+
+def test_a_silent_server_never_looks_like_one_without_the_model(edge):
+    with relay(edge, is_silent=True) as link, ThreadPoolExecutor(2) as pool:
+        commands = (("deploy", DEMO_MODEL), ("run", "fashion", DEMO_IMAGE))
+        for line in pool.map(lambda words: refusal(*words, "--edge", link.url), commands):
+            assert "silent for" in line
+
+
+def test_external_data_may_arrive_after_its_model_and_may_change():
+    def save(seed):
+        dense = Published(seed, "whole.onnx")
+        model = onnx.load("whole.onnx")
+        Path("data").unlink(missing_ok=True)
+        onnx.save(model, "dense.onnx", save_as_external_data=True, location="data")
+        return dense
+
+    def is_served(dense):
+        if fetch(server.url, "/v2/models/dense/ready")[0] != 200:
+            return False
+        session = Session(Model("dense", edge=server.url), 1, server.url, ["edge"])
+        return np.allclose(session.run(dense.feed), dense.expected, atol=1e-3)
+
+    Path("models").mkdir()
+    first = save(1)
+    Path("dense.onnx").rename("models/dense.onnx")
+    with publishing() as server:
+        Path("data").rename("models/data")
+        wait_until(lambda: is_served(first))
+        second = save(2)
+        Path("data").rename("models/data")
+        wait_until(lambda: is_served(second))
 
 
 def test_a_device_keeps_its_version_through_a_swap():

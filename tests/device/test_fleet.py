@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,10 +16,11 @@ import pytest
 
 from binding import ON_DEVICE, ON_EDGE, SPLIT, CleaveError, Model, Session, serving
 from heavy import Heavy
-from helpers import DEMO_IMAGE, DEMO_MODEL, Builder, cleave_json
+from helpers import DEMO_IMAGE, DEMO_MODEL, Builder, assert_close, cleave_json, expected_outputs
 from peers import absent_server, relay
 from serving_helpers import (
     FAST_KERNELS,
+    add_token,
     fetch,
     metric,
     repeating,
@@ -26,7 +28,7 @@ from serving_helpers import (
     status_of,
     wait_until,
 )
-from wire import adder, call, request, upload
+from wire import adder, call, header_of, message, request, upload
 
 
 def classify(session):
@@ -39,12 +41,12 @@ def cpu_ticks(pid):
 
 
 @contextlib.contextmanager
-def occupied(server):
-    """Keeps it computing, on a request that its time limit ends."""
+def occupied(server, name="x"):
+    """Keeps it computing, on a request that its time limit ends. Each name makes another model."""
     b = Builder()
-    x = b.op("Reshape", b.input("x", [2]), b.constant(np.int64([1, 1, 1, 2])))
+    x = b.op("Reshape", b.input("x", [2]), b.constant(np.int64([1, 1, 1, 2])), name=name + "0")
     x = b.op("Pad", x, b.constant(np.int64([0] * 6 + [2000] * 2)))
-    for _ in range(3000):
+    for _ in range(4000):
         x = b.op("Softmax", x)
     path = upload(server.url, b.model(b.op("Relu", x, name="y")).SerializeToString())
     before = cpu_ticks(server.process.pid)
@@ -109,7 +111,8 @@ def test_overload_is_refused_and_a_live_frame_is_dropped_and_told():
             Session(Model(DEMO_MODEL), 1, server.url, ["edge"], drop_after_ms=ms) for ms in (0, 20)
         )
         assert classify(patient).placement == classify(live).placement == ON_EDGE
-        with occupied(server):
+        with occupied(server), occupied(server, "guest"):
+            time.sleep(0.2)
             assert call(server.url, "POST", path, request(patience_seconds=0.01))[0] == 429
             with pytest.raises(CleaveError, match="the frame was dropped"):
                 classify(live)
@@ -121,6 +124,73 @@ def test_overload_is_refused_and_a_live_frame_is_dropped_and_told():
             assert fetch(server.url, "/v2/health/ready")[0] == 200
         assert classify(live).placement == ON_EDGE
         assert [requests_served(server.url, each) for each in ("refused", "dropped")] == [2, 3]
+
+
+def test_a_long_request_pauses_for_short_ones_and_keeps_its_tensors():
+    b = Builder()
+    x = y = b.input("x", [1, 32, 64, 64])
+    for _ in range(150):
+        y = b.op("Sigmoid", b.conv(y, 32, 32, 3))
+    path = b.save(b.op("Add", x, y))
+    feed = {"x": np.maximum(b.noise(1, 32, 64, 64), 0)}
+    expected = expected_outputs(path, feed)
+    slowest = ["env", "CLEAVE_ISA=generic"]
+    with (
+        serving(Path("store"), flags=["--time-limit", "60s"], wrapper=slowest) as server,
+        relay(server.url, bytes_per_second=5e6) as link,
+    ):
+        long = Session(Model(path), 1, link.url, ["edge"])
+        short = Session(Model(DEMO_MODEL), 1, server.url, ["edge"])
+        classify(short)
+        with repeating(lambda: classify(short)) as reports:
+            for _ in range(2):
+                assert_close(long.run(feed), expected)
+                assert long.report.placement == ON_EDGE
+    assert {report.placement for report in reports} == {ON_EDGE}
+
+
+def test_a_request_that_takes_seconds_starves_nobody():
+    with serving(Path("store"), flags=["--time-limit", "3s"]) as server:
+        short = Session(Model(DEMO_MODEL), 1, server.url, ["edge"])
+        classify(short)
+        with occupied(server) as outcome:
+            assert [classify(short).placement for _ in range(10)] == [ON_EDGE] * 10
+            assert not outcome.done()
+
+
+def test_a_credential_gains_nothing_by_being_many_devices():
+    b = Builder()
+    x = b.conv(b.input("x", [1, 1, 48, 48]), 1, 64)
+    for _ in range(6):
+        x = b.conv(x, 64, 64, 3)
+    model, feed = Model(b.save(b.op("GlobalAveragePool", x))), {"x": b.noise(1, 1, 48, 48)}
+    flags = ["--state", "state", "--allocate", "none"]
+    with serving(Path("store"), threads=1, flags=flags) as server, contextlib.ExitStack() as stack:
+        many, few = (add_token(name, urlsplit(server.url).netloc) for name in ("many", "few"))
+        served = {many: [], few: []}
+        for join in [many] * 12 + [few] * 3:
+            session = Session(model, 1, join, ["edge"])
+            served[join].append(stack.enter_context(repeating(partial(session.run, feed), 0)))
+
+        def counts():
+            return np.array([sum(map(len, served[join])) for join in (many, few)])
+
+        wait_until(lambda: all(len(each) > 3 for each in served[many] + served[few]), 60)
+        before = counts()
+        wait_until(lambda: sum(counts() - before) > 100, 60)
+        of_many, of_few = counts() - before
+    assert of_many < 2.5 * of_few
+
+
+def test_a_share_of_the_link_does_not_outlast_a_deadline():
+    b = Builder()
+    model = Model(b.save(b.op("Relu", b.op("GlobalAveragePool", b.input("x", [1, 4, 100, 100])))))
+    feed = {"x": b.noise(1, 4, 100, 100)}
+    with serving(Path("store"), flags=["--link", "1Mbit"]) as server:
+        other = Session(Model(DEMO_MODEL), 1, server.url, ["edge"])
+        session = Session(model, 1, server.url, ["edge"], drop_after_ms=200)
+        with repeating(lambda: classify(other), 0.05), pytest.raises(CleaveError, match="dropped"):
+            wait_until(lambda: session.run(feed) is None)
 
 
 def test_a_slow_server_is_not_a_dead_one_and_nothing_spins_meanwhile():
@@ -181,5 +251,10 @@ def test_a_device_too_small_for_the_model_fails_over(mishap):
 
 def test_a_cpuset_without_the_first_core():
     last = str(max(os.sched_getaffinity(0)))
-    with serving(Path("store"), threads=3, wrapper=["taskset", "-c", last]) as server:
-        assert classify(Session(Model(DEMO_MODEL), 1, server.url, ["edge"])).placement == ON_EDGE
+    for threads in (3, None):
+        with serving(Path("store"), threads=threads, wrapper=["taskset", "-c", last]) as server:
+            greeting = header_of(call(server.url, "POST", "/cleave/v1/probe", message({}))[1])
+            assert greeting["threads"] == (threads or 1)
+            assert (
+                classify(Session(Model(DEMO_MODEL), 1, server.url, ["edge"])).placement == ON_EDGE
+            )

@@ -79,7 +79,8 @@ def test_no_request_is_lost_and_no_weight_is_sent_again(slow_device):
             replica = chance.choice(replicas)
             mishaps = [replica.frozen, replica.cut_off, replica.killed, replica.stopped]
             mishap = chance.choice(mishaps[:2] if replica is replicas[0] else mishaps)
-            mishap(chance.uniform(0.05, 0.3))
+            is_long = REQUESTS >= 5000 and replica is replicas[1] and chance.random() < 0.15
+            mishap(6 if is_long else chance.uniform(0.05, 0.3))  # past a device's patience
             return mishap.__name__
 
         with repeating(strike, pause=0.1) as mishaps:
@@ -94,6 +95,6 @@ def test_no_request_is_lost_and_no_weight_is_sent_again(slow_device):
 
     print(f"\n{Counter(mishaps)}\noffloaded: {placements}\nMB of device and server: {memory}")
     assert mishaps
-    assert placements["pinned", True] > 0
+    assert all(placements[name, True] > 0 for name in sessions)
     if "sanitized" not in os.environ.get("CLEAVE_BUILD", ""):  # it holds freed memory back
         assert all(last < first + 8 for first, last in zip(memory[1], memory[-1], strict=True))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from binding import ENERGY, ON_DEVICE, ON_EDGE, SPLIT, CleaveError, Model, Session
+from binding import ENERGY, ON_DEVICE, ON_EDGE, SPLIT, THROUGHPUT, CleaveError, Model, Session
 from heavy import Heavy
 from helpers import (
     DEMO_IMAGE,
@@ -20,6 +20,7 @@ from helpers import (
     refusal,
 )
 from peers import absent_server, relay
+from serving_helpers import wait_until
 
 
 @pytest.fixture
@@ -79,7 +80,7 @@ def test_a_device_too_small_for_the_model_gets_an_error_not_a_result(edge):
     ):
         Session(model, 1, url, device_memory=100_000).run_image(DEMO_IMAGE.read_bytes())
     with relay(edge) as link:
-        session = Session(model, 1, link.url, device_memory=100_000, deadline_ms=500)
+        session = Session(model, 1, link.url, device_memory=100_000, deadline_ms=1500)
         session.run_image(DEMO_IMAGE.read_bytes())
         assert session.report.placement != ON_DEVICE
         link.is_silent = True
@@ -96,6 +97,59 @@ def test_the_input_and_the_budget_are_respected(heavy, edge):
     with pytest.raises(CleaveError, match="sends the input"):
         heavy.run(heavy.connect(edge, ["narrow"], keep_input_local=True))
     assert heavy.run(heavy.connect(edge, data_budget=50_000)).bytes_up == 0
+
+
+def test_scaling_each_channel_does_not_hide_the_input(edge):
+    b = Builder()
+    scaled = b.conv(b.input("x", [1, 3, 8, 8]), 3, 3, group=3, name="scaled")
+    session = Session(Model(b.save(b.conv(scaled, 3, 8))), 1, edge, [scaled], keep_input_local=True)
+    with pytest.raises(CleaveError, match="sends the input"):
+        session.run({"x": b.noise(1, 3, 8, 8)})
+
+
+@pytest.mark.parametrize("limit", [{"cuts": ["up"]}, {"device_memory": 600_000}])
+def test_the_budget_holds_for_each_request_s_real_size(limit, edge):
+    b = Builder()
+    x = b.op("Relu", b.input("x", [1, 16, 64, 64]), name="up")
+    path = b.save(b.conv(b.op("GlobalAveragePool", b.conv(x, 16, 512)), 512, 4))
+    noisy, blank = ({"x": abs(b.noise(1, 16, 64, 64)) * scale} for scale in (1, 0))
+    session = Session(Model(path), 1, edge, data_budget=120_000, **limit)
+    for _ in range(2):
+        with pytest.raises(CleaveError, match="data budget is 120"):
+            session.run(noisy)
+        assert_close(session.run(blank), expected_outputs(path, blank))
+        assert 0 < session.report.bytes_up < 120_000
+
+
+def test_a_deadline_holds_from_the_first_request_and_for_a_pinned_cut(heavy, edge):
+    with relay(edge, is_silent=True) as link:
+        small = heavy.connect(link.url, device_memory=2_000_000, deadline_ms=300)
+        with pytest.raises(CleaveError, match="missed the deadline"):
+            heavy.run(small)
+        report = heavy.run(heavy.connect(link.url, ["narrow"], deadline_ms=1000))
+        assert (report.placement, b"silent" in (report.warning or b"")) == (ON_DEVICE, False)
+
+
+def test_a_stream_does_not_wait_for_a_silent_server(heavy, edge):
+    with relay(edge) as link:
+        session = heavy.connect(link.url, objective=THROUGHPUT)
+        wait_until(lambda: all(heavy.run(session).placement != ON_DEVICE for _ in range(2)))
+        link.is_silent = True
+        assert b"late" in heavy.run(session).warning
+
+
+def test_a_slow_first_greeting_is_not_held_against_the_server(heavy, edge):
+    with relay(edge, delay=0.4) as link:
+        session = heavy.connect(link.url)
+        heavy.run(session)
+        link.delay = 0
+        wait_until(lambda: heavy.run(session).placement != ON_DEVICE, 60)
+
+
+def test_the_downlink_is_measured_too(edge):
+    with relay(edge, bytes_per_second_down=250e3) as link:
+        (plan,) = cleave_json("plan", DEMO_MODEL, "--edge", link.url)
+    assert plan["link"]["downlink_mbit"] < 3 < plan["link"]["uplink_mbit"]
 
 
 def test_a_fast_device_leaves_the_server_alone(edge):

@@ -140,8 +140,9 @@ def test_no_secret_is_in_logs_files_messages_or_the_process_list(server):
         device.kill()
     fetch(server.join, f"/cleave/v1/blobs/{token[:9]}")
     failed = cleave("run", DEMO_MODEL, DEMO_IMAGE, "--edge", server.join[:-1] + "x", status=2)
+    misplaced = cleave("run", DEMO_MODEL, server.join, status=1)
     files = [Path("log"), *Path("state").glob("*.*")]
-    for text in (arguments, failed.stderr, *(file.read_text() for file in files)):
+    for text in (arguments, failed.stderr, misplaced.stderr, *(file.read_text() for file in files)):
         assert token not in text
     for name in ("key.pem", "credentials.json"):
         assert stat.S_IMODE(Path("state", name).stat().st_mode) == 0o600
@@ -174,6 +175,9 @@ def test_an_own_certificate_is_served_and_a_wrong_key_is_named():
             context.wrap_socket(plain, server_hostname="127.0.0.1").close()
         unpinned = server.join.rsplit("/", 1)[0]
         assert b"certificate" in classify(connect(unpinned)).warning
+        flags = ("--address", address_of(server), "--state", "state")
+        assert "--certificate" in refusal("token", "add", "a", *flags, status=2)
+        assert "no credentials" in refusal("token", "list", "--state", "stale", status=2)
 
 
 @pytest.mark.parametrize("name", ["../up", "a b", ".hidden", "x" * 65])
@@ -186,7 +190,8 @@ def test_a_name_must_be_plain(name):
 def test_a_damaged_credentials_file_admits_nobody(server):
     saved = Path("state/credentials.json").read_text()
     Path("state/credentials.json").write_text(saved[:40])
-    assert fetch(server.join, "/v2")[0] == 401
+    assert [fetch(server.join, path)[0] for path in ("/v2", "/v2/health/ready")] == [401, 503]
+    assert "credentials_unreadable" in Path("log").read_text()
     assert "credentials.json" in refusal(
         "token", "add", "a", "--address", "e:1", "--state", "state"
     )

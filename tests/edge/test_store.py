@@ -1,7 +1,10 @@
 """Uploads on disk, and the limits on an uploaded model."""
 
+import os
+import socket
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -118,6 +121,71 @@ def test_one_owner_cannot_push_out_another():
         for seed in range(1, 30):
             upload(greedy, blob(seed))
         assert not missing(modest, blob(0))
+
+
+def test_an_upload_that_pushes_out_its_own_beginning_fails_until_the_rest_is_abandoned():
+    with serving(Path("store"), flags=["--quota", "10MB", "--state", "state"]) as server:
+        address = server.url.removeprefix("https://")
+        idle, new = (add_token(name, address, "--owner", name) for name in ("a", "b"))
+        Model(Dense().path).deploy(idle)
+        large = Model(Dense(1, layers=7).path)
+        with pytest.raises(CleaveError, match="share of its store"):
+            large.deploy(new)
+        for file in Path("store").glob("*/a/*"):
+            os.utime(file, (0, 0))
+        large.deploy(new)
+        assert large.deploy(new) == 0
+
+
+def test_a_model_in_use_is_not_evicted():
+    busy = Dense(layers=3)
+    with serving(Path("store"), flags=["--quota", "10MB"]) as server:
+        for seed in range(1, 5):
+            assert (busy.run(server.url).bytes_deployed > 0) == (seed == 1)
+            Model(Dense(seed, layers=3).path).deploy(server.url)
+            busy.session.run(busy.feed)
+            time.sleep(0.02)  # files' times are coarse
+
+
+def test_weights_that_are_read_in_place_add_up_against_the_memory():
+    b, data = Builder(), bytes(4 * MB)
+    x = b.input("x", [1])
+    model = b.model(
+        *(b.op("Add", x, b.constant(np.zeros(MB, "f")), name=f"y{i}") for i in range(9))
+    )
+    for weight in model.graph.initializer:
+        onnx.external_data_helper.set_external_data(weight, digest_of(data))
+        weight.ClearField("raw_data")
+    with serving(Path("store"), flags=["--memory", "100MB"]) as server:
+        upload(server.url, data)
+        path = upload(server.url, model.SerializeToString())
+        bodies = [request([1], bytes(4), outputs=[f"y{i}"]) for i in range(9)]
+        assert [call(server.url, "POST", path, body)[0] for body in bodies] == [200] * 6 + [400] * 3
+
+
+def test_a_published_model_is_held_to_the_memory_too():
+    Path("models").mkdir()
+    onnx.save(large_tensor(), "models/large.onnx")
+    body = '{"inputs": [{"name": "x", "datatype": "FP32", "shape": [2], "data": [1, 2]}]}'
+    with serving(Path("store"), flags=["--memory", "200MB", "--models", "models"]) as server:
+        status, reply = call(server.url, "POST", "/v2/models/large/infer", body)
+    assert (status, b"memory" in reply) == (400, True)
+
+
+def test_a_stalled_body_does_not_block_an_upload():
+    with serving(Path("store"), flags=["--memory", "40MB"]) as server:
+        port = int(server.url.rsplit(":", 1)[1])
+        with socket.create_connection(("127.0.0.1", port)) as stalled:
+            head = b"POST /cleave/v1/probe HTTP/1.1\r\nContent-Length: 9900000\r\n\r\n"
+            stalled.sendall(head + bytes(9_800_000))
+            wait_until(
+                lambda: (
+                    call(server.url, "PUT", f"/cleave/v1/blobs/{'0' * 64}", bytes(2 * MB))[0] == 429
+                )
+            )
+            b = Builder()
+            path = b.save(b.op("MatMul", b.input("x", [1, 900]), b.weight(900, 900)))
+            assert Model(path).deploy(server.url) > 3 * MB
 
 
 def test_a_full_disk_evicts_or_is_named_and_the_server_goes_on():

@@ -1,0 +1,31 @@
+/* Checking where a command will write, before it spends time on the result. */
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "cli/commands.h"
+
+bool check_not_overwritten(const char *input, const Options *options, Flag flag, Error *error) {
+    const char *output = option_text(options, flag);
+    return !input || !output || !(text_equal(output, input) || path_is_same_file(output, input)) ||
+           USAGE(error, "--%s would overwrite %s", flag_name(flag), input);
+}
+
+bool check_output(const Options *options, Flag flag, Error *error) {
+    static const Flag FILES[] = {FLAG_CALIBRATION, FLAG_PROFILE, FLAG_EDGE_PROFILE, FLAG_LABELS};
+    const char *output = option_text(options, flag);
+    if (!output)
+        return true;
+    for (size_t i = 0; i < options->operands.count; i++)
+        if (!check_not_overwritten(options->operands.items[i], options, flag, error))
+            return false;
+    for (size_t i = 0; i < COUNT_OF(FILES); i++)
+        if (!check_not_overwritten(option_text(options, FILES[i]), options, flag, error))
+            return false;
+    struct stat status;
+    if (stat(output, &status) == 0 && S_ISDIR(status.st_mode))
+        return USAGE(error, "--%s must name a file, but %s is a folder", flag_name(flag), output);
+    AtomicFile file;
+    bool ok = atomic_file_open(&file, output, error);
+    atomic_file_close(&file);
+    return ok;
+}
