@@ -7,10 +7,10 @@ STRICT := -DCLEAVE_TESTS=ON -DCLEAVE_WERROR=ON
 HEADLINE := mobilenet_v2 resnet18 resnet50 mobilenet_v2_pruned resnet50_pruned
 
 # $(call build,FOLDER,OPTIONS)
-build = cmake -S . -B $(1) $(2) --log-level=WARNING && cmake --build $(1) --parallel $(JOBS)
+build = cmake -S . -B $(1) $(2) --log-level=WARNING && MAKEFLAGS=--no-print-directory nice cmake --build $(1) --parallel $(JOBS)
 
-.PHONY: all packages test-packages demo test test-release test-sanitized test-neon lint format \
-	models check-models bench clean
+.PHONY: all packages test-packages demo test strict sanitized test-release test-sanitized test-neon \
+	lint format models check-models bench clean
 
 all:
 	@$(call build,build)
@@ -30,16 +30,22 @@ demo: packages
 	$(PYTHON) -m pip install --quiet --requirement $<
 	@touch $@
 
-test: test-release test-sanitized test-neon lint
+# The tests mostly wait, so the linters run beside them.
+test: .venv/tests.installed
+	@$(MAKE) --jobs=2 AFTER=test-release test-sanitized lint test-neon
 
-test-release: .venv/tests.installed
+strict: .venv/tests.installed
 	@$(call build,build,$(STRICT))
+
+sanitized: .venv/tests.installed
+	@$(call build,build/sanitized,$(STRICT) -DCLEAVE_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=gcc)
+
+test-release: strict
 	ctest --test-dir build --verbose
 	$(PYTHON) -m pytest
 
 # Python loads the sanitized library, so the sanitizer's runtime has to come first.
-test-sanitized: .venv/tests.installed
-	@$(call build,build/sanitized,$(STRICT) -DCLEAVE_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=gcc)
+test-sanitized: $(AFTER) sanitized
 	ctest --test-dir build/sanitized --output-on-failure
 	CLEAVE_BUILD=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" $(PYTHON) -m pytest
@@ -53,11 +59,10 @@ ifneq ($(shell uname -m),aarch64)
 	qemu-aarch64 -cpu cortex-a72 build/aarch64/tests/check_kernels
 endif
 
-lint: .venv/tests.installed
-	@$(call build,build,$(STRICT))
+lint: strict
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy && echo $(filter %.c,$(C_FILES)) | \
-		xargs -n 1 -P $(JOBS) clang-tidy -p build --quiet \
+		xargs -n 1 -P $(JOBS) nice -n 19 clang-tidy -p build --quiet \
 		--extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check

@@ -289,7 +289,9 @@ static bool follow(Journey *journey, IdList inputs, Error *error) {
     Route *route =
         recent_find(&partner->routes, fits_route, &(RouteKey){inputs, decision->piece_of});
     if (!route) {
-        errand_await(partner, INFINITY); /* it may be using the route that gives way */
+        /* The errand may be using the route that gives way. */
+        if (partner->errand.part && partner->routes.items[RECENT_CAPACITY - 1])
+            errand_await(partner, INFINITY);
         if (!(route = route_create(&partner->device->session->model->graph, inputs,
                                    decision->piece_of, decision->piece_count, error)))
             return false;

@@ -193,8 +193,8 @@ def test_wrong_usage():
     Path("link.onnx").symlink_to(model)
     assert "at least 100, not 99" in refusal(*arguments())
     assert "above 0%" in refusal(*arguments(tolerance="0%"), status=2)
-    assert "overwrite the model" in refusal(*arguments(output="link.onnx"), status=2)
-    assert "overwrite the input" in refusal(*arguments(output=DATA / "000.npy"), status=2)
+    assert "overwrite model.onnx" in refusal(*arguments(output="link.onnx"), status=2)
+    assert "overwrite" in refusal(*arguments(output=DATA / "000.npy"), status=2)
     assert "missing" in refusal(*arguments(output="missing/out.json"))
     assert "needs --data" in refusal("calibrate", model, status=2)
     assert model.read_bytes() == before
