@@ -1,4 +1,5 @@
 /* cleave serve */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -66,6 +67,7 @@ static bool run(Options *options, Error *error) {
     pthread_sigmask(SIG_BLOCK, &stops, NULL);
     signal(SIGPIPE, SIG_IGN); /* whoever reads the log may go away */
     allow_many_files();
+    mallopt(M_ARENA_MAX, 1); /* connections' threads take turns, and one heap stays in the cache */
 
     cleave_server_options settings;
     cleave_edge_options edge;

@@ -6,6 +6,7 @@
 
 enum { FIRST_ENROLLED_REQUEST = 3, BURST_REQUESTS = 2 };
 static const double SPARES_SECONDS = 3, MENU_SECONDS = 1, CONTACT_SECONDS = 1, RULING_SECONDS = 10;
+static const double MENU_CHANGE = 0.1, LEAST_SECONDS = 1e-3;
 
 /* Each spare plan is the best if the server and the link were so many times slower. */
 static const struct {
@@ -70,6 +71,25 @@ static bool renew_spares(Pilot *pilot, Track *track, const Conditions *alone, Er
     return ok;
 }
 
+static bool differs(double a, double b, double least) {
+    return fabs(a - b) > MENU_CHANGE * fmin(a, b) + least;
+}
+
+/* Each menu that is sent costs the server a new allocation. */
+static bool is_news(const Menu *menu, const Menu *sent) {
+    bool is_new = menu->member.offer_count != sent->member.offer_count ||
+                  differs(menu->member.interval_seconds, sent->member.interval_seconds,
+                          MENU_CHANGE * sent->member.interval_seconds);
+    for (size_t i = 0; !is_new && i < menu->member.offer_count; i++) {
+        const Offer *a = &menu->member.offers[i], *b = &sent->member.offers[i];
+        is_new = menu->plans[i] != sent->plans[i] || differs(a->bytes, b->bytes, 0) ||
+                 differs(a->edge_seconds, b->edge_seconds, LEAST_SECONDS) ||
+                 differs(a->own_seconds + a->transfer_seconds, b->own_seconds + b->transfer_seconds,
+                         LEAST_SECONDS);
+    }
+    return is_new;
+}
+
 /* Offers leave the queue out: that is the server's to work out. */
 bool enrolment_replan(Pilot *pilot, Track *track, const Conditions *conditions, Error *error) {
     Enrolment *enrolment = &pilot->enrolment;
@@ -102,7 +122,6 @@ bool enrolment_replan(Pilot *pilot, Track *track, const Conditions *conditions, 
         if (is_acceptable(pilot, track, plan))
             add_offer(menu, plan, course);
     }
-    enrolment->menu_is_new = true;
     if (menu->member.offer_count > was.member.offer_count)
         enrolment->menu_time = 0;
     course_set_conditions(course, conditions);
@@ -117,14 +136,10 @@ static void time_requests(Pilot *pilot, double now) {
         average_follow(&enrolment->gap, pilot->running > 1 ? 0 : now - enrolment->ended);
     }
     enrolment->started = now;
-    double interval = pilot->terms.goal.interval_seconds ? pilot->terms.goal.interval_seconds
-                      : enrolment->gap > 0.1 * enrolment->period ? enrolment->period
-                                                                 : 0;
-    double *told = &enrolment->application.menu.member.interval_seconds;
-    if (fabs(interval - *told) > 0.15 * interval) {
-        *told = interval;
-        enrolment->menu_is_new = true;
-    }
+    enrolment->application.menu.member.interval_seconds =
+        pilot->terms.goal.interval_seconds         ? pilot->terms.goal.interval_seconds
+        : enrolment->gap > 0.1 * enrolment->period ? enrolment->period
+                                                   : 0;
 }
 
 void enrolment_begin(Pilot *pilot, bool is_active, double now) {
@@ -155,11 +170,11 @@ void pilot_apply(Pilot *pilot, json_t *header) {
     double now = clock_seconds();
     pthread_mutex_lock(&pilot->lock);
     if (enrolment->is_active) {
-        enrolment->application.has_menu =
-            !enrolment->ruling.is_known ||
-            (enrolment->menu_is_new && now - enrolment->menu_time > MENU_SECONDS);
+        enrolment->application.has_menu = !enrolment->ruling.is_known ||
+                                          (now - enrolment->menu_time > MENU_SECONDS &&
+                                           is_news(&enrolment->application.menu, &enrolment->sent));
         if (enrolment->application.has_menu) {
-            enrolment->menu_is_new = false;
+            enrolment->sent = enrolment->application.menu;
             enrolment->menu_time = now;
         }
         application_write(header, &enrolment->application);

@@ -42,7 +42,8 @@ typedef struct {
 typedef struct {
     Application application;
     Ruling ruling;
-    bool is_active, menu_is_new;
+    Menu sent;
+    bool is_active;
     double menu_time, contact_time;
     double started, ended, period, gap; /* of requests, the last two on average */
     double paced_until;

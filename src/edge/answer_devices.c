@@ -69,12 +69,18 @@ static bool run_part(PartRequest *request, Meter *meter, const Turn *turn, Error
         return false;
     /* Opening takes time only when it loads, and then compiling follows. */
     meter->setup_seconds += meter->setup_seconds > 0 ? opened - start : 0;
-    json_object_update_new(request->reply_header,
-                           json_pack("{sf, sf, sf, sf, sf}", "compute_seconds",
-                                     clock_seconds() - turn->start - meter->setup_seconds,
-                                     "image_seconds", meter->eager_seconds, "network_seconds",
-                                     meter->program_seconds, "setup_seconds", meter->setup_seconds,
-                                     "queue_seconds", turn->queue_seconds));
+    const struct {
+        const char *key;
+        double seconds;
+    } times[] = {{"compute_seconds", clock_seconds() - turn->start - meter->setup_seconds},
+                 {"image_seconds", meter->eager_seconds},
+                 {"network_seconds", meter->program_seconds},
+                 {"setup_seconds", meter->setup_seconds},
+                 {"queue_seconds", turn->queue_seconds}};
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        if (times[i].seconds > 0)
+            json_object_set_new_nocheck(request->reply_header, times[i].key,
+                                        json_real(times[i].seconds));
     return message_gather(&server->reply, json_incref(request->reply_header),
                           (Cargo){graph, part->outputs, hosted->values, hosted->codecs}, error) &&
            memory_fits(0, spans_size(server->reply.spans, server->reply.span_count),

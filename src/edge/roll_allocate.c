@@ -7,8 +7,8 @@
 
 static const double LEAST_PAUSE = 0.1, WEIGHING_SECONDS = 2, LEAST_OTHER_LOAD = 0.05;
 
-/* It takes at most a twentieth of a core. */
-enum { PAUSE_FACTOR = 20, SILENT_SECONDS = 5 };
+/* It takes at most a fiftieth of a core. */
+enum { PAUSE_FACTOR = 50, SILENT_SECONDS = 5 };
 
 typedef struct {
     Pool pool;
@@ -44,8 +44,7 @@ static double load_of(const Member *member) {
 
 static void weigh_others(Roll *roll, double now) {
     double seconds = now - roll->weighed_at, load = roll->other_seconds / seconds;
-    if (seconds < WEIGHING_SECONDS)
-        return;
+
     if (fabs(load - load_of(&roll->others)) > LEAST_OTHER_LOAD ||
         (load == 0 && roll->others.offer_count)) {
         roll->others =
@@ -122,8 +121,10 @@ double roll_reallocate(void *argument) {
     Sitting sitting = {0};
     double start = clock_seconds();
     pthread_mutex_lock(&roll->lock);
-    forget_silent_devices(roll, start);
-    weigh_others(roll, start);
+    if (start - roll->weighed_at >= WEIGHING_SECONDS) {
+        forget_silent_devices(roll, start);
+        weigh_others(roll, start);
+    }
     if (roll->has_changed && roll->device_count > 0 && convene(&sitting, roll)) {
         roll->has_changed = false;
         pthread_mutex_unlock(&roll->lock);

@@ -13,7 +13,7 @@
 #include "net/address.h"
 #include "net/protocol.h"
 
-enum { CONNECTION_BUFFER = 96 << 10, MOST_KEPT_BYTES = 8 << 20 };
+enum { CONNECTION_BUFFER = 32 << 10, MOST_KEPT_BYTES = 8 << 20 };
 
 /* The library's own timeout counts only silence, which a trickle defeats. A body or reply has
  * GRACE_SECONDS, and then as long as it takes at SLOWEST_RATE bytes a second; it is never silent
