@@ -27,6 +27,7 @@ struct HttpClient {
     size_t span, offset; /* of the next byte to send */
     curl_off_t progress;
     double started, last_heard;
+    char small_body[16 << 10];
 };
 
 static int note_socket(void *client, curl_socket_t socket, curlsocktype purpose) {
@@ -225,12 +226,17 @@ bool http_call(HttpClient *client, HttpCall *call, Error *error) {
     text_append(url, sizeof url, "%s%s", client->url.text, call->path);
     CURL *curl = client->curl;
     curl_easy_setopt(curl, CURLOPT_URL, url);
-    curl_easy_setopt(curl, text_equal(call->method, "GET") ? CURLOPT_HTTPGET : CURLOPT_POST, 1L);
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE,
-                     (curl_off_t)spans_size(call->spans, call->span_count));
     client->span = client->offset = 0;
     client->call = call;
+    /* A body that libcurl holds goes out with the headers, and so wakes the server once. */
+    size_t size = spans_size(call->spans, call->span_count);
+    bool is_small = size <= sizeof client->small_body;
+    if (is_small)
+        send_spans(client->small_body, 1, size, client);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, is_small ? client->small_body : NULL);
+    curl_easy_setopt(curl, text_equal(call->method, "GET") ? CURLOPT_HTTPGET : CURLOPT_POST, 1L);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
     client->progress = 0;
     client->started = client->last_heard = clock_seconds();
     call->reply->size = 0;
