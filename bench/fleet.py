@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from binding import ON_DEVICE, Model, Session, serving
+from binding import ON_DEVICE, Model, Session, command_json, serving
 from reference import TOLERANCE, relative_error
 from shaping import shaped, slowed
 
@@ -22,7 +22,8 @@ DEVICES, PHOTOS = 16, 9
 POLICIES = {
     "all local": ("device", "none"),
     "all offloaded": ("edge", "none"),
-    "each alone": ("auto", "none"),
+    "each as if alone": ("planned", "none"),
+    "each adapting": ("auto", "none"),
     "joint": ("auto", "mean"),
 }
 
@@ -30,10 +31,19 @@ POLICIES = {
 @dataclass(frozen=True)
 class Round:
     url: str
+    mbit: float
     cut: str
     interval: float
     warm_up: float
     seconds: float
+
+
+def plan_alone(path: Path, photo: Path, share: float, task: Round) -> list[str]:
+    """The best cut for a device that has the server and the link to itself."""
+    link = ("--edge", task.url, "--uplink", f"{task.mbit}Mbit", "--rtt", "20ms")
+    with slowed(share):
+        plan = command_json("plan", path, photo, "--threads", 1, *link)
+    return list(plan["cuts"]) if plan["placement"] == "split" else [plan["placement"]]
 
 
 def be_device(pipe: Connection, path: Path, share: float, files: list[Path]) -> None:
@@ -42,7 +52,10 @@ def be_device(pipe: Connection, path: Path, share: float, files: list[Path]) -> 
     local, chance = Session(model, 1), random.Random(str((path.name, share)))
     cases = itertools.cycle([(photo, local.run_image(photo)[0]) for photo in photos])
     while task := pipe.recv():
-        session = Session(model, 1, task.url, [task.cut])
+        cuts = plan_alone(path, files[0], share, task) if task.cut == "planned" else [task.cut]
+        pipe.send("planned")
+        pipe.recv()
+        session = Session(model, 1, task.url, cuts)
         session.run_image(photos[0])  # hashes the weights, which takes long at 2% of a core
         pipe.send("ready")
         start, latencies, offloaded = pipe.recv(), [], 0
@@ -66,6 +79,10 @@ def be_device(pipe: Connection, path: Path, share: float, files: list[Path]) -> 
 def play(pipes: list[Connection], task: Round) -> tuple[float, str]:
     for pipe in pipes:
         pipe.send(task)
+    for pipe in pipes:
+        pipe.recv()
+    for pipe in pipes:
+        pipe.send("connect")
         pipe.recv()
     for pipe in pipes:
         pipe.send(time.monotonic())
@@ -97,7 +114,7 @@ def main() -> None:
         pipes.append(ours)
 
     print("The mean over devices of their latency in ms, and the share of requests offloaded")
-    print(f"| Mbit/s | interval | {' | '.join(arguments.policies)} | gain |")
+    print(f"| Mbit/s | interval | {' | '.join(arguments.policies)} |")
     with tempfile.TemporaryDirectory() as store:
         for mbit, interval in itertools.product(arguments.mbit, arguments.intervals):
             results = []
@@ -113,11 +130,12 @@ def main() -> None:
                     seconds = arguments.seconds / (3 if cut == "device" else 1)
                     with slowed(arguments.server_share, server.process.pid):
                         results.append(
-                            play(pipes, Round(relay.url, cut, interval, warm_up, seconds))
+                            play(pipes, Round(relay.url, mbit, cut, interval, warm_up, seconds))
                         )
-            gain = min(results[:-1] or results)[0] / results[-1][0]
             cells = " | ".join(text for _, text in results)
-            print(f"| {mbit:g} | {interval:g} s | {cells} | {gain:.2f}x |", flush=True)
+            print(f"| {mbit:g} | {interval:g} s | {cells} |", flush=True)
+    for pipe in pipes:
+        pipe.send(None)
 
 
 if __name__ == "__main__":
