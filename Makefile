@@ -45,7 +45,7 @@ test-release: strict
 	$(PYTHON) -m pytest
 
 # Python loads the sanitized library, so the sanitizer's runtime has to come first.
-test-sanitized: $(AFTER) sanitized
+test-sanitized: $(AFTER) strict sanitized
 	ctest --test-dir build/sanitized --output-on-failure
 	CLEAVE_BUILD=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" $(PYTHON) -m pytest

@@ -208,10 +208,11 @@ def serving(
     flags: Sequence[object] = (),
     log: int | IO[str] | None = None,
     wrapper: Sequence[str] = (),
+    program: Path = COMMAND,
 ) -> Iterator[Server]:
     command = [
         *wrapper,
-        COMMAND,
+        program,
         "serve",
         "--listen",
         address,

@@ -4,6 +4,7 @@ import pytest
 
 from binding import command_json, serving
 from helpers import DEMO_MODEL
+from serving_helpers import fast_serving
 
 # These are for Python, which leaks. The commands that it starts are checked for leaks.
 os.environ.pop("LD_PRELOAD", None)
@@ -17,6 +18,12 @@ def edge(tmp_path_factory):
     assert server.process.returncode == 0
 
 
+@pytest.fixture(scope="session")
+def fast_edge(tmp_path_factory):
+    with fast_serving(tmp_path_factory.mktemp("store")) as server:
+        yield server.url
+
+
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -25,8 +32,8 @@ def _in_own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def slow_device(edge, monkeypatch):
-    """Gives this process the slowest kernels. `edge` has started by then, and so is faster."""
+def slow_device(monkeypatch):
+    """Gives this process, and those that it starts, the slowest kernels."""
     if command_json("inspect", DEMO_MODEL)["isa"] in ("generic", "neon"):
         pytest.skip("the server would be no faster")
     monkeypatch.setenv("CLEAVE_ISA", "generic")

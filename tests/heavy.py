@@ -4,6 +4,7 @@ import pytest
 
 from binding import Model, Session
 from helpers import Builder, assert_close, expected_outputs
+from serving_helpers import IS_SANITIZED
 
 
 class Heavy:
@@ -19,7 +20,7 @@ class Heavy:
             name="narrow",
         )
         x = b.conv(x, 4, 64, name="first")
-        for _ in range(24):
+        for _ in range(6 if IS_SANITIZED else 24):
             x = b.op("Relu", b.conv(x, 64, 64, 3))
         self.path = b.save(b.op("GlobalAveragePool", x))
         self.feed = {"x": b.noise(1, 4, 320, 320)}

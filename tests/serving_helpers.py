@@ -9,13 +9,21 @@ import ssl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from binding import COMMAND, serving
 from helpers import cleave
 
-# For a server that starts after the `slow_device` fixture.
-FAST_KERNELS = ["env", "-u", "CLEAVE_ISA"]
+IS_SANITIZED = COMMAND.parent.name == "sanitized"
+
+# It outruns the `slow_device` fixture. Sanitizers slow all kernels alike, so it has none.
+fast_serving = partial(
+    serving,
+    wrapper=["env", "-u", "CLEAVE_ISA"],
+    program=COMMAND.parents[1] / "cleave" if IS_SANITIZED else COMMAND,
+)
 
 
 def add_token(name, address, *flags):

@@ -7,6 +7,12 @@ function(add_kernels isa)
   target_compile_definitions(kernels_${isa} PRIVATE SIMD_HEADER="kernels/simd/${isa}.h"
                              KERNELS_SYMBOL=kernels_${isa} KERNELS_NAME="${isa}")
   target_compile_options(kernels_${isa} PRIVATE ${ARGN})
+  if(CLEAVE_SANITIZE)
+    # Checks on the tiles' own arrays would keep them out of registers, at thirty times the time.
+    target_compile_options(kernels_${isa} PRIVATE -O2 -g1 --param=asan-stack=0
+                           -fno-sanitize-address-use-after-scope
+                           -fno-sanitize=pointer-overflow,object-size,null,alignment)
+  endif()
   target_sources(kernels PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 

@@ -21,24 +21,27 @@ from helpers import (
     refusal,
 )
 from peers import relay
-from serving_helpers import FAST_KERNELS, fetch, metric, repeating, wait_until
+from serving_helpers import IS_SANITIZED, fast_serving, fetch, metric, repeating, wait_until
 
 MB = 1_000_000
+
+by_prediction = pytest.mark.skipif(IS_SANITIZED, reason="first plans know nothing of sanitizers")
 
 
 @pytest.fixture
 def empty(slow_device):
-    with serving(Path("store"), wrapper=FAST_KERNELS) as server:
+    with fast_serving(Path("store")) as server:
         yield server.url
 
 
+@by_prediction
 def test_an_upload_that_would_not_repay_itself_is_left_to_deploy(empty):
     heavy = Heavy()
     np.save("x.npy", heavy.feed["x"])
     flags = ("--edge", empty, "--threads", 1)
     result = cleave("run", heavy.path, "x.npy", *flags)
     assert ("cleave deploy" in result.stderr, metric(empty, "uploaded_bytes_total")) == (True, 0)
-    with relay(empty, bytes_per_second=3e6) as link:
+    with relay(empty, bytes_per_second=1e6) as link:
         session = heavy.connect(link.url, expected_requests=4)
         assert [heavy.run(session).bytes_deployed for _ in range(4)] == [0] * 4
     cleave("deploy", heavy.path, "--edge", empty)
@@ -58,6 +61,7 @@ def test_a_stream_uploads_in_the_background_within_its_data_budget(empty):
     assert history[0][0] is None
 
 
+@by_prediction
 def test_offloading_starts_with_the_layers_that_have_arrived(empty):
     heavy = Heavy()
     cleave("deploy", heavy.path, "--edge", empty, "--cut", "relu9")

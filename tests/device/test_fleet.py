@@ -19,8 +19,9 @@ from heavy import Heavy
 from helpers import DEMO_IMAGE, DEMO_MODEL, Builder, assert_close, cleave_json, expected_outputs
 from peers import absent_server, relay
 from serving_helpers import (
-    FAST_KERNELS,
+    IS_SANITIZED,
     add_token,
+    fast_serving,
     fetch,
     metric,
     repeating,
@@ -90,7 +91,7 @@ def test_devices_keep_to_their_shares_of_the_link():
 def test_on_a_narrow_link_some_devices_are_told_to_run_locally(slow_device):
     heavy = Heavy()
     with (
-        serving(Path("store"), flags=["--link", "1Mbit"], wrapper=FAST_KERNELS) as server,
+        fast_serving(Path("store"), flags=["--link", "1Mbit"]) as server,
         contextlib.ExitStack() as running,
     ):
         Model(heavy.path).deploy(server.url)
@@ -129,7 +130,7 @@ def test_overload_is_refused_and_a_live_frame_is_dropped_and_told():
 def test_a_long_request_pauses_for_short_ones_and_keeps_its_tensors():
     b = Builder()
     x = y = b.input("x", [1, 32, 64, 64])
-    for _ in range(150):
+    for _ in range(20 if IS_SANITIZED else 150):
         y = b.op("Sigmoid", b.conv(y, 32, 32, 3))
     path = b.save(b.op("Add", x, y))
     feed = {"x": np.maximum(b.noise(1, 32, 64, 64), 0)}
@@ -161,19 +162,24 @@ def test_a_request_that_takes_seconds_starves_nobody():
 def test_a_credential_gains_nothing_by_being_many_devices():
     b = Builder()
     x = b.conv(b.input("x", [1, 1, 48, 48]), 1, 64)
-    for _ in range(6):
+    for _ in range(1 if IS_SANITIZED else 6):
         x = b.conv(x, 64, 64, 3)
     model, feed = Model(b.save(b.op("GlobalAveragePool", x))), {"x": b.noise(1, 1, 48, 48)}
+
+    def is_served(session):
+        session.run(feed)
+        return session.report.placement == ON_EDGE
+
     flags = ["--state", "state", "--allocate", "none"]
     with serving(Path("store"), threads=1, flags=flags) as server, contextlib.ExitStack() as stack:
         many, few = (add_token(name, urlsplit(server.url).netloc) for name in ("many", "few"))
         served = {many: [], few: []}
         for join in [many] * 12 + [few] * 3:
             session = Session(model, 1, join, ["edge"])
-            served[join].append(stack.enter_context(repeating(partial(session.run, feed), 0)))
+            served[join].append(stack.enter_context(repeating(partial(is_served, session), 0)))
 
         def counts():
-            return np.array([sum(map(len, served[join])) for join in (many, few)])
+            return np.array([sum(map(sum, served[join])) for join in (many, few)])
 
         wait_until(lambda: all(len(each) > 3 for each in served[many] + served[few]), 60)
         before = counts()
@@ -226,10 +232,10 @@ def test_it_drains_on_sigterm():
         assert server.process.wait(20) == 0
 
 
-def test_a_device_uses_the_nearest_server(slow_device, edge):
+def test_a_device_uses_the_nearest_server(slow_device, fast_edge):
     heavy = Heavy()
-    Model(heavy.path).deploy(edge)
-    with relay(edge, delay=0.01) as far, relay(edge) as near, absent_server() as absent:
+    Model(heavy.path).deploy(fast_edge)
+    with relay(fast_edge, delay=0.01) as far, relay(fast_edge) as near, absent_server() as absent:
         session = heavy.connect([absent, far.url, near.url])
         assert absent.encode() in heavy.run(session).warning
         assert ON_DEVICE not in [heavy.run(session).placement for _ in range(12)][-5:]

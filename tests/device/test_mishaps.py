@@ -10,10 +10,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from binding import ON_DEVICE, Model, Session, serving
+from binding import ON_DEVICE, Model, Session
 from helpers import Builder, assert_close, expected_outputs
 from peers import relay
-from serving_helpers import FAST_KERNELS, repeating, resident_bytes
+from serving_helpers import IS_SANITIZED, fast_serving, repeating, resident_bytes
 
 REQUESTS = int(os.environ.get("CLEAVE_TEST_REQUESTS", "600"))
 
@@ -25,9 +25,7 @@ class Replica:
         self.link = stack.enter_context(relay(self.server.url, keeps_uploads=False))
 
     def start(self, address):
-        self.server = self.life.enter_context(
-            serving(self.store, address, threads=1, wrapper=FAST_KERNELS)
-        )
+        self.server = self.life.enter_context(fast_serving(self.store, address, threads=1))
 
     def restart(self, how, seconds):
         self.server.process.send_signal(how)
@@ -96,5 +94,5 @@ def test_no_request_is_lost_and_no_weight_is_sent_again(slow_device):
     print(f"\n{Counter(mishaps)}\noffloaded: {placements}\nMB of device and server: {memory}")
     assert mishaps
     assert all(placements[name, True] > 0 for name in sessions)
-    if "sanitized" not in os.environ.get("CLEAVE_BUILD", ""):  # it holds freed memory back
+    if not IS_SANITIZED:  # it holds freed memory back
         assert all(last < first + 8 for first, last in zip(memory[1], memory[-1], strict=True))

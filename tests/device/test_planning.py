@@ -24,6 +24,11 @@ from serving_helpers import wait_until
 
 
 @pytest.fixture
+def edge(fast_edge):
+    return fast_edge
+
+
+@pytest.fixture
 def heavy(edge, slow_device):
     model = Heavy()
     Model(model.path).deploy(edge)
