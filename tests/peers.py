@@ -53,12 +53,12 @@ def accept(link, listener, server):
             except ConnectionError:
                 near.close()
                 continue
-            link.sockets += [near, far]
             for source, target in ((near, far), (far, near)):
                 source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(
                     target=carry, args=(link, source, target, source is near), daemon=True
                 ).start()
+            link.sockets += [near, far]  # last, since another thread may close them at once
 
 
 @contextlib.contextmanager
