@@ -35,6 +35,8 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ENGINE REQUIRED IMPORTED_TARGET libprotobuf-c jansson libjpeg spng libexif zlib)
 pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libmicrohttpd gnutls libzstd)
+pkg_check_modules(FOG REQUIRED IMPORTED_TARGET libmosquitto sqlite3 libpq)
+find_library(CSV csv REQUIRED)
 find_library(SVM svm REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 
@@ -64,6 +66,10 @@ add_library(network_objects OBJECT)
 add_folders(network_objects train predict plan net device edge)
 target_link_libraries(network_objects PUBLIC engine_objects PkgConfig::NETWORK ${SVM})
 
+add_library(fog_objects OBJECT)
+add_folders(fog_objects fog cloud)
+target_link_libraries(fog_objects PUBLIC network_objects PkgConfig::FOG ${CSV})
+
 # A program that only runs models links the first, and needs no network library.
 add_library(cleave_engine SHARED)
 target_link_libraries(cleave_engine PRIVATE engine_objects)
@@ -72,7 +78,7 @@ target_link_libraries(cleave PRIVATE engine_objects network_objects)
 
 add_executable(cleave_command)
 add_folders(cleave_command cli)
-target_link_libraries(cleave_command PRIVATE engine_objects network_objects)
+target_link_libraries(cleave_command PRIVATE engine_objects network_objects fog_objects)
 set_target_properties(cleave_command PROPERTIES OUTPUT_NAME cleave)
 
 add_executable(classify examples/classify.c)

@@ -1,7 +1,9 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,6 +19,14 @@ void text_make_printable(char *text) {
     for (; *text; text++)
         if ((unsigned char)*text < ' ' || *text == 0x7f)
             *text = '?';
+}
+
+static int plain_letter(char letter) { return letter == '_' ? ' ' : tolower((uint8_t)letter); }
+
+bool text_is_same_name(const char *a, const char *b) {
+    for (; *a && plain_letter(*a) == plain_letter(*b); a++)
+        b++;
+    return !*a && !*b;
 }
 
 ShortText bytes_text(size_t bytes) {

@@ -21,6 +21,9 @@ void text_make_printable(char *text);
  * or more than `room`. */
 size_t text_numbers(double *numbers, size_t room, const char *text);
 
+/* Whatever the letter case, and with '_' for a space. */
+bool text_is_same_name(const char *a, const char *b);
+
 /* "512 B", "24.1 KB", "3.2 MB". */
 ShortText bytes_text(size_t bytes);
 

@@ -11,11 +11,17 @@ typedef struct {
     size_t fewest_operands, most_operands;
     uint64_t flags;
     bool (*run)(Options *options, Error *error);
+    const Flag *listed_flags;
 } Command;
 
 extern const Command command_bench, command_calibrate, command_compare, command_deploy,
     command_inspect, command_plan, command_profile, command_run, command_serve, command_split,
     command_token;
+
+extern const Command command_cloud;
+
+/* Those that follow `cleave fog`, and then NULL. */
+extern const Command *const FOG_COMMANDS[];
 
 #define SESSION_FLAGS                                                                              \
     (TAKES(FLAG_EDGE) | TAKES(FLAG_CUT) | TAKES(FLAG_THREADS) | GOAL_FLAGS | RECIPE_FLAGS)

@@ -9,18 +9,10 @@
 
 enum { NOT_A_CLASS = -2 };
 
-static int plain_letter(char letter) { return letter == '_' ? ' ' : tolower((uint8_t)letter); }
-
-static bool is_same_name(const char *a, const char *b) {
-    for (; *a && plain_letter(*a) == plain_letter(*b); a++)
-        b++;
-    return !*a && !*b;
-}
-
 /* From one of the model's labels or an index. Nothing, or -1, is NONE. */
 static int class_named(const char *name, const Model *model) {
     for (size_t c = 0; *name && c < model->label_count; c++)
-        if (is_same_name(name, model->labels[c]))
+        if (text_is_same_name(name, model->labels[c]))
             return (int)c;
     char *end;
     long index = *name ? strtol(name, &end, 10) : NONE;

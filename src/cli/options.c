@@ -69,6 +69,28 @@ static const struct {
     [FLAG_STD] = {"std", "R,G,B", "then divide by this"},
     [FLAG_BGR] = {"bgr", NULL, "then put blue first"},
     [FLAG_HELP] = {"help", NULL, "show this"},
+    [FLAG_TARGET] = {"target", "COLUMN[,...]", "what the actuators predict; may repeat"},
+    [FLAG_INPUTS] = {"inputs", "A,B,...", "the sensors' columns (default: all that are fit)"},
+    [FLAG_HIDDEN] = {"hidden", "8[,...]", "the neurons in each hidden layer (default: 8)"},
+    [FLAG_FOG_NODES] = {"fog-nodes", "N", "the fog nodes in each hidden layer (default: 4)"},
+    [FLAG_MISSING] = {"missing", "-200[,...]", "numbers that stand for no reading"},
+    [FLAG_ACTIVATION] = {"activation", "NAME", "sigmoid (the default), tanh or relu"},
+    [FLAG_PREDICT] = {"predict", "KIND", "classes or values (default: classes if they are few)"},
+    [FLAG_BATCH] = {"batch", "N", "samples in each step of training (default: 32)"},
+    [FLAG_BROKER] = {"broker", "HOST:PORT",
+                     "read and act over MQTT, not standard input and output"},
+    [FLAG_PORT] = {"port", "N", "the first of the ports to use (default: free ones)"},
+    [FLAG_MODE] = {"mode", "NAME", "decentralised or centralised (default: the topology's)"},
+    [FLAG_SEED] = {"seed", "N", "for the first weights and the samples' order (default: 1)"},
+    [FLAG_STEPS] = {"steps", "N", "stop after this many steps, whatever the validation loss"},
+    [FLAG_DATABASE] = {"database", "FILE|URL",
+                       "an SQLite file, or postgresql://... (default: in DIR/state)"},
+    [FLAG_NAME] = {"name", "NAME", "the node"},
+    [FLAG_HOSTS] = {"hosts", "HOW", "addresses as written (the default), by node names, or local"},
+    [FLAG_TRAIN] = {"train", "DATA.csv", "first train on this file, or on the readings `recorded`"},
+    [FLAG_SCORE] = {"score", "DATA.csv", "only score the network on this file"},
+    [FLAG_IDLE] = {"idle", NULL, "touch no device: only train or score"},
+    [FLAG_VERSION] = {"version", "N", "which version (default: the one before the present)"},
 };
 
 const char *flag_name(Flag flag) { return FLAGS[flag].name; }
@@ -95,14 +117,21 @@ static bool take_server(const char **server, Pool *pool, Error *error) {
     return (*server = text) != NULL;
 }
 
-bool options_parse(Options *options, int count, char **arguments, uint64_t taken, Error *error) {
+static bool is_taken(FlagSet taken, int flag) {
+    for (const Flag *listed = taken.listed; listed && *listed != FLAG_HELP; listed++)
+        if ((int)*listed == flag)
+            return true;
+    return flag <= FLAG_HELP && taken.mask & TAKES(flag);
+}
+
+bool options_parse(Options *options, int count, char **arguments, FlagSet taken, Error *error) {
     enum { FIRST_CODE = 256 };
     struct option table[FLAG_COUNT + 1] = {0}, *row = table;
     for (int flag = 0; flag < FLAG_COUNT; flag++) {
         if (!(options->flags[flag].items =
                   POOL_NEW(&options->pool, const char *, (size_t)count, error)))
             return false;
-        if (taken & TAKES(flag))
+        if (is_taken(taken, flag))
             *row++ = (struct option){FLAGS[flag].name, FLAGS[flag].value != NULL, NULL,
                                      FIRST_CODE + flag};
     }
@@ -124,12 +153,12 @@ bool options_parse(Options *options, int count, char **arguments, uint64_t taken
     return ok;
 }
 
-void options_print_help(FILE *stream, uint64_t taken) {
+void options_print_help(FILE *stream, FlagSet taken) {
     for (int flag = 0; flag < FLAG_COUNT; flag++) {
         ShortText usage = {""};
         text_append(usage.text, sizeof usage.text, "--%s %s", FLAGS[flag].name,
                     FLAGS[flag].value ? FLAGS[flag].value : "");
-        if (taken & TAKES(flag))
+        if (is_taken(taken, flag))
             fprintf(stream, "  %-24s%s\n", usage.text, FLAGS[flag].help);
     }
 }

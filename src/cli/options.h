@@ -59,6 +59,27 @@ typedef enum {
     FLAG_STD,
     FLAG_BGR,
     FLAG_HELP,
+    /* Too many for a mask: a command lists those that it takes. */
+    FLAG_TARGET,
+    FLAG_INPUTS,
+    FLAG_HIDDEN,
+    FLAG_FOG_NODES,
+    FLAG_MISSING,
+    FLAG_ACTIVATION,
+    FLAG_PREDICT,
+    FLAG_BATCH,
+    FLAG_BROKER,
+    FLAG_PORT,
+    FLAG_MODE,
+    FLAG_SEED,
+    FLAG_STEPS,
+    FLAG_DATABASE,
+    FLAG_NAME,
+    FLAG_HOSTS,
+    FLAG_TRAIN,
+    FLAG_SCORE,
+    FLAG_IDLE,
+    FLAG_VERSION,
     FLAG_COUNT
 } Flag;
 
@@ -79,8 +100,13 @@ typedef struct {
     Words operands;
 } Options;
 
-bool options_parse(Options *options, int count, char **arguments, uint64_t taken, Error *error);
-void options_print_help(FILE *stream, uint64_t taken);
+typedef struct {
+    uint64_t mask;
+    const Flag *listed; /* NULL, or ended by FLAG_HELP */
+} FlagSet;
+
+bool options_parse(Options *options, int count, char **arguments, FlagSet taken, Error *error);
+void options_print_help(FILE *stream, FlagSet taken);
 
 /* The last value given, "" for a switch, or NULL. */
 const char *option_text(const Options *options, Flag flag);

@@ -9,8 +9,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-/* Returns the port, which is "" if there is none. */
-static const char *split_address(ShortText *host, const char *address) {
+const char *address_split(ShortText *host, const char *address) {
     bool has_brackets = *address == '[';
     address += has_brackets;
     size_t length = strcspn(address, has_brackets ? "]" : ":");
@@ -21,7 +20,7 @@ static const char *split_address(ShortText *host, const char *address) {
 
 bool address_is_loopback(const char *address) {
     ShortText host;
-    split_address(&host, address);
+    address_split(&host, address);
     struct in_addr v4;
     struct in6_addr v6;
     return strcasecmp(host.text, "localhost") == 0 ||
@@ -61,7 +60,7 @@ static bool describe_listener(ShortText *reachable, int listener) {
 
 bool address_listen(int *listener, ShortText *reachable, const char *address, Error *error) {
     ShortText host;
-    const char *port = split_address(&host, address);
+    const char *port = address_split(&host, address);
     /* Clients try both of localhost's addresses, but many machines have no IPv6. */
     const char *number = strcasecmp(host.text, "localhost") == 0 ? "127.0.0.1" : host.text;
     struct addrinfo hints = {AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;

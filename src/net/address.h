@@ -6,6 +6,9 @@
 #include "base/error.h"
 #include "base/text.h"
 
+/* Returns the port, which is "" if there is none. */
+const char *address_split(ShortText *host, const char *address);
+
 /* Takes HOST or HOST:PORT, with an IPv6 host in brackets. It asks no name server. */
 bool address_is_loopback(const char *address);
 

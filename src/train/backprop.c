@@ -83,7 +83,7 @@ static bool connect_step(Backprop *backprop, BackpropStep *step, Workers *worker
     return run_prepare_alone(&step->run, layer, workers, &backprop->pool, error);
 }
 
-static bool build(Backprop *backprop, size_t batch, Workers *workers, Error *error) {
+static bool build(Backprop *backprop, size_t batch, Workers *workers, bool is_inner, Error *error) {
     const Graph *graph = backprop->graph;
     if (graph->inputs.count != 1 || graph->outputs.count != 1)
         return UNSUPPORTED(error, "training needs one input and one output, not %zu and %zu",
@@ -98,7 +98,8 @@ static bool build(Backprop *backprop, size_t batch, Workers *workers, Error *err
     int input = graph->inputs.ids[0];
     if (!kernels || !backprop->tensors || !backprop->gradients || !backprop->parameters ||
         !backprop->steps || !infer_layers(backprop, batch, error) ||
-        !(backprop->tensors[input].data = floats_like(backprop, input, error)))
+        !(backprop->tensors[input].data = floats_like(backprop, input, error)) ||
+        (is_inner && !(backprop->gradients[input] = floats_like(backprop, input, error))))
         return false;
     for (size_t n = 0; n < graph->node_count; n++)
         if (!connect_step(backprop, &backprop->steps[n], workers, error))
@@ -108,16 +109,24 @@ static bool build(Backprop *backprop, size_t batch, Workers *workers, Error *err
     return backprop->output.gradients || INVALID(error, "no weight affects the output");
 }
 
-Backprop *backprop_create(Graph *graph, size_t batch, Workers *workers, Error *error) {
+static Backprop *create(Graph *graph, size_t batch, Workers *workers, bool is_inner, Error *error) {
     Pool pool = {0};
     Backprop *backprop = POOL_NEW(&pool, Backprop, 1, error);
     if (!backprop)
         return NULL;
     *backprop = (Backprop){.pool = pool, .graph = graph};
-    if (build(backprop, batch, workers, error))
+    if (build(backprop, batch, workers, is_inner, error))
         return backprop;
     backprop_free(backprop);
     return NULL;
+}
+
+Backprop *backprop_create(Graph *graph, size_t batch, Workers *workers, Error *error) {
+    return create(graph, batch, workers, false, error);
+}
+
+Backprop *backprop_create_inner(Graph *graph, size_t batch, Error *error) {
+    return create(graph, batch, NULL, true, error);
 }
 
 void backprop_free(Backprop *backprop) {

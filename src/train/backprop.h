@@ -13,7 +13,7 @@ typedef struct {
 typedef struct BackpropStep BackpropStep;
 
 typedef struct {
-    Variable input, output; /* the input has no gradients */
+    Variable input, output; /* the input has gradients only if asked for */
     Variable *parameters;   /* the graph's own weights, but not settings such as Clip's bounds */
     size_t parameter_count;
 
@@ -29,6 +29,9 @@ typedef struct {
 /* The graph is sorted, has its weights loaded, and outlives the result. It has one input and one
  * output, and the input's first axis is the batch. `workers` may be NULL. */
 Backprop *backprop_create(Graph *graph, size_t batch, Workers *workers, Error *error);
+
+/* The same for layers that follow others elsewhere, which need the input's gradients. */
+Backprop *backprop_create_inner(Graph *graph, size_t batch, Error *error);
 void backprop_free(Backprop *backprop);
 
 /* From the input's values to the output's. It also zeroes every gradient. */

@@ -1,0 +1,87 @@
+#include "fog/column.h"
+
+#include <math.h>
+
+void column_mark_gaps(double *readings, size_t count, const FogNode *node, uint8_t *unusable) {
+    for (size_t row = 0; row < count; row++) {
+        if (isnan(readings[row]) && node->when_missing == MISSING_HOLD && row > 0)
+            readings[row] = readings[row - 1];
+        if (isnan(readings[row]) && node->when_missing != MISSING_MEAN)
+            unusable[row / 8] |= (uint8_t)(1 << row % 8);
+    }
+}
+
+Scaling column_measure(const double *readings, const size_t *rows, size_t count,
+                       const FogNode *node) {
+    double mean = 0, squares = 0, seen = 0;
+    for (size_t i = 0; i < count; i++) {
+        double reading = readings[rows[i]], step = reading - mean;
+        if (isnan(reading))
+            continue;
+        mean += step / ++seen;
+        squares += step * (reading - mean);
+    }
+    double deviation = seen > 0 ? sqrt(squares / seen) : 0;
+    if (node->classes.count > 0)
+        return (Scaling){0, deviation > 0, true};
+    return (Scaling){(float)mean, (float)deviation, true};
+}
+
+static double scaled(double value, Scaling scaling) {
+    return scaling.deviation == 0 ? 0 : (value - scaling.mean) / scaling.deviation;
+}
+
+void column_encode(float *outputs, double reading, const FogNode *node, Scaling scaling) {
+    size_t classes = node->classes.count;
+    for (size_t n = 0; n < node->neurons; n++) {
+        double value = classes > 2 ? reading == (double)n : reading;
+        if (isnan(reading))
+            value = classes ? 1 / (double)classes : scaling.mean;
+        outputs[n] = (float)CLAMP(scaled(value, scaling), -1e30, 1e30);
+    }
+}
+
+/* Gives each class's log-probability. Two classes have the sums 0 and x. */
+static void log_softmax(double *logs, const float *sums, size_t classes) {
+    double highest = -INFINITY, total = 0;
+    for (size_t c = 0; c < classes; c++) {
+        logs[c] = classes > 2 ? sums[c] : c ? *sums : 0;
+        highest = fmax(highest, logs[c]);
+    }
+    for (size_t c = 0; c < classes; c++)
+        total += exp(logs[c] - highest);
+    for (size_t c = 0; c < classes; c++)
+        logs[c] -= highest + log(total);
+}
+
+void column_decode(double answer[MAX_CLASSES], const float *sums, const FogNode *node,
+                   Scaling scaling) {
+    *answer = *sums * scaling.deviation + scaling.mean;
+    log_softmax(answer, sums, node->classes.count);
+    for (size_t c = 0; c < node->classes.count; c++)
+        answer[c] = exp(answer[c]);
+}
+
+double column_loss(float *residuals, const float *sums, double expected, const FogNode *node,
+                   Scaling scaling) {
+    size_t classes = node->classes.count, wanted = classes ? (size_t)expected : 0;
+    if (classes == 0) {
+        double difference = *sums - scaled(expected, scaling);
+        *residuals = (float)difference;
+        return difference * difference / 2;
+    }
+    double logs[MAX_CLASSES] = {0};
+    log_softmax(logs, sums, classes);
+    for (size_t n = 0; n < node->neurons; n++) {
+        size_t c = classes > 2 ? n : 1;
+        residuals[n] = (float)(exp(logs[c]) - (c == wanted));
+    }
+    return -logs[wanted];
+}
+
+size_t likeliest_class(const double *probabilities, size_t count) {
+    size_t best = 0;
+    for (size_t c = 1; c < count; c++)
+        best = probabilities[c] > probabilities[best] ? c : best;
+    return best;
+}

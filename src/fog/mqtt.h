@@ -1,0 +1,43 @@
+/* A node's connection to the MQTT broker, which it renews by itself. Each connection starts clean,
+ * so that nothing that was queued for an old one is sent late. */
+#pragma once
+
+#include <poll.h>
+
+#include "fog/shelf.h"
+
+typedef struct {
+    void (*connected)(void *context);
+    void (*message)(void *context, Span payload, bool is_retained);
+    void *context;
+} MqttEvents;
+
+/* Zeroed, it does nothing. It must not move once it is started. */
+typedef struct {
+    const Topology *topology;
+    const FogNode *node;
+    MqttEvents events;
+    Notes notes;
+    Buffer password;
+    const char *will;
+    struct mosquitto *client;
+    bool is_connected, has_complained;
+    int refusal;
+    double due_at;
+} Mqtt;
+
+/* It subscribes to the node's source, if that is a topic. */
+bool mqtt_start(Mqtt *mqtt, const Topology *topology, const FogNode *node, MqttEvents events,
+                Notes notes, Error *error);
+void mqtt_stop(Mqtt *mqtt);
+
+/* What the broker publishes on the action's topic if this process dies; NULL for nothing. */
+void mqtt_set_will(Mqtt *mqtt, const char *will);
+
+struct pollfd mqtt_waits_for(const Mqtt *mqtt);
+
+/* Returns when to call it again, if the socket stays quiet. */
+double mqtt_serve(Mqtt *mqtt, short events, double now);
+
+/* On the action's topic, and never retained. False while there is no connection. */
+bool mqtt_publish(Mqtt *mqtt, const char *payload);

@@ -1,0 +1,263 @@
+/* An ONNX multilayer perceptron as a fog network. Arithmetic with constants is folded into the
+ * sensors' scaling if it comes first, and otherwise into the layer before it. */
+#include "fog/network.h"
+
+#include <math.h>
+
+#include "fog/neurons.h"
+#include "graph/onnx_read.h"
+
+/* Each value becomes value x scale + shift. */
+typedef struct {
+    double scale[MAX_LAYER_WIDTH], shift[MAX_LAYER_WIDTH];
+} Affine;
+
+typedef struct {
+    size_t inputs, count;
+    double weights[MAX_LAYER_WIDTH][MAX_LAYER_WIDTH], biases[MAX_LAYER_WIDTH];
+    const char *squash; /* the operator that follows it, or "" */
+} DenseLayer;
+
+typedef struct {
+    Graph graph;
+    Affine scaling;
+    DenseLayer *layers[MAX_HIDDEN_LAYERS + 1];
+    size_t layer_count;
+} Perceptron;
+
+static bool is_one_of(const Node *node, const char *types) {
+    ShortText word = {""};
+    text_append(word.text, sizeof word, " %s ", node->type);
+    return !*node->domain && strstr(types, word.text);
+}
+
+static const Node *next_reader(const Graph *graph, int value, const Node *after) {
+    for (const Node *node = after ? after + 1 : graph->nodes;
+         node < graph->nodes + graph->node_count; node++)
+        if (id_list_index(node->inputs, value) != NONE && id_list_at(node->outputs, 0) != NONE &&
+            !is_one_of(node, " Shape "))
+            return node;
+    return NULL;
+}
+
+static const Tensor *constant(const Graph *graph, const Node *node, size_t input) {
+    int id = id_list_at(node->inputs, input);
+    const Value *value = id == NONE ? NULL : &graph->values[id];
+    return value && value->is_weight && value->tensor.data && value->tensor.type == CLEAVE_FLOAT32
+               ? &value->tensor
+               : NULL;
+}
+
+static bool refuse(const Graph *graph, const Node *node, Error *error) {
+    return UNSUPPORTED(error, "%s has no place in a float32 multilayer perceptron of these sizes",
+                       node_text(graph, node).text);
+}
+
+static bool fits(const Tensor *operand, size_t width) {
+    return operand && (shape_count(&operand->shape) == 1 || shape_count(&operand->shape) == width);
+}
+
+static double element(const Tensor *operand, size_t index) {
+    return ((const float *)operand->data)[shape_count(&operand->shape) > 1 ? index : 0];
+}
+
+static void skip_views(const Graph *graph, int *value) {
+    for (const Node *node; (node = next_reader(graph, *value, NULL)) &&
+                           is_one_of(node, " Identity Flatten Reshape Dropout Cast ");)
+        *value = node->outputs.ids[0];
+}
+
+static bool follow_affine(Affine *affine, const Graph *graph, int *value, size_t width,
+                          Error *error) {
+    for (size_t i = 0; i < width; i++) {
+        affine->scale[i] = 1;
+        affine->shift[i] = 0;
+    }
+    for (;;) {
+        skip_views(graph, value);
+        const Node *node = next_reader(graph, *value, NULL);
+        if (!node || !is_one_of(node, " Add Sub Mul Div "))
+            return true;
+        const Tensor *operand = constant(graph, node, 1);
+        if (!operand && is_one_of(node, " Add Mul "))
+            operand = constant(graph, node, 0);
+        if (!operand && id_list_index(graph->outputs, *value) != NONE)
+            return true;
+        if (!fits(operand, width))
+            return refuse(graph, node, error);
+        for (size_t i = 0; i < width; i++) {
+            double number = element(operand, i);
+            double factor = is_one_of(node, " Mul ") ? number : is_one_of(node, " Div ") ? 1 / number : 1;
+            affine->scale[i] *= factor;
+            affine->shift[i] = affine->shift[i] * factor + (is_one_of(node, " Add ")   ? number
+                                                            : is_one_of(node, " Sub ") ? -number
+                                                                                       : 0);
+        }
+        *value = node->outputs.ids[0];
+    }
+}
+
+/* Appends the product's neurons to the layer, and moves `value` past what was folded in. */
+static bool read_product(DenseLayer *layer, const Graph *graph, const Node *node, int *value,
+                         Error *error) {
+    const Tensor *matrix = constant(graph, node, 1), *bias = constant(graph, node, 2);
+    if (!is_one_of(node, " Gemm MatMul ") || !matrix || matrix->shape.rank != 2 ||
+        node_int(node, "transA", 0))
+        return refuse(graph, node, error);
+    bool by_rows = node_int(node, "transB", 0);
+    size_t inputs = (size_t)matrix->shape.dims[by_rows], count = (size_t)matrix->shape.dims[!by_rows];
+    if (inputs != layer->inputs)
+        return INVALID(error, "%s takes %zu inputs, and here it would get %zu",
+                       node_text(graph, node).text, inputs, layer->inputs);
+    if (count == 0 || count > MAX_LAYER_WIDTH - layer->count)
+        return FAIL(error, CLEAVE_ERROR_LIMIT, "a layer may have 1 to %d neurons", MAX_LAYER_WIDTH);
+    if (id_list_at(node->inputs, 2) != NONE && !fits(bias, count))
+        return refuse(graph, node, error);
+    Affine after;
+    *value = node->outputs.ids[0];
+    if (!follow_affine(&after, graph, value, count, error))
+        return false;
+    double alpha = node_float(node, "alpha", 1), beta = node_float(node, "beta", 1);
+    for (size_t n = 0; n < count; n++, layer->count++) {
+        for (size_t i = 0; i < inputs; i++)
+            layer->weights[layer->count][i] =
+                after.scale[n] * alpha * element(matrix, by_rows ? n * inputs + i : i * count + n);
+        layer->biases[layer->count] =
+            after.scale[n] * (bias ? beta * element(bias, n) : 0) + after.shift[n];
+    }
+    return true;
+}
+
+/* Several products of one value are the heads of the last layer. `value` is NONE after that. */
+static bool read_layer(DenseLayer *layer, const Graph *graph, int *value, Error *error) {
+    const Node *follower = NULL;
+    size_t heads = 0;
+    layer->squash = "";
+    for (const Node *node = NULL; (node = next_reader(graph, *value, node)); heads++) {
+        int sums;
+        if (!read_product(layer, graph, node, &sums, error))
+            return false;
+        follower = next_reader(graph, sums, NULL);
+        if (follower && !is_one_of(follower, " Sigmoid Tanh Relu Softmax LogSoftmax "))
+            return refuse(graph, follower, error);
+        layer->squash = follower ? follower->type : "";
+    }
+    *value = heads == 1 && follower ? follower->outputs.ids[0] : NONE;
+    if (*value == NONE)
+        return heads > 0 || INVALID(error, "it has no Gemm or MatMul");
+    skip_views(graph, value);
+    bool goes_on = false;
+    for (const Node *node = follower + 1; node < graph->nodes + graph->node_count; node++)
+        goes_on |= is_one_of(node, " Gemm MatMul ");
+    *value = goes_on ? *value : NONE;
+    return true;
+}
+
+static bool read_perceptron(Perceptron *model, const char *path, size_t inputs, Error *error) {
+    Graph *graph = &model->graph;
+    if (!onnx_read(graph, path, error))
+        return false;
+    if (graph->inputs.count != 1)
+        return UNSUPPORTED(error, "it has %zu inputs, not one", graph->inputs.count);
+    int value = graph->inputs.ids[0];
+    bool ok = follow_affine(&model->scaling, graph, &value, inputs, error);
+    while (ok && value != NONE) {
+        if (model->layer_count == COUNT_OF(model->layers))
+            return FAIL(error, CLEAVE_ERROR_LIMIT, "it has over %d hidden layers", MAX_HIDDEN_LAYERS);
+        DenseLayer *layer = POOL_NEW(&graph->pool, DenseLayer, 1, error);
+        if (!layer)
+            return false;
+        model->layers[model->layer_count++] = layer;
+        layer->inputs = inputs;
+        ok = read_layer(layer, graph, &value, error);
+        inputs = layer->count;
+    }
+    return ok;
+}
+
+/* Two classes take one neuron here: the second's sum less the first's. */
+static void merge_two_classes(DenseLayer *layer) {
+    for (size_t i = 0; i < layer->inputs; i++)
+        layer->weights[0][i] = layer->weights[1][i] - layer->weights[0][i];
+    layer->biases[0] = layer->biases[1] - layer->biases[0];
+    layer->count = 1;
+    layer->squash = "";
+}
+
+static bool check_fit(const Perceptron *model, const Topology *topology, Error *error) {
+    DenseLayer *last = model->layers[model->layer_count - 1];
+    const FogLayer *outputs = &topology->layers[topology->layer_count - 1];
+    size_t classes = topology->nodes[outputs->nodes.end - 1].classes.count;
+    if (outputs->width == 1 && classes == 2 && last->count == 2 && !text_equal(last->squash, "Sigmoid"))
+        merge_two_classes(last);
+    bool is_same = model->layer_count + 1 == topology->layer_count && last->count == outputs->width;
+    ShortText hidden = {""};
+    for (size_t l = 0; l + 1 < model->layer_count; l++) {
+        const DenseLayer *layer = model->layers[l];
+        text_append(hidden.text, sizeof hidden, "%zu (%s), ", layer->count, layer->squash);
+        is_same = is_same && layer->count == topology->layers[l + 1].width &&
+                  text_equal(layer->squash, SQUASH_OPERATORS[topology->squash]);
+    }
+    if (!is_same)
+        return INVALID(error, "its layers have %s%zu neurons; give `cleave fog init` the same --hidden, "
+                       "--activation and --target", hidden.text, last->count);
+    const char *allowed = classes > 2 ? " Softmax LogSoftmax " : classes ? " Sigmoid " : "";
+    return !*last->squash || is_one_of(&(Node){.type = last->squash, .domain = ""}, allowed) ||
+           INVALID(error, "it ends in %s, which does not suit its actuator", last->squash);
+}
+
+/* A sensor scales a value by itself. Scaling of classes goes into the first layer's weights. */
+static void scale_sensor(NodeState *state, const FogNode *node, const Perceptron *model) {
+    DenseLayer *layer = model->layers[0];
+    for (size_t i = state->first_neuron; i < state->first_neuron + state->neurons; i++) {
+        double scale = model->scaling.scale[i], shift = model->scaling.shift[i];
+        if (node->classes.count == 0 && scale != 0) {
+            state->scaling = (Scaling){-shift / scale, 1 / scale, shift != 0};
+            continue;
+        }
+        state->scaling.is_measured = node->classes.count > 0;
+        for (size_t n = 0; n < layer->count; n++) {
+            layer->biases[n] += layer->weights[n][i] * shift;
+            layer->weights[n][i] *= scale;
+        }
+    }
+}
+
+static bool take_neurons(NodeState *state, const DenseLayer *layer, Error *error) {
+    float *floats = state->sets[SET_CURRENT];
+    for (size_t n = 0; n < state->neurons; n++) {
+        for (size_t i = 0; i < state->inputs; i++)
+            floats[n * state->inputs + i] = (float)layer->weights[state->first_neuron + n][i];
+        floats[state->neurons * state->inputs + n] = (float)-layer->biases[state->first_neuron + n];
+    }
+    for (size_t i = 0; i < state_parameter_count(state); i++)
+        if (!isfinite(floats[i]))
+            return INVALID(error, "it has weights that are not finite");
+    return true;
+}
+
+static bool distribute(Network *network, const Perceptron *model, Error *error) {
+    const Topology *topology = network->topology;
+    for (size_t n = 0; n < topology->node_count; n++) {
+        const FogNode *node = &topology->nodes[n];
+        NodeState *state = &network->states[n];
+        if (!state_create(state, topology, node, written_share(topology, node), error))
+            return false;
+        if (node->role == FOG_SENSOR)
+            scale_sensor(state, node, model);
+        else if (!take_neurons(state, model->layers[node->layer - 1], error))
+            return false;
+        if (!isfinite((float)state->scaling.mean) || !isfinite((float)state->scaling.deviation))
+            return INVALID(error, "it scales '%s' by a number that is not finite", node->column);
+    }
+    return true;
+}
+
+bool network_import(Network *network, const Topology *topology, const char *path, Error *error) {
+    *network = (Network){topology};
+    Perceptron model = {0};
+    bool ok = read_perceptron(&model, path, topology->layers->width, error) &&
+              check_fit(&model, topology, error) && distribute(network, &model, error);
+    graph_free(&model.graph);
+    return ok || FAIL_IN(error, "cannot import %s", path);
+}

@@ -1,0 +1,103 @@
+#include "fog/payload.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "fog/reading.h"
+
+/* Follows "a.b.0". A key may itself have dots in it. */
+static const json_t *follow(const json_t *json, const char *path) {
+    for (const char *end = strchrnul(path, '.'); json; end = strchrnul(end + 1, '.')) {
+        char *after_index;
+        size_t index = strtoul(path, &after_index, 10);
+        const json_t *inner = json_is_array(json) && after_index == end
+                                  ? json_array_get(json, index)
+                                  : json_object_getn(json, path, (size_t)(end - path));
+        if (!*end)
+            return inner;
+        if ((inner = follow(inner, end + 1)))
+            return inner;
+    }
+    return NULL;
+}
+
+/* ISO 8601. A time without a zone is this machine's local time, as Tasmota means it. */
+static double parse_date(const char *text) {
+    struct tm date = {.tm_isdst = -1}, zone = {0};
+    const char *rest = strptime(text, "%Y-%m-%d", &date);
+    rest = rest && (*rest == 'T' || *rest == ' ') ? strptime(rest + 1, "%H:%M:%S", &date) : NULL;
+    if (!rest)
+        return NAN;
+    double fraction = *rest == '.' ? strtod(rest, (char **)&rest) : 0;
+    if (!*rest)
+        return (double)mktime(&date) + fraction;
+    rest = strptime(rest, "%z", &zone);
+    return rest && !*rest ? (double)(timegm(&date) - zone.tm_gmtoff) + fraction : NAN;
+}
+
+/* No count of seconds reaches 1e11 before the year 5000, so that is one of milliseconds. */
+static double parse_time(const json_t *json) {
+    double number = json_number_value(json);
+    const char *text = json_string_value(json);
+    if (text && text_numbers(&number, 1, text) != 1)
+        return parse_date(text);
+    return !text && !json_is_number(json) ? NAN : number > 1e11 ? number / 1e3 : number;
+}
+
+static bool find_time(double *time, const json_t *json, const char *path, Error *error) {
+    static const char *const USUAL[] = {"last_seen", "Time", "time", "timestamp"};
+    for (size_t i = 0; !path && i < COUNT_OF(USUAL); i++)
+        if (json_object_get(json, USUAL[i]))
+            path = USUAL[i];
+    return !path || !*path || !isnan(*time = parse_time(follow(json, path))) ||
+           INVALID(error, "the message has no time like 2025-01-31T12:00:00Z at '%s'", path);
+}
+
+static bool value_text(ShortText *text, const json_t *value, const char *path, Error *error) {
+    if (json_is_number(value))
+        text_append(text->text, sizeof *text, "%.17g", json_number_value(value));
+    else if (json_is_boolean(value))
+        text_append(text->text, sizeof *text, "%s", json_is_true(value) ? "true" : "false");
+    else if (json_is_string(value))
+        text_append(text->text, sizeof *text, "%s", json_string_value(value));
+    else if (!json_is_null(value))
+        return INVALID(error, "the message has no value at '%s'; see the source's \"path\"", path);
+    return true;
+}
+
+static bool read_json(ShortText *text, double *time, Span bytes, const FogNode *node, Error *error) {
+    json_error_t fault;
+    json_t *json =
+        json_loadb(bytes.data, bytes.size, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &fault);
+    if (!json)
+        return INVALID(error, "the message is not JSON: %s", fault.text);
+    const char *path = *node->source.path ? node->source.path : node->column;
+    bool is_bare = json_is_string(json);
+    bool ok = value_text(text, is_bare ? json : follow(json, path), path, error) &&
+              (is_bare || find_time(time, json, node->source.time_path, error));
+    json_decref(json);
+    return ok;
+}
+
+bool payload_parse(Payload *payload, Span bytes, const Topology *topology, const FogNode *node,
+                   Error *error) {
+    *payload = (Payload){NAN, NAN};
+    const char *begin = bytes.data;
+    size_t size = bytes.size;
+    if (size > MAX_PAYLOAD_BYTES)
+        return FAIL(error, CLEAVE_ERROR_LIMIT, "a message may have %d bytes", MAX_PAYLOAD_BYTES);
+    for (; size > 0 && isspace((uint8_t)*begin); size--)
+        begin++;
+    while (size > 0 && isspace((uint8_t)begin[size - 1]))
+        size--;
+    ShortText text = {""};
+    if (size > 0 && (*begin == '{' || *begin == '[' || *begin == '"')) {
+        if (!read_json(&text, &payload->time, (Span){begin, size}, node, error))
+            return false;
+    } else if (size > 0) {
+        text_append(text.text, sizeof text, "%.*s", (int)size, begin);
+    }
+    return reading_parse(&payload->value, text.text, topology, node, &(DecimalMarks){0}, error);
+}

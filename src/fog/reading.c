@@ -1,0 +1,142 @@
+#include "fog/reading.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "fog/table.h"
+
+static const char DIGITS[] = "0123456789";
+
+static bool is_among(const char *text, const char *const *words, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return true;
+    return false;
+}
+
+bool text_is_no_reading(const char *text) {
+    static const char *const WORDS[] = {"",    "nan", "-nan", "none", "null",        "na",     "n/a",
+                                        "#n/a", "?",  "-",    "inf",  "-inf", "unavailable", "unknown"};
+    return is_among(text, WORDS, COUNT_OF(WORDS));
+}
+
+/* Whether it is written like 12,345: groups of three digits after one to three. */
+static bool is_grouped(const char *text, const char *end, char mark) {
+    size_t lead = strspn(text += *text == '-' || *text == '+', DIGITS);
+    if (lead < 1 || lead > 3 || *text == '0')
+        return false;
+    for (text += lead; text < end && *text == mark && strspn(text + 1, DIGITS) == 3;)
+        text += 4;
+    return text == end;
+}
+
+bool text_to_number(double *number, const char *text, DecimalMarks *marks) {
+    static const char *const TRUTHS[] = {"true", "on", "yes"}, *const LIES[] = {"false", "off", "no"};
+    if (is_among(text, TRUTHS, COUNT_OF(TRUTHS)) || is_among(text, LIES, COUNT_OF(LIES))) {
+        *number = is_among(text, TRUTHS, COUNT_OF(TRUTHS));
+        return true;
+    }
+    char plain[64], *end;
+    size_t length = strlen(text), used = 0;
+    if (length == 0 || length >= sizeof plain || strspn(text, "0123456789+-.,eE") != length)
+        return false;
+    const char *point = strrchr(text, '.'), *comma = strrchr(text, ',');
+    const char *decimal = point && (!comma || point > comma) ? point : comma;
+    if (point && comma && !is_grouped(text, decimal, decimal == point ? ',' : '.'))
+        return false;
+    for (const char *at = text; *at; at++)
+        if (at == decimal || !point || !comma || !strchr(".,", *at))
+            plain[used++] = at == decimal ? '.' : *at;
+    plain[used] = 0;
+    *number = strtod(plain, &end);
+    if (*end || !(fabs(*number) < 1e30))
+        return false;
+    if (decimal && decimal == point)
+        marks->has_point = true;
+    else if (decimal && is_grouped(text, text + length, ','))
+        marks->has_doubtful_comma = true;
+    else if (decimal)
+        marks->has_comma = true;
+    return true;
+}
+
+bool number_is_missing(double number, const json_t *missing) {
+    for (size_t i = 0; i < json_array_size(missing); i++)
+        if (number == json_number_value(json_array_get(missing, i)))
+            return true;
+    return false;
+}
+
+bool reading_parse(double *reading, const char *text, const Topology *topology, const FogNode *node,
+                   DecimalMarks *marks, Error *error) {
+    double number = NAN, class_number;
+    bool is_number = text_to_number(&number, text, marks);
+    for (size_t c = 0; c < node->classes.count; c++) {
+        const char *name = node->classes.items[c];
+        *reading = (double)c;
+        if (text_is_same_name(text, name) ||
+            (is_number && text_to_number(&class_number, name, &(DecimalMarks){0}) &&
+             class_number == number))
+            return true;
+    }
+    *reading = NAN;
+    if (is_number ? number_is_missing(number, topology->missing) : text_is_no_reading(text))
+        return true;
+    if (node->classes.count > 0)
+        return INVALID(error, "'%.60s' is not one of the classes of '%s'", text, node->column);
+    *reading = is_number ? number : NAN;
+    return is_number || INVALID(error, "'%.60s' is not a number, as '%s' needs", text, node->column);
+}
+
+typedef struct {
+    const Topology *topology;
+    const FogNode *node;
+    Buffer *readings;
+    DecimalMarks marks;
+    size_t index;
+    char separator;
+} Loading;
+
+static bool load_row(void *context, const TableRow *row, Error *error) {
+    Loading *loading = context;
+    const FogNode *node = loading->node;
+    DecimalMarks *marks = &loading->marks;
+    if (!loading->separator && !table_find_column(&loading->index, row->header, node->column, error))
+        return false;
+    loading->separator = row->separator;
+    double reading;
+    return reading_parse(&reading, row->cells.items[loading->index], loading->topology, node, marks,
+                         error) &&
+           (!marks->has_point || !(marks->has_comma || marks->has_doubtful_comma) ||
+            INVALID(error, "'%s' mixes points and commas; save it without thousands separators",
+                    node->column)) &&
+           buffer_append(loading->readings, &reading, sizeof reading, error);
+}
+
+bool readings_load(Buffer *readings, const char *path, const Topology *topology,
+                   const FogNode *node, Error *error) {
+    Loading loading = {topology, node, readings};
+    if (!table_read(path, node->column, load_row, &loading, error))
+        return false;
+    /* Semicolons separate the cells where the comma is the decimal mark. */
+    return !loading.marks.has_doubtful_comma || loading.marks.has_comma ||
+           loading.separator == ';' ||
+           INVALID(error,
+                   "%s: a comma in '%s' may mark thousands or decimals; save it with decimal "
+                   "points and without thousands separators",
+                   path, node->column);
+}
+
+bool readings_check(const char *path, const Topology *topology, Error *error) {
+    Buffer readings = {0};
+    bool ok = true;
+    for (size_t n = 0; ok && n < topology->node_count; n++) {
+        readings.size = 0;
+        ok = topology->nodes[n].role == FOG_HIDDEN ||
+             readings_load(&readings, path, topology, &topology->nodes[n], error);
+    }
+    buffer_free(&readings);
+    return ok;
+}

@@ -1,0 +1,46 @@
+/* A sensor's readings or an actuator's labels as they arrive, and how old the latest is. */
+#pragma once
+
+#include <poll.h>
+
+#include "base/queue.h"
+#include "fog/journal.h"
+
+/* Zeroed, it gives nothing. Times are those of clock_seconds. */
+typedef struct {
+    const Topology *topology;
+    const FogNode *node;
+    Notes notes;
+    Journal *journal; /* or NULL */
+
+    double value, read_at;
+    bool has_value, is_new;
+    double stamp; /* the latest that a message has carried */
+    double complain_at;
+
+    Queue input;
+    bool reads_input, skips_line;
+
+    Buffer rows; /* of doubles */
+    size_t rows_taken;
+    double row_due_at;
+} Source;
+
+bool source_open(Source *source, const Topology *topology, const FogNode *node, Journal *journal,
+                 Notes notes, Error *error);
+void source_close(Source *source);
+
+/* A message that holds no reading changes nothing: the last one goes on ageing. */
+void source_take_message(Source *source, Span bytes, bool is_retained);
+
+struct pollfd source_waits_for(const Source *source);
+
+/* Takes each line that has arrived on standard input as a message. */
+void source_read_input(Source *source);
+
+/* A CSV gives one row to each round. Returns INFINITY if no row is left. */
+double source_row_due_at(const Source *source);
+void source_take_row(Source *source);
+
+/* How much longer the reading is young enough; 0 if it is not, or if there is none. */
+double source_seconds_left(const Source *source, double now);
