@@ -1,4 +1,6 @@
 /* cleave fog status, cleave fog arm and cleave fog disarm */
+#include <errno.h>
+
 #include "cli/fog.h"
 #include "fog/document.h"
 #include "net/address.h"
@@ -140,12 +142,12 @@ const Command command_fog_status = {
     run_status,
     LISTED(FLAG_HOSTS)};
 
-/* The folder here is the node's own only if its address is this machine's. */
+/* Only for a node of this machine that is certainly not running. */
 static bool arm_stopped(const Console *console, const FogNode *node, bool is_armed, Error *error) {
     const Topology *topology = console->links.topology;
-    if (!address_is_loopback(node->address))
-        return FAIL(error, CLEAVE_ERROR_NETWORK, "%s is unchanged: %s", node->name,
-                    console_fault(console, topology_index(topology, node)));
+    const char *fault = console_fault(console, topology_index(topology, node));
+    if (!address_is_loopback(node->address) || !strstr(fault, strerror(ECONNREFUSED)))
+        return FAIL(error, CLEAVE_ERROR_NETWORK, "%s is unchanged: %s", node->name, fault);
     Home home;
     bool ok = home_open(&home, topology, node, error) && home_set_armed(&home, is_armed, error);
     home_close(&home);

@@ -34,10 +34,10 @@ struct Reader {
 
 static void add_field(void *data, size_t size, void *context) {
     Reader *reader = context;
-    reader->has_failed = reader->has_failed ||
-                         !buffer_append(&reader->text, data, size ? strnlen(data, size) : 0,
-                                        reader->error) ||
-                         !buffer_append(&reader->text, "", 1, reader->error);
+    reader->has_failed =
+        reader->has_failed ||
+        !buffer_append(&reader->text, data, size ? strnlen(data, size) : 0, reader->error) ||
+        !buffer_append(&reader->text, "", 1, reader->error);
     reader->field_count++;
 }
 
@@ -104,7 +104,8 @@ static bool consider_as_header(Reader *reader, Names row) {
         reader->header_width = row.count;
         reader->header_separator = (char)csv_get_delim(&reader->parser);
     }
-    if (row.count > reader->widest + 1 || reader->widest == 0) {
+    /* A row with its name before it is one wider than the header. */
+    if (row.count > reader->widest + (reader->widest > 1)) {
         reader->widest = row.count;
         *reader->widest_row.text = 0;
         for (size_t i = 0; i < row.count; i++)

@@ -1,0 +1,119 @@
+"""From a CSV file to a topology, and what is refused on the way."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from fog_helpers import assert_same, room
+
+from fog_site import Site
+from helpers import cleave, refusal
+
+
+def init(text, *options, status=0):
+    Path("table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return cleave("fog", "init", "table.csv", "--output", "site", *options, status=status)
+
+
+def test_takes_readings_and_skips_the_rest():
+    header = "No,Serial,When,Clock,Air temp [K],Kind,Fixed,Sparse,Cloud,Fault\n"
+    rows = (
+        f"{i},S{i},{i % 9 + 1}/3/2024,{i % 24}.00.00,{i * 7 % 13}.5,{'LMH'[i % 3]},4,"
+        f"{i if i < 5 else -200},{i % 5},{['no', 'yes'][i % 2]}\n"
+        for i in range(40)
+    )
+    result = init(header + "".join(rows), "--target", "fault", "--missing=-200")
+    topology = Site("site").topology
+    assert Site("site").names[:3] == ["air-temp-k", "kind", "cloud-2"]
+    assert len(topology["sensors"]) == 3
+    assert topology["sensors"][1]["classes"] == ["H", "L", "M"]
+    assert topology["actuators"][0]["action"]["safe"] == "OFF"
+    assert "Air temp [K]" in result.stdout
+    for column in ("No", "Serial", "When", "Clock", "Fixed", "Sparse"):
+        assert f"skipping '{column}'" in result.stderr
+    assert "holds a network already" in init(header, "--target", "fault", status=1).stderr
+    assert Site("site").topology == topology
+
+
+def test_a_table_as_people_save_it_trains_alike():
+    site = room(epochs=1)
+    header, *rows = Path("room.csv").read_text().splitlines()
+    european = [row.replace(",", ";").replace(".", ",") + ";;" for row in [header.upper(), *rows]]
+    tabbed = [row.replace(",", " \t") for row in [header, *rows[:9], "", header, *rows[9:]]]
+    variants = [
+        "\ufeff" + "\r\n".join(["Heater;;;;", ";;;;", *european, ";;;;;;"]),
+        "Log of 1 May, north wing\r" + "\r".join(tabbed),
+        "\n".join([header, *(f'"{i}",{row}' for i, row in enumerate(rows)), "0,NaN,1,1,calm,1"]),
+    ]
+    site.run("train", "room.csv")
+    expected = site.parameters()
+    for text in variants:
+        Path("saved.csv").write_bytes(text.encode())
+        shutil.rmtree("site/state")
+        site.run("train", "saved.csv")
+        assert_same(site.parameters(), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "it is empty"),
+        ("a,y\n", "no rows under its header"),
+        ("a,b\n1,2\n", "no column 'y' among: a, b"),
+        ("a,y\n1,0\n2,1\n1,0\nwarm,1\n", "line 5: 'warm' is not a number"),
+        ("a,y\r\n1,0\r\n2,5,1\r\n", "line 3: it has 3 cells"),
+        ('a,y\n"1,234",0\n999,1\n', "may mark thousands or decimals"),
+        ("a;y\n1.234;0\n2,5;1\n", "mixes points and commas"),
+        ("a,y\n1,0\n2,0\n", "needs from 2 to 32 classes"),
+        ("a,y\n1,0\n1,1\n", "no column is fit"),
+        ("a,y\n1,0\n".encode("utf-16"), "not UTF-8"),
+        ("°C,y\n1,0\n".encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_names_what_is_wrong_with_a_table(text, cause):
+    assert cause in init(text, "--target", "y", status=1).stderr
+    assert not Path("site").exists()
+
+
+def test_names_what_is_wrong_with_a_topology():
+    site = room()
+    original = (site.folder / "topology.json").read_text()
+    for old, new, cause in [
+        ('"format": 1', '"format": 2', "is in format 2"),
+        ('"when_missing": "stop"', '"when_missing": "zero"', "not one of stop, hold, mean"),
+        ('"capacity"', '"capacty"', "fog 'fog-1': there is no setting capacty"),
+        ('"name": "light"', '"name": "../light"', "a name has letters"),
+        ('"layer": 1', '"layer": 2', "layer by layer"),
+        ('"from": "stdin"', '"from": "mqtt", "topic": "t"', 'there is no "broker"'),
+        ('"batch": 32', '"batch": 0', '"batch" must be from 1 to 1024'),
+    ]:
+        (site.folder / "topology.json").write_text(original.replace(old, new, 1))
+        assert cause in refusal("fog", "status", "site")
+
+
+def test_each_pair_of_neighbours_has_a_secret_key_of_its_own():
+    site = room()
+    files = {path.stem: path for path in (site.folder / "keys").iterdir()}
+    keys = {name: json.loads(path.read_text())["keys"] for name, path in files.items()}
+    assert set(keys["warmth"]) == {"fog-1", "fog-2", "cloud", "operator"}
+    assert all(key == keys[peer][name] for name in keys for peer, key in keys[name].items())
+    every = [key for own in keys.values() for key in own.values()]
+    assert len(set(every)) == len(every) / 2
+    assert {path.stat().st_mode & 0o777 for path in files.values()} == {0o600}
+
+
+@pytest.mark.skipif(not shutil.which("docker-compose"), reason="needs docker-compose")
+def test_the_compose_file_is_valid_and_gives_each_node_only_its_own_keys():
+    site = room("--mode", "centralised")
+
+    def compose(*options):
+        command = ["docker-compose", "--file", "site/compose.yaml", "config", *options]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    text = compose()
+    for name in [*site.names, "cloud"]:
+        assert f"\n  {name}:\n" in text
+        assert text.count(f"/fog/keys/{name}.json") == 1
+        assert (site.folder / "state" / name).is_dir()

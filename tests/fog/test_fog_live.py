@@ -1,0 +1,189 @@
+"""Running on live readings: what an actuator does, and when it takes its safe state."""
+
+import json
+import shutil
+import signal
+import socket
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fog_helpers import decision, heater_chance, room, thermostat, write_table
+
+from fog_site import wait_for
+from helpers import cleave, expected_outputs
+
+
+def start_cold(site):
+    site.start_all()
+    site.feed("light", 300)
+    site.feed("warmth", 15)
+    return decision(site, safe=False)
+
+
+def sense(site, warmth):
+    site.feed("warmth", warmth)
+    chance = heater_chance(warmth)
+    return decision(site, probability=pytest.approx(max(chance, 1 - chance), abs=1e-5))
+
+
+def test_watches_until_armed_and_keeps_to_its_hysteresis():
+    program = ["sh", "-c", 'echo "$1" >> commands', "sh"]
+    commands = ["off; touch hacked", "$(on)"]
+
+    def sent(*wanted):
+        text = "".join(f"{commands[index]}\n" for index in wanted)
+        return wait_for(lambda: Path("commands").exists() and Path("commands").read_text() == text)
+
+    with thermostat(to="program", program=program, commands=commands, safe=commands[0]) as site:
+        assert start_cold(site)["would"] == commands[1]
+        assert site.decisions("heater")[0]["reason"] == "it has just started"
+        sense(site, 25)
+        assert not Path("commands").exists()
+        site.run("arm")
+        sent(0)
+        for warmth, index in [(19.9, 0), (19.7, 1), (20.15, 1)]:
+            assert sense(site, warmth)["command"] == commands[index]
+        sent(0, 1)
+        site.stop("heater")
+        sent(0, 1, 0)
+        site.start("heater")
+        assert decision(site, safe=False)["command"] == commands[0]
+        sent(0, 1, 0, 0)
+        sense(site, 15)
+        sent(0, 1, 0, 0, 1)
+        site.run("disarm")
+        sent(0, 1, 0, 0, 1, 0)
+        assert sense(site, 14)["would"] == commands[1]
+    sent(0, 1, 0, 0, 1, 0)
+
+
+def test_a_switch_waits_its_time_but_the_safe_state_does_not():
+    with thermostat(min_switch_seconds=0.7) as site:
+        start = time.monotonic()
+        start_cold(site)
+        decision(site, would="ON")
+        site.feed("warmth", 25)
+        decision(site, would="OFF")
+        assert time.monotonic() - start >= 1.4
+    with site.editing() as topology:
+        topology["actuators"][0]["action"] |= {"min_switch_seconds": 3600, "safe": "ON"}
+    with site:
+        start_cold(site)
+        assert sense(site, 25)["would"] == "ON"
+
+
+def test_a_silent_sensor_does_not_leave_the_heater_on():
+    with thermostat(warmth={"max_age_seconds": 0.5}) as site:
+        site.start_all()
+        site.feed("light", 300)
+        decision(site, safe=True)
+
+        def is_on():
+            site.feed("warmth", 15)
+            return site.decisions("heater")[-1]["would"] == "ON"
+
+        wait_for(is_on)
+
+        def is_off_despite_chatter():
+            site.feed("warmth", "nan", "None", "null", "unavailable", "", '{"warmth": null}', "hot")
+            site.feed("light", 301)
+            return site.decisions("heater")[-1]["would"] == "OFF"
+
+        wait_for(is_off_despite_chatter)
+        assert decision(site, safe=True)["reason"] == "warmth has no fresh reading"
+        reading = site.status()["nodes"]["warmth"]["reading"]
+        assert (reading["value"], reading["stale"]) == (15, True)
+        assert site.log("warmth").count("'hot' is not a number") == 1
+
+
+@pytest.mark.parametrize(("policy", "stand_in"), [("hold", 15), ("mean", 20)])
+def test_a_missing_reading_follows_its_policy(policy, stand_in):
+    with thermostat(warmth={"max_age_seconds": 0.1, "when_missing": policy}) as site:
+        start_cold(site)
+        wait_for(lambda: site.status()["nodes"]["warmth"]["reading"]["stale"])
+        site.feed("light", 1)
+        decision(site, probability=pytest.approx(heater_chance(stand_in), abs=1e-5))
+
+
+def test_a_lost_node_is_named_and_the_network_heals():
+    with thermostat() as site:
+        start_cold(site)
+        site.kill("fog-2")
+        assert decision(site, safe=True, reason="fog-2 is lost")["would"] == "OFF"
+        status = site.ask("status")
+        assert status.returncode == 1
+        assert "missing: fog-2\n" in status.stderr
+        assert [line.split()[1] for line in status.stdout.splitlines() if "MISSING" in line] == [
+            "fog-2"
+        ]
+        site.start("fog-2")
+        decision(site, would="ON")
+        site.kill("light")
+        decision(site, safe=True, would="OFF")
+        site.start("light")
+        site.feed("light", 5)
+        decision(site, would="ON")
+        assert "is already running" in site.ask("node", "--name", "light").stderr
+        site.stop("heater")
+        last = json.loads(Path("site/state/heater/last.json").read_text())
+        assert last["inputs"] == pytest.approx([1 / (1 + np.exp(-5))] * 4)
+
+
+def test_a_slow_node_is_waited_for_and_nothing_spins():
+    def ticks():
+        stats = (
+            Path(f"/proc/{node.pid}/stat").read_text().split() for node in site.processes.values()
+        )
+        return sum(int(fields[13]) + int(fields[14]) for fields in stats)
+
+    with thermostat() as site:
+        start_cold(site)
+        count = len(site.decisions("heater"))
+        site.processes["fog-2"].send_signal(signal.SIGSTOP)
+        site.feed("warmth", 25)
+        before = ticks()
+        time.sleep(0.5)
+        spent = ticks() - before
+        site.processes["fog-2"].send_signal(signal.SIGCONT)
+        decision(site, would="OFF")
+        assert spent < 10
+        assert not any(each["safe"] for each in site.decisions("heater")[count:])
+
+
+def test_strangers_are_turned_away():
+    with thermostat() as site:
+        start_cold(site)
+        shutil.copytree("site", "thief")
+        cleave("fog", "keys", "thief")
+        assert "do not hold the same key" in cleave("fog", "status", "thief", status=1).stdout
+        cleave("fog", "arm", "thief", status=1)
+        host, port = site.topology["actuators"][0]["address"].split(":")
+        with socket.create_connection((host, int(port))) as stranger:
+            stranger.sendall(b'J{"type": "arm", "armed": true}' * 10)
+            assert b"phase" not in stranger.recv(1000)
+        assert not sense(site, 25)["armed"]
+
+
+def test_replays_tables_row_by_row_and_ignores_a_column_that_was_constant():
+    table = write_table(rows=60)
+    rows = Path("room.csv").read_text().splitlines()
+    Path("dark.csv").write_text(
+        "\n".join(
+            ["warmth,light,power", *(f"{r.split(',')[0]},0.1,{r.split(',')[4]}" for r in rows[1:])]
+        )
+    )
+    with room(target="power") as site:
+        site.run("train", "dark.csv")
+        with site.editing() as topology:
+            for sensor in topology["sensors"]:
+                sensor["source"] = {"from": "csv", "file": "../room.csv", "period": 0}
+        assert 'no "safe" command' in site.ask("arm").stderr
+        site.start_all()
+        wait_for(lambda: sum("value" in each for each in site.decisions("power")) == 60)
+    readings = np.column_stack([table["warmth"], np.full(60, 0.1)]).astype(np.float32)
+    (expected,) = expected_outputs(site.export(), {"readings": readings})
+    values = [each["value"] for each in site.decisions("power") if "value" in each]
+    assert values == pytest.approx(expected[:, 0], abs=1e-3)
+    assert site.log("light").count("'light' was always 0.1 in training") == 1
