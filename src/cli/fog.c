@@ -60,6 +60,7 @@ int watch_for_stop(Error *error) {
     sigaddset(&stops, SIGTERM);
     sigprocmask(SIG_BLOCK, &stops, NULL);
     signal(SIGPIPE, SIG_IGN); /* whoever reads the output may go away */
+    signal(SIGTTIN, SIG_IGN); /* in the background, a terminal's input just ends */
     int descriptor = signalfd(-1, &stops, SFD_CLOEXEC);
     if (descriptor < 0)
         error_set_errno(error, "cannot watch for signals");
@@ -104,8 +105,8 @@ bool print_training(json_t *result, const Options *options, Error *error) {
     if (json_whole(result, "rows_left_out"))
         printf(" (and left out %zu with gaps)", (size_t)json_whole(result, "rows_left_out"));
     printf(" in %zu epochs; kept epoch %zu, with a validation loss of %.4g\n",
-           (size_t)json_whole(result, "epoch"), (size_t)json_whole(result, "best_epoch"),
-           json_amount(result, "best_loss", INFINITY));
+           (size_t)json_whole(result, "epoch"), (size_t)json_whole(result, "kept_epoch"),
+           json_amount(result, "kept_loss", INFINITY));
     if (json_whole(result, "version"))
         printf("all nodes have switched to version %zu\n", (size_t)json_whole(result, "version"));
     json_decref(result);

@@ -59,7 +59,7 @@ static void print_cloud(const json_t *reply) {
     const json_t *versions = json_object_get(reply, "versions");
     for (size_t i = 0; i < json_array_size(versions); i++)
         printf("\n      version %zu: validation loss %.4g", i + 1,
-               json_amount(json_array_get(versions, i), "best_loss", INFINITY));
+               json_amount(json_array_get(versions, i), "kept_loss", INFINITY));
 }
 
 static void draw_peer(const Console *console, size_t peer, bool is_last) {

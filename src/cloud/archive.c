@@ -19,7 +19,7 @@ static const char *const SCHEMA[] = {
     " version BIGINT, rows_used BIGINT, rows_left_out BIGINT,"
     " requested_at DOUBLE PRECISION NOT NULL)",
     "CREATE TABLE IF NOT EXISTS versions (version BIGINT PRIMARY KEY, epochs BIGINT NOT NULL,"
-    " steps BIGINT NOT NULL, best_epoch BIGINT NOT NULL, best_loss DOUBLE PRECISION NOT NULL,"
+    " steps BIGINT NOT NULL, kept_epoch BIGINT NOT NULL, kept_loss DOUBLE PRECISION NOT NULL,"
     " trained_at DOUBLE PRECISION NOT NULL)",
     "CREATE TABLE IF NOT EXISTS placements (version BIGINT NOT NULL, node TEXT NOT NULL,"
     " first_neuron BIGINT NOT NULL, neurons BIGINT NOT NULL, state TEXT NOT NULL,"
@@ -54,12 +54,13 @@ bool archive_prepare(Database *database, const Topology *topology, Error *error)
                  "[s, i]", topology->id, SCHEMA_FORMAT))
         return false;
     json_t *rows = sql_rows(database, error, "SELECT id, format FROM network", "[]");
-    bool ok = rows &&
-              (whole(rows, 1) == SCHEMA_FORMAT ||
-               UNSUPPORTED(error, "the database is in format %llu, and this version reads format %d",
-                           (unsigned long long)whole(rows, 1), SCHEMA_FORMAT)) &&
-              (text_equal(words(rows, 0).text, topology->id) ||
-               INVALID(error, "the database belongs to another network"));
+    bool ok =
+        rows &&
+        (whole(rows, 1) == SCHEMA_FORMAT ||
+         UNSUPPORTED(error, "the database is in format %llu, and this version reads format %d",
+                     (unsigned long long)whole(rows, 1), SCHEMA_FORMAT)) &&
+        (text_equal(words(rows, 0).text, topology->id) ||
+         INVALID(error, "the database belongs to another network"));
     json_decref(rows);
     for (size_t i = 0; ok && i < COUNT_OF(SCHEMA); i++)
         ok = sql_run(database, error, SCHEMA[i], "[]");
@@ -92,8 +93,11 @@ bool archive_add_readings(Database *database, const FogNode *node, uint64_t seri
         text_append(row.text, sizeof row, "%s($1, $2, %lld, $%zu, $%zu)", i ? ", " : "",
                     (long long)(first + i), 2 * i + 3, 2 * i + 4);
         ok = append_text(&statement, row.text, error) &&
-             ((json_array_append_new(parameters, json_real(json_number_value(json_array_get(reading, 0)))) == 0 &&
-               json_array_append_new(parameters, json_is_number(value) ? json_real(json_number_value(value)) : json_null()) == 0) ||
+             ((json_array_append_new(
+                   parameters, json_real(json_number_value(json_array_get(reading, 0)))) == 0 &&
+               json_array_append_new(parameters, json_is_number(value)
+                                                     ? json_real(json_number_value(value))
+                                                     : json_null()) == 0) ||
               OUT_OF_MEMORY(error));
     }
     ok = ok && buffer_append(&statement, END, sizeof END, error) &&
@@ -110,8 +114,8 @@ static bool add_record(void *records, json_t *row, Error *error) {
     return buffer_append(records, &record, sizeof record, error);
 }
 
-bool archive_load_readings(Database *database, const FogNode *node, uint64_t series, Buffer *records,
-                           Error *error) {
+bool archive_load_readings(Database *database, const FogNode *node, uint64_t series,
+                           Buffer *records, Error *error) {
     json_t *parameters =
         json_pack("[s, I]", node->name, (json_int_t)(series ? series : MAX_JOURNAL_RECORDS));
     bool ok = database->run(
@@ -136,8 +140,9 @@ static bool read_run(TrainingRun *run, json_t *rows) {
 }
 
 static bool find_run(Database *database, uint64_t token, TrainingRun *run, Error *error) {
-    return read_run(run, sql_rows(database, error, "SELECT " RUN_COLUMNS " FROM runs WHERE token = $1",
-                                  "[I]", (json_int_t)token));
+    return read_run(run,
+                    sql_rows(database, error, "SELECT " RUN_COLUMNS " FROM runs WHERE token = $1",
+                             "[I]", (json_int_t)token));
 }
 
 bool archive_request_run(Database *database, uint64_t token, Job job, TrainingRun *run,
@@ -155,8 +160,9 @@ bool archive_request_run(Database *database, uint64_t token, Job job, TrainingRu
 }
 
 bool archive_waiting_run(Database *database, TrainingRun *run, Error *error) {
-    return read_run(run, sql_rows(database, error,
-                                  "SELECT " RUN_COLUMNS " FROM runs WHERE state = 'waiting'", "[]"));
+    return read_run(run,
+                    sql_rows(database, error,
+                             "SELECT " RUN_COLUMNS " FROM runs WHERE state = 'waiting'", "[]"));
 }
 
 bool archive_fail_run(Database *database, const TrainingRun *run, const char *problem,
@@ -165,8 +171,8 @@ bool archive_fail_run(Database *database, const TrainingRun *run, const char *pr
                    "[o, I]", json_text(problem), (json_int_t)run->id);
 }
 
-static bool add_placement(Database *database, uint64_t version, const Network *network, size_t index,
-                          Error *error) {
+static bool add_placement(Database *database, uint64_t version, const Network *network,
+                          size_t index, Error *error) {
     const FogNode *node = &network->topology->nodes[index];
     NodeState state = network->states[index];
     state.version = version;
@@ -185,12 +191,14 @@ bool archive_finish_run(Database *database, const TrainingRun *run, const Networ
     const Progress *progress = &network->states->progress;
     if (!sql_run(database, error, "BEGIN", "[]"))
         return false;
-    json_t *rows = sql_rows(database, error, "SELECT COALESCE(MAX(version), 0) + 1 FROM versions", "[]");
+    json_t *rows =
+        sql_rows(database, error, "SELECT COALESCE(MAX(version), 0) + 1 FROM versions", "[]");
     json_int_t version = (json_int_t)whole(rows, 0);
-    bool ok = rows && sql_run(database, error, "INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6)",
-                              "[I, I, I, I, f, f]", version, (json_int_t)progress->epoch,
-                              (json_int_t)progress->steps, (json_int_t)progress->best_epoch,
-                              progress->best_loss, wall_time());
+    bool ok =
+        rows && sql_run(database, error, "INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6)",
+                        "[I, I, I, I, f, f]", version, (json_int_t)progress->epoch,
+                        (json_int_t)progress->steps, (json_int_t)progress->candidates->epoch,
+                        progress->candidates->loss, wall_time());
     json_decref(rows);
     for (size_t n = 0; ok && n < network->topology->node_count; n++)
         ok = add_placement(database, (uint64_t)version, network, n, error);
@@ -213,12 +221,13 @@ bool archive_release(Database *database, uint64_t version, Error *error) {
 }
 
 bool archive_latest_release(Database *database, Release *release, Error *error) {
-    json_t *rows = sql_rows(database, error,
-                            "SELECT id, version, tag, switched_at FROM releases ORDER BY id DESC LIMIT 1",
-                            "[]");
+    json_t *rows = sql_rows(
+        database, error,
+        "SELECT id, version, tag, switched_at FROM releases ORDER BY id DESC LIMIT 1", "[]");
     if (!rows)
         return false;
-    *release = (Release){whole(rows, 0), whole(rows, 1), whole(rows, 2), json_is_number(cell(rows, 3))};
+    *release =
+        (Release){whole(rows, 0), whole(rows, 1), whole(rows, 2), json_is_number(cell(rows, 3))};
     json_decref(rows);
     return true;
 }
@@ -230,20 +239,22 @@ bool archive_mark_switched(Database *database, const Release *release, Error *er
 
 json_t *archive_load_state(Database *database, const Release *release, const FogNode *node,
                            Error *error) {
-    json_t *rows = sql_rows(database, error, "SELECT state FROM placements WHERE version = $1 AND node = $2",
-                            "[I, s]", (json_int_t)release->version, node->name);
+    json_t *rows =
+        sql_rows(database, error, "SELECT state FROM placements WHERE version = $1 AND node = $2",
+                 "[I, s]", (json_int_t)release->version, node->name);
     const char *text = json_string_value(cell(rows, 0));
     json_t *state = text ? json_loads(text, 0, NULL) : NULL;
     if (rows && !state)
-        (void)INVALID(error, "version %llu has no weights for %s", (unsigned long long)release->version,
-                      node->name);
+        (void)INVALID(error, "version %llu has no weights for %s",
+                      (unsigned long long)release->version, node->name);
     json_object_set_new(state, "tag", json_integer((json_int_t)release->tag));
     json_decref(rows);
     return state;
 }
 
 static bool add_version(void *versions, json_t *row, Error *error) {
-    static const char *const KEYS[] = {"version", "epoch", "steps", "best_epoch", "best_loss", "trained_at"};
+    static const char *const KEYS[] = {"version",    "epoch",     "steps",
+                                       "kept_epoch", "kept_loss", "trained_at"};
     json_t *version = json_object();
     for (size_t i = 0; i < COUNT_OF(KEYS); i++)
         json_object_set(version, KEYS[i], json_array_get(row, i));
@@ -252,10 +263,11 @@ static bool add_version(void *versions, json_t *row, Error *error) {
 
 json_t *archive_list_versions(Database *database, Error *error) {
     json_t *versions = json_array();
-    if (database->run(database,
-                      "SELECT version, epochs, steps, best_epoch, best_loss, trained_at FROM versions"
-                      " ORDER BY version",
-                      NULL, add_version, versions, error))
+    if (database->run(
+            database,
+            "SELECT version, epochs, steps, kept_epoch, kept_loss, trained_at FROM versions"
+            " ORDER BY version",
+            NULL, add_version, versions, error))
         return versions;
     json_decref(versions);
     return NULL;

@@ -13,7 +13,8 @@ static bool begin_round(Team *team, size_t steps, Error *error) {
 static bool take_inputs(Team *team, Member *member, Error *error) {
     (void)error;
     Range before = team->topology->layers[member->node->layer - 1].nodes;
-    for (const Member *from = team->members + before.begin; from < team->members + before.end; from++)
+    for (const Member *from = team->members + before.begin; from < team->members + before.end;
+         from++)
         for (size_t row = 0; row < team->batch; row++)
             memcpy(member->neurons.inputs + row * member->state.inputs + from->state.first_neuron,
                    from->outputs + row * from->state.neurons, from->state.neurons * sizeof(float));
@@ -28,7 +29,8 @@ static bool take_residuals(Team *team, Member *member, Error *error) {
         for (size_t row = 0; row < team->batch; row++)
             for (size_t n = 0; n < width; n++)
                 member->neurons.output_residuals[row * width + n] +=
-                    from->neurons.input_residuals[row * from->state.inputs + member->state.first_neuron + n];
+                    from->neurons
+                        .input_residuals[row * from->state.inputs + member->state.first_neuron + n];
     return true;
 }
 
@@ -37,11 +39,11 @@ static bool leave_in_place(Team *team, Member *member, Error *error) {
     return true;
 }
 
-static bool add_losses(Team *team, double *loss, Error *error) {
+static bool add_losses(Team *team, Losses *total, Error *error) {
     (void)error;
-    *loss = 0;
+    *total = (Losses){0};
     for (size_t m = 0; m < team->member_count; m++)
-        *loss += team->members[m].loss;
+        losses_add(total, team->members[m].losses);
     return true;
 }
 
@@ -63,8 +65,8 @@ static bool share_layer(size_t *neurons, const Topology *topology, size_t layer,
                 (neurons[best] + 1) * topology->nodes[n].capacity)
                 best = n;
         if (++neurons[best] > topology->nodes[best].capacity)
-            return INVALID(error, "layer %zu has %zu neurons, and its nodes' capacity is %zu", layer,
-                           width, placed);
+            return INVALID(error, "layer %zu has %zu neurons, and its nodes' capacity is %zu",
+                           layer, width, placed);
     }
     return true;
 }
@@ -97,15 +99,18 @@ typedef struct {
 static bool gather_column(Gathering *gathering, Member *member, uint64_t series, Error *error) {
     const FogNode *node = member->node;
     if (!buffer_resize(&gathering->records, 0, error) ||
-        !archive_load_readings(gathering->training->database, node, series, &gathering->records, error))
+        !archive_load_readings(gathering->training->database, node, series, &gathering->records,
+                               error))
         return false;
     Record *records = (Record *)gathering->records.data;
     size_t count = gathering->records.size / sizeof(Record);
     if (node == gathering->labeller) {
-        if (!series && !(gathering->times = POOL_NEW(gathering->pool, double, MAX_RECORDED_ROWS, error)))
+        if (!series &&
+            !(gathering->times = POOL_NEW(gathering->pool, double, MAX_RECORDED_ROWS, error)))
             return false;
         gathering->rows = series ? count : records_row_times(gathering->times, records, count);
-        gathering->unusable = POOL_NEW(gathering->pool, uint8_t, divide_up(gathering->rows, 8), error);
+        gathering->unusable =
+            POOL_NEW(gathering->pool, uint8_t, divide_up(gathering->rows, 8), error);
     }
     if (!series != (gathering->times != NULL))
         return INVALID(error, "%s and %s were not both started with --train",
@@ -122,7 +127,8 @@ static bool gather_column(Gathering *gathering, Member *member, uint64_t series,
         records_align(readings, gathering->times, gathering->rows, records, count, node->max_age);
     for (size_t row = 0; node->classes.count > 0 && row < gathering->rows; row++)
         if (readings[row] < 0 || readings[row] >= (double)node->classes.count)
-            return INVALID(error, "%s has sent a class that topology.json does not list", node->name);
+            return INVALID(error, "%s has sent a class that topology.json does not list",
+                           node->name);
     column_mark_gaps(readings, gathering->rows, node, gathering->unusable);
     member->readings = readings;
     return true;
@@ -151,7 +157,8 @@ bool central_train(Network *network, const Topology *topology, TrainingRun *run,
     *network = (Network){topology};
     Pool pool = {0};
     size_t count = topology->node_count;
-    Team team = {topology, POOL_NEW(&pool, Member, count, error), count, &IN_MEMORY, (void *)training};
+    Team team = {topology, POOL_NEW(&pool, Member, count, error), count, &IN_MEMORY,
+                 (void *)training};
     Rows rows;
     bool ok = team.members && place(team.members, topology, error) &&
               gather(&rows, run, &team, &pool, error) && team_train(&team, rows, run->job, error);

@@ -14,7 +14,8 @@ static const double FIRST_RETRY_SECONDS = 0.01, LONGEST_RETRY_SECONDS = 0.5;
 bool links_open(Links *links, const Topology *topology, const FogNode *own, LinkEvents events,
                 Error *error) {
     size_t known = topology->node_count + 1, count = own ? 2 * known + SPARE_GUESTS : known;
-    *links = (Links){.topology = topology, .name = own ? own->name : OPERATOR_NAME, .events = events};
+    *links =
+        (Links){.topology = topology, .name = own ? own->name : OPERATOR_NAME, .events = events};
     links->links = POOL_NEW(&links->pool, Link, count, error);
     links->waits = POOL_NEW(&links->pool, struct pollfd, count + 1 + MAX_OTHER_WAITS, error);
     links->waiters = POOL_NEW(&links->pool, size_t, count, error);
@@ -53,8 +54,10 @@ void links_drop(Links *links, size_t peer, const char *reason) {
     link->stream = NULL;
     link->is_up = link->is_paused = false;
     snprintf(link->fault.text, sizeof link->fault.text, "%s", reason);
-    link->retry_seconds =
-        CLAMP(was_up ? 0 : 1.5 * link->retry_seconds, FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS);
+    /* A peer that hangs up at once is called no more often than one that is away. */
+    bool had_lasted = was_up && clock_seconds() > link->up_at + LONGEST_RETRY_SECONDS;
+    link->retry_seconds = CLAMP(had_lasted ? 0 : 1.5 * link->retry_seconds, FIRST_RETRY_SECONDS,
+                                LONGEST_RETRY_SECONDS);
     link->retry_at = clock_seconds() + link->retry_seconds;
     if (was_up && links->events.changed)
         links->events.changed(links->events.context, peer, false);
@@ -133,7 +136,8 @@ static void admit(Links *links, double now) {
     size_t place = 0;
     for (size_t guest = links->topology->node_count + 1; guest < links->count; guest++) {
         const Link *link = &links->links[guest];
-        if (!link->is_up && (!place || !link->stream || link->heard_at < links->links[place].heard_at))
+        if (!link->is_up &&
+            (!place || !link->stream || link->heard_at < links->links[place].heard_at))
             place = guest;
         if (!link->stream)
             break;
@@ -166,7 +170,7 @@ static size_t bring_up(Links *links, size_t peer, double now) {
         return peer;
     }
     link->is_up = true;
-    link->heard_at = link->spoke_at = now;
+    link->up_at = link->heard_at = link->spoke_at = now;
     if (links->events.changed)
         links->events.changed(links->events.context, peer, true);
     return peer;

@@ -15,7 +15,7 @@ typedef struct {
     Stream *stream;
     bool is_up, is_dialled;
     bool is_paused; /* its frames stay in the socket, which slows the sender */
-    double heard_at, spoke_at, retry_at, retry_seconds;
+    double up_at, heard_at, spoke_at, retry_at, retry_seconds;
     Lookup lookup;
     ShortText fault; /* why it is down */
 } Link;

@@ -47,8 +47,8 @@ static ShortText claim_name(Drafting *drafting, const char *wish, const char *fa
 }
 
 static json_t *new_node(Drafting *drafting, FogRole role, const char *wish) {
-    json_t *node = json_pack("{s:s, s:s}", "name", claim_name(drafting, wish, ROLE_NAMES[role]).text,
-                             "address", "");
+    json_t *node = json_pack("{s:s, s:s}", "name",
+                             claim_name(drafting, wish, ROLE_NAMES[role]).text, "address", "");
     return json_array_append_new(drafting->lists[role], node) == 0 ? node : NULL;
 }
 
@@ -69,8 +69,8 @@ static bool describe_column(json_t *node, const ColumnSurvey *column, bool has_c
     if (!has_classes)
         return true;
     if (column->value_count < 2 || column->value_count > MAX_CLASSES)
-        return INVALID(error, "the column '%s' needs from 2 to %d classes, and has %s", column->name,
-                       MAX_CLASSES, column->value_count < 2 ? "one" : "more");
+        return INVALID(error, "the column '%s' needs from 2 to %d classes, and has %s",
+                       column->name, MAX_CLASSES, column->value_count < 2 ? "one" : "more");
     json_t *classes = json_array();
     json_object_set_new(node, "classes", classes);
     for (size_t c = 0; c < column->value_count; c++)
@@ -89,9 +89,9 @@ static bool add_sensor(Drafting *drafting, const ColumnSurvey *column, Error *er
     json_t *node = new_node(drafting, FOG_SENSOR, column->name);
     warn_of_suspect_least(drafting, column);
     return describe_column(node, column, column_is_text(column), error) &&
-           (json_object_update_new(node, json_pack("{s:o, s:i, s:s}", "source",
-                                                   topic_for(drafting, node, "from", ""),
-                                                   "max_age_seconds", 600, "when_missing", "stop")) == 0 ||
+           (json_object_update_new(
+                node, json_pack("{s:o, s:i, s:s}", "source", topic_for(drafting, node, "from", ""),
+                                "max_age_seconds", 600, "when_missing", "stop")) == 0 ||
             OUT_OF_MEMORY(error));
 }
 
@@ -105,16 +105,17 @@ static bool add_actuator(Drafting *drafting, const ColumnSurvey *column, Error *
     warn_of_suspect_least(drafting, column);
     if (!describe_column(node, column, has_classes, error))
         return false;
-    bool is_switch = has_classes && column->value_count == 2 && text_equal(column->values[0], "0") &&
-                     text_equal(column->values[1], "1");
+    bool is_switch = has_classes && column->value_count == 2 &&
+                     text_equal(column->values[0], "0") && text_equal(column->values[1], "1");
     json_t *action = topic_for(drafting, node, "to", "/set");
-    json_object_update_new(action,
-                           json_pack("{s:o*, s:s?, s:f, s:i}", "commands",
-                                     is_switch ? json_pack("[s, s]", "OFF", "ON") : NULL, "safe",
-                                     is_switch ? "OFF" : NULL, "hysteresis", has_classes ? 0.2 : 0.0,
-                                     "min_switch_seconds", 10));
-    json_t *labels = drafting->setup->broker ? topic_for(drafting, node, "from", "/label") : json_null();
-    return json_object_update_new(node, json_pack("{s:o, s:o}", "labels", labels, "action", action)) == 0 ||
+    json_object_update_new(action, json_pack("{s:o*, s:s?, s:f, s:i}", "commands",
+                                             is_switch ? json_pack("[s, s]", "OFF", "ON") : NULL,
+                                             "safe", is_switch ? "OFF" : NULL, "hysteresis",
+                                             has_classes ? 0.2 : 0.0, "min_switch_seconds", 10));
+    json_t *labels =
+        drafting->setup->broker ? topic_for(drafting, node, "from", "/label") : json_null();
+    return json_object_update_new(
+               node, json_pack("{s:o, s:o}", "labels", labels, "action", action)) == 0 ||
            OUT_OF_MEMORY(error);
 }
 
@@ -125,7 +126,8 @@ static bool add_named(Drafting *drafting, Names names, AddColumn *add, Error *er
         if (!table_find_column(&index, drafting->survey.header, names.items[i], error))
             return FAIL_IN(error, "%s", drafting->setup->table);
         if (drafting->is_taken[index])
-            return FAIL(error, CLEAVE_ERROR_USAGE, "the column '%s' is named twice", names.items[i]);
+            return FAIL(error, CLEAVE_ERROR_USAGE, "the column '%s' is named twice",
+                        names.items[i]);
         drafting->is_taken[index] = true;
         if (!add(drafting, &drafting->survey.columns[index], error))
             return false;
@@ -138,7 +140,8 @@ static bool add_fit_sensors(Drafting *drafting, Error *error) {
     for (size_t i = 0, first; i < survey->header.count; i++) {
         const ColumnSurvey *column = &survey->columns[i];
         const char *objection = column_objection(column, survey->rows);
-        if (!objection && table_find_column(&first, survey->header, column->name, error) && first != i)
+        if (!objection && table_find_column(&first, survey->header, column->name, error) &&
+            first != i)
             objection = "an earlier column has the same name";
         if (drafting->is_taken[i])
             continue;
@@ -204,16 +207,17 @@ static json_t *assemble(const Drafting *drafting, uint64_t id) {
             json_object_set_new(json_array_get(drafting->lists[role], i), "address",
                                 json_string(local_address(++port).text));
     return json_pack(
-        "{s:i, s:o, s:s, s:s, s:b, s:O, s:i, s:i, s:{s:s, s:i, s:f, s:f, s:f, s:i, s:i}, s:o, "
+        "{s:i, s:o, s:s, s:s, s:b, s:O, s:i, s:i, s:{s:s, s:i, s:f, s:f, s:f, s:i, s:i, s:f}, s:o, "
         "s:{s:s}, s:O, s:O, s:O}",
         "format", TOPOLOGY_FORMAT, "id", json_sprintf("%013llx", (unsigned long long)id), "mode",
-        MODE_NAMES[setup->is_centralised], "activation", SQUASH_NAMES[setup->squash], "record", false,
-        "missing", setup->missing, "timeout_seconds", 5, "checkpoint_seconds", 60, "training",
-        "optimizer", "adamw", "batch", (int)(setup->batch ? setup->batch : DEFAULT_BATCH), "rate",
-        0.01, "weight_decay", 0.01, "validation", 0.2, "epochs", 300, "patience", 20, "broker",
-        setup->broker ? json_pack("{s:o}", "address", json_text(setup->broker)) : json_null(), "cloud",
-        "address", local_address(first).text, "sensors", drafting->lists[FOG_SENSOR], "fog",
-        drafting->lists[FOG_HIDDEN], "actuators", drafting->lists[FOG_ACTUATOR]);
+        MODE_NAMES[setup->is_centralised], "activation", SQUASH_NAMES[setup->squash], "record",
+        false, "missing", setup->missing, "timeout_seconds", 5, "checkpoint_seconds", 60,
+        "training", "optimizer", "adamw", "batch",
+        (int)(setup->batch ? setup->batch : DEFAULT_BATCH), "rate", 0.01, "weight_decay", 0.0,
+        "validation", 0.2, "epochs", 300, "patience", 30, "tolerance", 0.04, "broker",
+        setup->broker ? json_pack("{s:o}", "address", json_text(setup->broker)) : json_null(),
+        "cloud", "address", local_address(first).text, "sensors", drafting->lists[FOG_SENSOR],
+        "fog", drafting->lists[FOG_HIDDEN], "actuators", drafting->lists[FOG_ACTUATOR]);
 }
 
 static json_t *draft(const Setup *setup, Notes notes, Error *error) {

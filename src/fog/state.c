@@ -1,11 +1,14 @@
 #include "fog/state.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "fog/document.h"
 
-static const char *const SET_NAMES[] = {NULL, "best", "velocities", "squares"};
+static const char *const SET_NAMES[] = {NULL,          "velocities",  "squares",     "candidate_1",
+                                        "candidate_2", "candidate_3", "candidate_4", "candidate_5"};
+_Static_assert(COUNT_OF(SET_NAMES) == SET_COUNT, "each set needs a name");
 
 static bool allocate_sets(NodeState *state, Error *error) {
     size_t count = state_parameter_count(state);
@@ -55,7 +58,7 @@ json_t *floats_to_json(const float *floats, size_t count) {
     return list;
 }
 
-static json_t *set_to_json(const NodeState *state, ParameterSet set) {
+static json_t *set_to_json(const NodeState *state, size_t set) {
     const float *floats = state->sets[set];
     json_t *rows = json_array();
     for (size_t n = 0; n < state->neurons; n++)
@@ -64,16 +67,32 @@ static json_t *set_to_json(const NodeState *state, ParameterSet set) {
                      floats_to_json(floats + state->neurons * state->inputs, state->neurons));
 }
 
+static size_t sets_in_use(const NodeState *state) {
+    return !state->inputs       ? 0
+           : state->is_training ? SET_CANDIDATES + state->progress.candidate_count
+                                : 1;
+}
+
+static json_t *candidate_to_json(Candidate candidate) {
+    return json_pack("{s:I, s:f}", "epoch", (json_int_t)candidate.epoch, "loss", candidate.loss);
+}
+
+static json_t *progress_to_json(const Progress *progress) {
+    json_t *candidates = json_array();
+    for (size_t i = 0; i < progress->candidate_count; i++)
+        json_array_append_new(candidates, candidate_to_json(progress->candidates[i]));
+    return json_pack("{s:I, s:I, s:o, s:o}", "epoch", (json_int_t)progress->epoch, "steps",
+                     (json_int_t)progress->steps, "best", candidate_to_json(progress->best),
+                     "candidates", candidates);
+}
+
 json_t *state_to_json(const NodeState *state, const Topology *topology, const FogNode *node) {
-    const Progress *progress = &state->progress;
     json_t *json = json_pack(
-        "{s:i, s:s, s:I, s:I, s:I, s:I, s:I, s:b, s:{s:I, s:I, s:I, s:o}, s:I}", "format",
-        STATE_FORMAT, "node", node->name, "shape", (json_int_t)topology->shape, "tag",
-        (json_int_t)state->tag, "job", (json_int_t)state->job, "serial", (json_int_t)state->serial,
-        "version", (json_int_t)state->version, "training", state->is_training, "progress", "epoch",
-        (json_int_t)progress->epoch, "steps", (json_int_t)progress->steps, "best_epoch",
-        (json_int_t)progress->best_epoch, "best_loss", json_finite(progress->best_loss),
-        "first_neuron", (json_int_t)state->first_neuron);
+        "{s:i, s:s, s:I, s:I, s:I, s:I, s:I, s:b, s:o, s:I}", "format", STATE_FORMAT, "node",
+        node->name, "shape", (json_int_t)topology->shape, "tag", (json_int_t)state->tag, "job",
+        (json_int_t)state->job, "serial", (json_int_t)state->serial, "version",
+        (json_int_t)state->version, "training", state->is_training, "progress",
+        progress_to_json(&state->progress), "first_neuron", (json_int_t)state->first_neuron);
     bool ok = json != NULL;
     if (ok && node->role != FOG_HIDDEN)
         ok = json_object_set_new(json, "scaling",
@@ -82,8 +101,8 @@ json_t *state_to_json(const NodeState *state, const Topology *topology, const Fo
                                            state->scaling.is_measured)) == 0;
     if (ok && state->inputs)
         ok = json_object_update_new(json, set_to_json(state, SET_CURRENT)) == 0;
-    for (size_t set = 1; ok && state->inputs && state->is_training && set < SET_COUNT; set++)
-        ok = json_object_set_new(json, SET_NAMES[set], set_to_json(state, (ParameterSet)set)) == 0;
+    for (size_t set = 1; ok && set < sets_in_use(state); set++)
+        ok = json_object_set_new(json, SET_NAMES[set], set_to_json(state, set)) == 0;
     if (!ok)
         json_decref(json);
     return ok ? json : NULL;
@@ -118,6 +137,21 @@ static bool scaling_from_json(Scaling *scaling, json_t *json, Error *error) {
     return true;
 }
 
+static Candidate candidate_from_json(const json_t *json) {
+    return (Candidate){json_whole(json, "epoch"), (float)json_amount(json, "loss", FLT_MAX)};
+}
+
+static Progress progress_from_json(const json_t *json) {
+    const json_t *candidates = json_object_get(json, "candidates");
+    Progress progress = {json_whole(json, "epoch"), json_whole(json, "steps"),
+                         candidate_from_json(json_object_get(json, "best")),
+                         .candidate_count =
+                             MIN(json_array_size(candidates), (size_t)MAX_CANDIDATES)};
+    for (size_t i = 0; i < progress.candidate_count; i++)
+        progress.candidates[i] = candidate_from_json(json_array_get(candidates, i));
+    return progress;
+}
+
 bool state_from_json(NodeState *state, const json_t *json, const Topology *topology,
                      const FogNode *node, Error *error) {
     *state = (NodeState){0};
@@ -134,18 +168,16 @@ bool state_from_json(NodeState *state, const json_t *json, const Topology *topol
         return INVALID(error, "it has no tag, or its neurons do not fit the layer");
     if (!state_create(state, topology, node, share, error))
         return false;
-    const json_t *progress = json_object_get(json, "progress");
+
     state->tag = json_whole(json, "tag");
     state->job = json_whole(json, "job");
     state->serial = json_whole(json, "serial");
     state->version = json_whole(json, "version");
     state->is_training = json_is_true(json_object_get(json, "training"));
-    state->progress = (Progress){json_whole(progress, "epoch"), json_whole(progress, "steps"),
-                                 json_whole(progress, "best_epoch"),
-                                 (float)json_amount(progress, "best_loss", INFINITY)};
+    state->progress = progress_from_json(json_object_get(json, "progress"));
     bool ok = node->role == FOG_HIDDEN ||
               scaling_from_json(&state->scaling, json_object_get(json, "scaling"), error);
-    for (size_t set = 0; ok && state->inputs && set < (state->is_training ? SET_COUNT : 1); set++)
+    for (size_t set = 0; ok && set < sets_in_use(state); set++)
         ok = set_from_json(state, set, set ? json_object_get(json, SET_NAMES[set]) : json, error);
     if (!ok)
         state_free(state);

@@ -13,14 +13,29 @@ typedef struct {
     bool is_measured; /* otherwise the mean is no stand-in for a missing reading */
 } Scaling;
 
+/* An epoch whose weights training may end with. */
 typedef struct {
-    size_t epoch, steps, best_epoch;
-    double best_loss;
+    size_t epoch;
+    double loss;
+} Candidate;
+
+enum { MAX_CANDIDATES = 5 };
+
+typedef struct {
+    size_t epoch, steps;
+    Candidate best, candidates[MAX_CANDIDATES]; /* earliest first; the first is the one to keep */
+    size_t candidate_count;
 } Progress;
 
-/* Each is a row of weights for each neuron, and then each neuron's threshold. All but the first
+/* Each set is a row of weights for each neuron, and then each neuron's threshold. All but the first
  * exist only while training. */
-typedef enum { SET_CURRENT, SET_BEST, SET_VELOCITIES, SET_SQUARES, SET_COUNT } ParameterSet;
+enum {
+    SET_CURRENT,
+    SET_VELOCITIES,
+    SET_SQUARES,
+    SET_CANDIDATES,
+    SET_COUNT = SET_CANDIDATES + MAX_CANDIDATES
+};
 
 /* Zeroed, it is empty and can be freed. */
 typedef struct {

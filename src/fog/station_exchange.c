@@ -72,7 +72,8 @@ static bool give_residuals(Team *team, Member *member, Error *error) {
     Station *station = team->context;
     Range before = station->mesh.before;
     float *collected = member->neurons.inputs;
-    for (size_t peer = before.begin, first = 0; peer < before.end; first += station->widths[peer++]) {
+    for (size_t peer = before.begin, first = 0; peer < before.end;
+         first += station->widths[peer++]) {
         size_t width = station->widths[peer];
         for (size_t row = 0; row < team->batch; row++)
             memcpy(collected + row * width,
@@ -86,25 +87,25 @@ static bool give_residuals(Team *team, Member *member, Error *error) {
 }
 
 /* The nodes also settle here whether this epoch ends with a checkpoint, and what to call it. */
-static bool add_losses(Team *team, double *loss, Error *error) {
+static bool add_losses(Team *team, Losses *total, Error *error) {
     Station *station = team->context;
     Range actuators = topology_actuators(team->topology);
     size_t own = topology_index(team->topology, station->node);
     struct {
         uint64_t tag, wants_checkpoint;
-        double losses[MAX_FOG_NODES];
+        Losses losses[MAX_FOG_NODES];
     } shared = {.wants_checkpoint = clock_seconds() >= station->checkpoint_due_at};
     if (station->node->role == FOG_ACTUATOR)
-        shared.losses[own - actuators.begin] = station->member.loss;
-    size_t size = sizeof shared - (MAX_FOG_NODES - range_size(actuators)) * sizeof(double);
+        shared.losses[own - actuators.begin] = station->member.losses;
+    size_t size = sizeof shared - (MAX_FOG_NODES - range_size(actuators)) * sizeof(Losses);
     if ((own == 0 && !tag_random(&shared.tag, error)) ||
         !mesh_share(&station->mesh, &shared, size, error))
         return false;
     station->next_tag = shared.tag;
     station->checkpoint_is_due = shared.wants_checkpoint;
-    *loss = 0;
+    *total = (Losses){0};
     for (size_t i = 0; i < range_size(actuators); i++)
-        *loss += shared.losses[i];
+        losses_add(total, shared.losses[i]);
     return true;
 }
 

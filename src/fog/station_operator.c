@@ -47,8 +47,8 @@ static json_t *describe(const Station *station) {
         (json_int_t)state->version, "neurons",
         (json_int_t)(state->neurons ? state->neurons : station->node->neurons), "rounds",
         (json_int_t)station->live_rounds, "progress", "epoch", (json_int_t)progress->epoch, "steps",
-        (json_int_t)progress->steps, "best_epoch", (json_int_t)progress->best_epoch, "best_loss",
-        progress->best_loss, "result", station->result, "reading",
+        (json_int_t)progress->steps, "kept_epoch", (json_int_t)progress->candidates->epoch,
+        "kept_loss", progress->candidates->loss, "result", station->result, "reading",
         senses ? describe_reading(&station->source) : NULL, "decision",
         station->actuator.node ? actuator_describe(&station->actuator) : NULL, "unsent",
         (json_int_t)uplink_unsent(&station->uplink), "will_retry", station->will_retry);

@@ -24,12 +24,13 @@ typedef struct {
 /* Covers each node's share of its layer too, which only the cloud may change. */
 static uint64_t settings_tag(const Topology *topology) {
     const TrainingSettings *training = &topology->training;
-    double facts[7 + MAX_FOG_NODES] = {
-        (double)training->batch, (double)training->epochs, (double)training->patience,
-        training->rate,          training->weight_decay,   training->validation,
-        training->is_plain_descent};
+    enum { SETTINGS = 8 };
+    double facts[SETTINGS + MAX_FOG_NODES] = {
+        (double)training->batch, (double)training->epochs,  (double)training->patience,
+        training->rate,          training->weight_decay,    training->validation,
+        training->tolerance,     training->is_plain_descent};
     for (size_t n = 0; n < topology->node_count; n++)
-        facts[7 + n] = (double)topology->nodes[n].neurons;
+        facts[SETTINGS + n] = (double)topology->nodes[n].neurons;
     return tag_of(facts, sizeof facts);
 }
 
@@ -118,7 +119,8 @@ static bool align_records(Meeting *meeting, size_t *rows, Error *error) {
     size_t count = (size_t)(MAX(station->records_end, journal->first) - journal->first);
     Record *records = POOL_NEW(&meeting->pool, Record, count, error);
     double *times = POOL_NEW(&meeting->pool, double, MAX_RECORDED_ROWS, error);
-    if (!records || !times || (count && !journal_read(journal, journal->first, count, records, error)))
+    if (!records || !times ||
+        (count && !journal_read(journal, journal->first, count, records, error)))
         return false;
     *rows = meeting->own == topology_actuators(station->topology).begin
                 ? records_row_times(times, records, count)
@@ -239,11 +241,11 @@ static bool score(Meeting *meeting, Error *error) {
         return INVALID(error, "no row has every reading and label");
     station->phase = "scoring";
     size_t width = node->role == FOG_ACTUATOR ? MAX(node->classes.count, 1) : 0;
-    double *answers = POOL_NEW(&meeting->pool, double, rows.count * width, error);
+    double *answers = POOL_NEW(&meeting->pool, double, rows.count *width, error);
     if (!answers || !team_answer(&station->team, rows, answers, error))
         return false;
-    json_t *result = width ? score_answers(node, answers, station->member.readings, rows, error)
-                           : json_object();
+    json_t *result =
+        width ? score_answers(node, answers, station->member.readings, rows, error) : json_object();
     set_result(station, result, rows, total);
     return result || OUT_OF_MEMORY(error);
 }

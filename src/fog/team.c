@@ -68,9 +68,9 @@ static void compare(Member *actuator, Rows batch) {
     size_t width = actuator->node->neurons;
     float *residuals = actuator->neurons.output_residuals;
     for (size_t i = 0; i < batch.count; i++)
-        actuator->loss +=
-            column_loss(residuals + i * width, actuator->outputs + i * width,
-                        actuator->readings[batch.items[i]], actuator->node, actuator->state.scaling);
+        actuator->losses.sum += column_loss(residuals + i * width, actuator->outputs + i * width,
+                                            actuator->readings[batch.items[i]], actuator->node,
+                                            actuator->state.scaling);
     for (size_t i = 0; i < batch.count * width; i++)
         residuals[i] /= (float)batch.count;
 }
@@ -93,9 +93,9 @@ static bool backward(Team *team, Rows batch, Error *error) {
     return true;
 }
 
-static bool validate(Team *team, Rows rows, double *loss, Error *error) {
+static bool validate(Team *team, Rows rows, Losses *total, Error *error) {
     for (size_t m = 0; m < team->member_count; m++)
-        team->members[m].loss = 0;
+        team->members[m].losses.sum = 0;
     for (size_t first = 0; first < rows.count; first += team->batch) {
         if (!forward(team, batch_at(team, rows, first), error))
             return false;
@@ -103,10 +103,9 @@ static bool validate(Team *team, Rows rows, double *loss, Error *error) {
             if (team->members[m].node->role == FOG_ACTUATOR)
                 compare(&team->members[m], batch_at(team, rows, first));
     }
-    if (!team->exchange->add_losses(team, loss, error))
-        return false;
-    *loss = (float)(*loss / (double)rows.count);
-    return isfinite(*loss) || INVALID(error, "training diverged; lower \"rate\" in topology.json");
+    return team->exchange->add_losses(team, total, error) &&
+           (isfinite((float)total->sum) ||
+            INVALID(error, "training diverged; lower \"rate\" in topology.json"));
 }
 
 static void shuffle(Rows shuffled, Rows rows, uint64_t seed, size_t epoch) {
@@ -115,7 +114,7 @@ static void shuffle(Rows shuffled, Rows rows, uint64_t seed, size_t epoch) {
         shuffled.items[i] = rows.items[shuffled.items[i]];
 }
 
-static void copy_set(NodeState *state, ParameterSet to, ParameterSet from) {
+static void copy_set(NodeState *state, size_t to, size_t from) {
     memcpy(state->sets[to], state->sets[from], state_parameter_count(state) * sizeof(float));
 }
 
@@ -123,24 +122,48 @@ static bool has_ended(const Progress *progress, Job job, const TrainingSettings 
     if (job.step_limit > 0)
         return progress->steps >= job.step_limit;
     return progress->epoch >= settings->epochs ||
-           progress->epoch >= progress->best_epoch + settings->patience;
+           progress->epoch >= progress->best.epoch + settings->patience;
 }
 
-static void close_epoch(Team *team, Job job, double loss) {
+/* The last small gains come from detail that does not outlast a change of season, so an earlier
+ * epoch that is nearly as good is preferred. The candidates lie evenly within that slack. */
+static void nominate(NodeState *state, double slack) {
+    Progress *progress = &state->progress;
+    Candidate best = progress->best, *candidates = progress->candidates;
+    size_t *count = &progress->candidate_count;
+    bool is_added =
+        *count == 0 || best.loss < candidates[*count - 1].loss - slack / (MAX_CANDIDATES - 1);
+    while (*count + is_added > MAX_CANDIDATES ||
+           (*count > 0 && candidates->loss > best.loss + slack)) {
+        for (size_t i = 1; i < *count; i++) {
+            candidates[i - 1] = candidates[i];
+            copy_set(state, SET_CANDIDATES + i - 1, SET_CANDIDATES + i);
+        }
+        --*count;
+    }
+    if (is_added) {
+        candidates[*count] = best;
+        copy_set(state, SET_CANDIDATES + (*count)++, SET_CURRENT);
+    }
+}
+
+static void close_epoch(Team *team, Job job, double loss, double loss_of_guessing) {
+    const TrainingSettings *settings = &team->topology->training;
     for (size_t m = 0; m < team->member_count; m++) {
         NodeState *state = &team->members[m].state;
         Progress *progress = &state->progress;
         if (state->inputs)
             neurons_save(&team->members[m].neurons, state);
-        if (progress->epoch++ == 0 || job.step_limit > 0 ||
-            loss < progress->best_loss * (1 - LEAST_GAIN)) {
-            progress->best_loss = loss;
-            progress->best_epoch = progress->epoch;
-            copy_set(state, SET_BEST, SET_CURRENT);
+        progress->epoch++;
+        if (job.step_limit > 0)
+            progress->candidate_count = 0;
+        if (progress->candidate_count == 0 || loss < progress->best.loss * (1 - LEAST_GAIN)) {
+            progress->best = (Candidate){progress->epoch, loss};
+            nominate(state, fmin(settings->tolerance * loss_of_guessing, loss));
         }
-        state->is_training = !has_ended(progress, job, &team->topology->training);
+        state->is_training = !has_ended(progress, job, settings);
         if (!state->is_training)
-            copy_set(state, SET_CURRENT, SET_BEST);
+            copy_set(state, SET_CURRENT, SET_CANDIDATES);
     }
 }
 
@@ -154,10 +177,11 @@ static bool run_epoch(Team *team, Rows order, Rows validation, Job job, Error *e
         if (!forward(team, batch, error) || !backward(team, batch, error))
             return false;
     }
-    double loss;
-    if (!validate(team, validation, &loss, error))
+    Losses total;
+    if (!validate(team, validation, &total, error))
         return false;
-    close_epoch(team, job, loss);
+    /* Rounded as a checkpoint stores it, so that a resumed training stops at the same epoch. */
+    close_epoch(team, job, (float)(total.sum / (double)validation.count), total.of_guessing);
     return team->exchange->end_epoch(team, error);
 }
 
@@ -172,6 +196,9 @@ static bool run_epochs(Team *team, Rows rows, Job job, Error *error) {
     Rows learnt = {split.items, order.count}, validation = {split.items + order.count, held_out};
     for (size_t m = 0; m < team->member_count; m++) {
         Member *member = &team->members[m];
+        if (member->node->role == FOG_ACTUATOR)
+            member->losses.of_guessing =
+                column_entropy(member->readings, learnt.items, learnt.count, member->node);
         if (member->state.is_training)
             continue;
         member->state.is_training = true;

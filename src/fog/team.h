@@ -6,6 +6,17 @@
 
 enum { FEWEST_ROWS = 10 };
 
+/* An actuator's loss on the validation rows; and for classes, that of guessing from their shares.
+ */
+typedef struct {
+    double sum, of_guessing;
+} Losses;
+
+static inline void losses_add(Losses *total, Losses more) {
+    total->sum += more.sum;
+    total->of_guessing += more.of_guessing;
+}
+
 /* Zeroed but for its node, it can be freed. */
 typedef struct {
     const FogNode *node;
@@ -13,7 +24,7 @@ typedef struct {
     const double *readings; /* a sensor's or an actuator's, one for each row */
     Neurons neurons;        /* not for a sensor */
     float *outputs;
-    double loss;
+    Losses losses;
 } Member;
 
 typedef struct Team Team;
@@ -24,7 +35,7 @@ typedef struct {
     bool (*begin_round)(Team *team, size_t steps, Error *error);
     MemberStep *take_inputs, *give_outputs, *take_residuals, *give_residuals;
     /* Gives the sum of all actuators' losses. */
-    bool (*add_losses)(Team *team, double *loss, Error *error);
+    bool (*add_losses)(Team *team, Losses *total, Error *error);
     /* Each member's state is up to date, and can be resumed from. */
     bool (*end_epoch)(Team *team, Error *error);
 } Exchange;
@@ -56,8 +67,8 @@ typedef struct {
 } Job;
 
 /* Goes on from states that are in training, and starts others from the seed. It leaves in each
- * state the weights of the epoch with the least validation loss, or those after the last step if
- * the steps are limited. */
+ * state the weights of an early epoch whose validation loss is within the tolerance of the least,
+ * or those after the last step if the steps are limited. */
 bool team_train(Team *team, Rows rows, Job job, Error *error);
 
 /* Runs the rows forwards. For an actuator, `answers` gets what column_decode gives for each. */

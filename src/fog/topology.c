@@ -179,8 +179,8 @@ static bool join_layer(Topology *topology, FogNode *node, bool is_first, Error *
 }
 
 static bool read_nodes(Topology *topology, json_t *const lists[3], Error *error) {
-    static bool (*const READERS[])(FogNode *, json_t *, Pool *, Error *) = {
-        read_sensor, read_hidden, read_actuator};
+    static bool (*const READERS[])(FogNode *, json_t *, Pool *,
+                                   Error *) = {read_sensor, read_hidden, read_actuator};
     size_t total = 0;
     for (size_t role = 0; role < 3; role++) {
         if (json_array_size(lists[role]) == 0)
@@ -209,10 +209,10 @@ static bool read_training(TrainingSettings *training, json_t *json, Error *error
     json_int_t batch, epochs, patience;
     const char *optimizer;
     size_t index;
-    if (!document_unpack(json, error, "{s:s, s:I, s:F, s:F, s:F, s:I, s:I !}", "optimizer",
+    if (!document_unpack(json, error, "{s:s, s:I, s:F, s:F, s:F, s:I, s:I, s:F !}", "optimizer",
                          &optimizer, "batch", &batch, "rate", &training->rate, "weight_decay",
                          &training->weight_decay, "validation", &training->validation, "epochs",
-                         &epochs, "patience", &patience) ||
+                         &epochs, "patience", &patience, "tolerance", &training->tolerance) ||
         !choose(&index, "optimizer", optimizer, OPTIMIZERS, COUNT_OF(OPTIMIZERS), error))
         return false;
     training->is_plain_descent = index == 1;
@@ -223,6 +223,7 @@ static bool read_training(TrainingSettings *training, json_t *json, Error *error
            within("rate", training->rate, 1e-9, 1e3, error) &&
            within("weight_decay", training->weight_decay, 0, 100, error) &&
            within("validation", training->validation, 0.01, 0.5, error) &&
+           within("tolerance", training->tolerance, 0, 1, error) &&
            within("epochs", (double)epochs, 1, 1e6, error) &&
            within("patience", (double)patience, 1, 1e6, error);
 }
@@ -272,14 +273,13 @@ bool topology_parse(Topology *topology, json_t *json, const char *folder, Error 
     const char *activation, *mode;
     int format, records = 0;
     size_t squash, mode_index;
-    if (!document_unpack(json, error,
-                         "{s:i, s:s, s:s, s:s, s?b, s?o, s?F, s?F, s:o, s?o, s:o, s:o, s:o, s:o !}",
-                         "format", &format, "id", &topology->id, "mode", &mode, "activation",
-                         &activation, "record", &records, "missing", &topology->missing,
-                         "timeout_seconds", &topology->timeout, "checkpoint_seconds",
-                         &topology->checkpoint_seconds, "training", &training, "broker", &broker,
-                         "cloud", &cloud, "sensors", &lists[FOG_SENSOR], "fog", &lists[FOG_HIDDEN],
-                         "actuators", &lists[FOG_ACTUATOR]) ||
+    if (!document_unpack(
+            json, error, "{s:i, s:s, s:s, s:s, s?b, s?o, s?F, s?F, s:o, s?o, s:o, s:o, s:o, s:o !}",
+            "format", &format, "id", &topology->id, "mode", &mode, "activation", &activation,
+            "record", &records, "missing", &topology->missing, "timeout_seconds",
+            &topology->timeout, "checkpoint_seconds", &topology->checkpoint_seconds, "training",
+            &training, "broker", &broker, "cloud", &cloud, "sensors", &lists[FOG_SENSOR], "fog",
+            &lists[FOG_HIDDEN], "actuators", &lists[FOG_ACTUATOR]) ||
         !choose(&squash, "activation", activation, SQUASH_NAMES, COUNT_OF(SQUASH_NAMES), error) ||
         !choose(&mode_index, "mode", mode, MODE_NAMES, COUNT_OF(MODE_NAMES), error))
         return false;
@@ -340,7 +340,8 @@ bool topology_read(Topology *topology, const char *folder, Hosts hosts, Error *e
     if (!path_is_file(path.text))
         return INVALID(error, "%s has no topology.json; `cleave fog init` writes one", folder);
     json_t *json = document_read(path.text, TOPOLOGY_FORMAT, error);
-    return json && (topology_parse(topology, json, folder, error) || FAIL_IN(error, "%s", path.text)) &&
+    return json &&
+           (topology_parse(topology, json, folder, error) || FAIL_IN(error, "%s", path.text)) &&
            settle_addresses(topology, hosts, error);
 }
 

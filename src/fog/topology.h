@@ -68,7 +68,7 @@ typedef struct {
 
 typedef struct {
     size_t batch, epochs, patience;
-    double rate, weight_decay, validation;
+    double rate, weight_decay, validation, tolerance;
     bool is_plain_descent; /* otherwise AdamW */
 } TrainingSettings;
 

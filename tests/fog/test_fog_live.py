@@ -109,6 +109,10 @@ def test_a_missing_reading_follows_its_policy(policy, stand_in):
 
 def test_a_lost_node_is_named_and_the_network_heals():
     with thermostat() as site:
+        with site.editing() as topology:
+            topology["fog"][1]["address"] = topology["fog"][1]["address"].replace(
+                "127.0.0.1", "localhost"
+            )
         start_cold(site)
         site.kill("fog-2")
         assert decision(site, safe=True, reason="fog-2 is lost")["would"] == "OFF"

@@ -58,9 +58,9 @@ def test_both_modes_learn_what_one_process_does(target, activation, hidden, batc
 
 
 def test_several_outputs_score_as_their_export_does_and_import_again():
-    site = room(target="heater,fan,power", epochs=5000, patience=3, rate=0.05)
+    site = room(target="heater,fan,power", epochs=5000, patience=3, rate=0.05, tolerance=0)
     result = site.json("train", "room.csv")
-    assert result["epoch"] == result["best_epoch"] + 3
+    assert result["epoch"] == result["kept_epoch"] + 3
     test = write_table("test.csv", rows=150, seed=1)
     readings = {"readings": np.column_stack([test["warmth"], test["light"]]).astype(np.float32)}
     heater, fan, power = expected_outputs(site.export(), readings)
