@@ -66,7 +66,7 @@ def run_node(rank: int, meeting: str, table: Path, batch: int, count: int, resul
     inputs = torch.tensor(standardised(readings, rows), dtype=torch.float32)
     targets = torch.tensor(labels[:, None], dtype=torch.float32)
     layer = torch.nn.Linear(8, 1) if rank == ACTUATOR else torch.nn.Linear(5, NEURONS_PER_NODE)
-    optimizer = torch.optim.AdamW(layer.parameters(), 0.01, fused=True)
+    optimizer = torch.optim.AdamW(layer.parameters(), 0.007, fused=True)
     for stretch in (steps[:WARM_UP_STEPS], steps[WARM_UP_STEPS:]):
         dist.barrier()
         start = time.perf_counter()

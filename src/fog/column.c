@@ -27,13 +27,14 @@ Scaling column_measure(const double *readings, const size_t *rows, size_t count,
     return (Scaling){(float)mean, (float)deviation, true};
 }
 
-double column_entropy(const double *labels, const size_t *rows, size_t count, const FogNode *node) {
-    double shares[MAX_CLASSES] = {0}, entropy = 0;
+double column_impurity(const double *labels, const size_t *rows, size_t count,
+                       const FogNode *node) {
+    double shares[MAX_CLASSES] = {0}, error_rate = 0;
     for (size_t i = 0; node->classes.count > 0 && i < count; i++)
         shares[(size_t)labels[rows[i]]] += 1 / (double)count;
     for (size_t c = 0; c < node->classes.count; c++)
-        entropy -= shares[c] > 0 ? shares[c] * log(shares[c]) : 0;
-    return fmax(entropy, 0);
+        error_rate += shares[c] * (1 - shares[c]);
+    return fmax(error_rate, 0);
 }
 
 static double scaled(double value, Scaling scaling) {

@@ -11,8 +11,8 @@ void column_mark_gaps(double *readings, size_t count, const FogNode *node, uint8
 Scaling column_measure(const double *readings, const size_t *rows, size_t count,
                        const FogNode *node);
 
-/* Of the classes among labels that are all present; 0 for values. */
-double column_entropy(const double *labels, const size_t *rows, size_t count, const FogNode *node);
+/* Gini's: how often a guess by the classes' shares is wrong. 0 for values. No label is missing. */
+double column_impurity(const double *labels, const size_t *rows, size_t count, const FogNode *node);
 
 /* No reading becomes the mean, or an equal share of each class. */
 void column_encode(float *outputs, double reading, const FogNode *node, Scaling scaling);

@@ -213,8 +213,8 @@ static json_t *assemble(const Drafting *drafting, uint64_t id) {
         MODE_NAMES[setup->is_centralised], "activation", SQUASH_NAMES[setup->squash], "record",
         false, "missing", setup->missing, "timeout_seconds", 5, "checkpoint_seconds", 60,
         "training", "optimizer", "adamw", "batch",
-        (int)(setup->batch ? setup->batch : DEFAULT_BATCH), "rate", 0.01, "weight_decay", 0.0,
-        "validation", 0.2, "epochs", 300, "patience", 30, "tolerance", 0.04, "broker",
+        (int)(setup->batch ? setup->batch : DEFAULT_BATCH), "rate", 0.007, "weight_decay", 0.0,
+        "validation", 0.2, "epochs", 300, "patience", 20, "tolerance", 0.06, "broker",
         setup->broker ? json_pack("{s:o}", "address", json_text(setup->broker)) : json_null(),
         "cloud", "address", local_address(first).text, "sensors", drafting->lists[FOG_SENSOR],
         "fog", drafting->lists[FOG_HIDDEN], "actuators", drafting->lists[FOG_ACTUATOR]);

@@ -147,7 +147,7 @@ static void nominate(NodeState *state, double slack) {
     }
 }
 
-static void close_epoch(Team *team, Job job, double loss, double loss_of_guessing) {
+static void close_epoch(Team *team, Job job, double loss, double impurity) {
     const TrainingSettings *settings = &team->topology->training;
     for (size_t m = 0; m < team->member_count; m++) {
         NodeState *state = &team->members[m].state;
@@ -159,7 +159,7 @@ static void close_epoch(Team *team, Job job, double loss, double loss_of_guessin
             progress->candidate_count = 0;
         if (progress->candidate_count == 0 || loss < progress->best.loss * (1 - LEAST_GAIN)) {
             progress->best = (Candidate){progress->epoch, loss};
-            nominate(state, fmin(settings->tolerance * loss_of_guessing, loss));
+            nominate(state, fmin(settings->tolerance * impurity, loss));
         }
         state->is_training = !has_ended(progress, job, settings);
         if (!state->is_training)
@@ -181,7 +181,7 @@ static bool run_epoch(Team *team, Rows order, Rows validation, Job job, Error *e
     if (!validate(team, validation, &total, error))
         return false;
     /* Rounded as a checkpoint stores it, so that a resumed training stops at the same epoch. */
-    close_epoch(team, job, (float)(total.sum / (double)validation.count), total.of_guessing);
+    close_epoch(team, job, (float)(total.sum / (double)validation.count), total.impurity);
     return team->exchange->end_epoch(team, error);
 }
 
@@ -197,8 +197,8 @@ static bool run_epochs(Team *team, Rows rows, Job job, Error *error) {
     for (size_t m = 0; m < team->member_count; m++) {
         Member *member = &team->members[m];
         if (member->node->role == FOG_ACTUATOR)
-            member->losses.of_guessing =
-                column_entropy(member->readings, learnt.items, learnt.count, member->node);
+            member->losses.impurity =
+                column_impurity(member->readings, learnt.items, learnt.count, member->node);
         if (member->state.is_training)
             continue;
         member->state.is_training = true;

@@ -6,15 +6,15 @@
 
 enum { FEWEST_ROWS = 10 };
 
-/* An actuator's loss on the validation rows; and for classes, that of guessing from their shares.
+/* An actuator's loss on the validation rows, and the impurity of its labels.
  */
 typedef struct {
-    double sum, of_guessing;
+    double sum, impurity;
 } Losses;
 
 static inline void losses_add(Losses *total, Losses more) {
     total->sum += more.sum;
-    total->of_guessing += more.of_guessing;
+    total->impurity += more.impurity;
 }
 
 /* Zeroed but for its node, it can be freed. */
