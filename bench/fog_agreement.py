@@ -60,9 +60,7 @@ def main() -> int:
                 site.run("train", table, "--mode", mode, "--seed", SEED, "--steps", STEPS)
                 pairs = zip(site.parameters(), expected, strict=True)
                 errors.append(max(float(np.abs(ours - theirs).max()) for ours, theirs in pairs))
-        print(
-            f"| {activation} | {sizes} | {batch} | {optimizer} | {errors[0]:.1e} | {errors[1]:.1e} |"
-        )
+        print("", activation, sizes, batch, optimizer, *(f"{e:.1e}" for e in errors), "", sep=" | ")
         worst = max(worst, *errors)
     print(f"\nThe largest difference is {worst:.1e}.")
     return worst > TOLERANCE

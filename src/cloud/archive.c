@@ -8,24 +8,24 @@ enum { SCHEMA_FORMAT = 1 };
 
 /* A reading's time is in its key because a node may reuse numbers after a power cut. */
 static const char *const SCHEMA[] = {
-    "CREATE TABLE IF NOT EXISTS devices (name TEXT PRIMARY KEY, role TEXT NOT NULL,"
-    " layer BIGINT NOT NULL, measures TEXT, address TEXT NOT NULL, capacity BIGINT NOT NULL,"
-    " connected_at DOUBLE PRECISION NOT NULL)",
-    "CREATE TABLE IF NOT EXISTS readings (node TEXT NOT NULL, series BIGINT NOT NULL,"
-    " number BIGINT NOT NULL, time DOUBLE PRECISION NOT NULL, value DOUBLE PRECISION,"
-    " PRIMARY KEY (node, series, number, time))",
-    "CREATE TABLE IF NOT EXISTS runs (id BIGINT PRIMARY KEY, token BIGINT UNIQUE NOT NULL,"
-    " seed BIGINT NOT NULL, step_limit BIGINT NOT NULL, state TEXT NOT NULL, problem TEXT,"
-    " version BIGINT, rows_used BIGINT, rows_left_out BIGINT,"
-    " requested_at DOUBLE PRECISION NOT NULL)",
-    "CREATE TABLE IF NOT EXISTS versions (version BIGINT PRIMARY KEY, epochs BIGINT NOT NULL,"
-    " steps BIGINT NOT NULL, kept_epoch BIGINT NOT NULL, kept_loss DOUBLE PRECISION NOT NULL,"
-    " trained_at DOUBLE PRECISION NOT NULL)",
-    "CREATE TABLE IF NOT EXISTS placements (version BIGINT NOT NULL, node TEXT NOT NULL,"
-    " first_neuron BIGINT NOT NULL, neurons BIGINT NOT NULL, state TEXT NOT NULL,"
-    " PRIMARY KEY (version, node))",
-    "CREATE TABLE IF NOT EXISTS releases (id BIGINT PRIMARY KEY, version BIGINT NOT NULL,"
-    " tag BIGINT NOT NULL, released_at DOUBLE PRECISION NOT NULL, switched_at DOUBLE PRECISION)",
+    ("CREATE TABLE IF NOT EXISTS devices (name TEXT PRIMARY KEY, role TEXT NOT NULL,"
+     " layer BIGINT NOT NULL, measures TEXT, address TEXT NOT NULL, capacity BIGINT NOT NULL,"
+     " connected_at DOUBLE PRECISION NOT NULL)"),
+    ("CREATE TABLE IF NOT EXISTS readings (node TEXT NOT NULL, series BIGINT NOT NULL,"
+     " number BIGINT NOT NULL, time DOUBLE PRECISION NOT NULL, value DOUBLE PRECISION,"
+     " PRIMARY KEY (node, series, number, time))"),
+    ("CREATE TABLE IF NOT EXISTS runs (id BIGINT PRIMARY KEY, token BIGINT UNIQUE NOT NULL,"
+     " seed BIGINT NOT NULL, step_limit BIGINT NOT NULL, state TEXT NOT NULL, problem TEXT,"
+     " version BIGINT, rows_used BIGINT, rows_left_out BIGINT,"
+     " requested_at DOUBLE PRECISION NOT NULL)"),
+    ("CREATE TABLE IF NOT EXISTS versions (version BIGINT PRIMARY KEY, epochs BIGINT NOT NULL,"
+     " steps BIGINT NOT NULL, kept_epoch BIGINT NOT NULL, kept_loss DOUBLE PRECISION NOT NULL,"
+     " trained_at DOUBLE PRECISION NOT NULL)"),
+    ("CREATE TABLE IF NOT EXISTS placements (version BIGINT NOT NULL, node TEXT NOT NULL,"
+     " first_neuron BIGINT NOT NULL, neurons BIGINT NOT NULL, state TEXT NOT NULL,"
+     " PRIMARY KEY (version, node))"),
+    ("CREATE TABLE IF NOT EXISTS releases (id BIGINT PRIMARY KEY, version BIGINT NOT NULL,"
+     " tag BIGINT NOT NULL, released_at DOUBLE PRECISION NOT NULL, switched_at DOUBLE PRECISION)"),
 };
 
 static double wall_time(void) { return seconds_on(CLOCK_REALTIME); }
@@ -90,8 +90,8 @@ bool archive_add_readings(Database *database, const FogNode *node, uint64_t seri
     for (size_t i = 0; ok && i < json_array_size(readings); i++) {
         const json_t *reading = json_array_get(readings, i), *value = json_array_get(reading, 1);
         ShortText row = {""};
-        text_append(row.text, sizeof row, "%s($1, $2, %lld, $%zu, $%zu)", i ? ", " : "",
-                    (long long)(first + i), 2 * i + 3, 2 * i + 4);
+        text_append(row.text, sizeof row, "%s($1, $2, %llu, $%zu, $%zu)", i ? ", " : "",
+                    (unsigned long long)first + i, 2 * i + 3, 2 * i + 4);
         ok = append_text(&statement, row.text, error) &&
              ((json_array_append_new(
                    parameters, json_real(json_number_value(json_array_get(reading, 0)))) == 0 &&

@@ -48,7 +48,8 @@ static void on_link(void *context, size_t peer, bool is_up) {
 
 static bool take_report(Cloud *cloud, size_t peer, const json_t *message, Error *error) {
     Device *device = &cloud->devices[peer];
-    if (!device->has_reported && !archive_register(cloud->database, &cloud->topology->nodes[peer], error))
+    if (!device->has_reported &&
+        !archive_register(cloud->database, &cloud->topology->nodes[peer], error))
         return false;
     device->has_reported = true;
     device->has_caught_up = json_is_true(json_object_get(message, "caught_up"));
@@ -66,20 +67,23 @@ static bool take_readings(Cloud *cloud, size_t peer, const json_t *message, Erro
     const json_t *readings = json_object_get(message, "readings");
     uint64_t series = json_whole(message, "series"), first = json_whole(message, "first");
     size_t count = json_array_size(readings);
+    uint64_t end = first + count;
     if (count == 0 || count > READINGS_PER_MESSAGE)
-        return INVALID(error, "%s sent %zu readings at once", cloud->topology->nodes[peer].name, count);
-    if (!archive_add_readings(cloud->database, &cloud->topology->nodes[peer], series, first, readings,
-                              error))
+        return INVALID(error, "%s sent %zu readings at once", cloud->topology->nodes[peer].name,
+                       count);
+    if (!archive_add_readings(cloud->database, &cloud->topology->nodes[peer], series, first,
+                              readings, error))
         return false;
     links_tell(&cloud->links, peer,
                json_pack("{s:s, s:I, s:I}", "type", "stored", "series", (json_int_t)series, "end",
-                         (json_int_t)(first + count)));
+                         (json_int_t)end));
     return true;
 }
 
 static bool refresh(Cloud *cloud, Error *error) {
-    cloud->is_stale = cloud->is_stale && !(archive_waiting_run(cloud->database, &cloud->run, error) &&
-                                           archive_latest_release(cloud->database, &cloud->release, error));
+    cloud->is_stale =
+        cloud->is_stale && !(archive_waiting_run(cloud->database, &cloud->run, error) &&
+                             archive_latest_release(cloud->database, &cloud->release, error));
     return !cloud->is_stale;
 }
 
@@ -92,8 +96,9 @@ static json_t *describe(Cloud *cloud, Error *error) {
         if (!cloud->devices[n].has_reported)
             json_array_append_new(absent, json_string(cloud->topology->nodes[n].name));
     return json_pack("{s:I, s:b, s:o, s:o, s:I}", "version", (json_int_t)cloud->release.version,
-                     "switched", cloud->release.has_switched, "versions", versions, "absent", absent,
-                     "training_epoch", (json_int_t)(cloud->progress ? cloud->progress->epoch + 1 : 0));
+                     "switched", cloud->release.has_switched, "versions", versions, "absent",
+                     absent, "training_epoch",
+                     (json_int_t)(cloud->progress ? cloud->progress->epoch + 1 : 0));
 }
 
 /* The operator repeats the request with one token, to learn how the run is going. */
@@ -104,11 +109,10 @@ static json_t *request_run(Cloud *cloud, const json_t *request, Error *error) {
     if (!archive_request_run(cloud->database, json_whole(request, "token"), job, &run, error))
         return NULL;
     json_t *reply = describe(cloud, error);
-    json_object_update_new(reply, json_pack("{s:{s:s, s:o, s:I, s:I, s:I}}", "run", "state",
-                                            run.state.text, "problem", json_text(run.problem.text),
-                                            "version", (json_int_t)run.version, "rows",
-                                            (json_int_t)run.rows, "rows_left_out",
-                                            (json_int_t)run.rows_left_out));
+    json_object_update_new(
+        reply, json_pack("{s:{s:s, s:o, s:I, s:I, s:I}}", "run", "state", run.state.text, "problem",
+                         json_text(run.problem.text), "version", (json_int_t)run.version, "rows",
+                         (json_int_t)run.rows, "rows_left_out", (json_int_t)run.rows_left_out));
     return reply;
 }
 
@@ -122,7 +126,8 @@ static json_t *roll_back(Cloud *cloud, uint64_t version, Error *error) {
     if (version == 0 && cloud->release.version < 2)
         (void)INVALID(error, "there is no earlier version");
     else if (version > count)
-        (void)INVALID(error, "there is no version %llu; the latest is %zu", (unsigned long long)version, count);
+        (void)INVALID(error, "there is no version %llu; the latest is %zu",
+                      (unsigned long long)version, count);
     else {
         cloud->is_stale = true;
         if (archive_release(cloud->database, version ? version : cloud->release.version - 1, error))
@@ -134,9 +139,10 @@ static json_t *roll_back(Cloud *cloud, uint64_t version, Error *error) {
 static json_t *answer_operator(Cloud *cloud, const json_t *request) {
     const char *type = json_word(request, "type");
     Error error = {CLEAVE_ERROR_MEMORY, "out of memory"};
-    json_t *reply = text_equal(type, "train")      ? request_run(cloud, request, &error)
-                    : text_equal(type, "rollback") ? roll_back(cloud, json_whole(request, "version"), &error)
-                                                   : describe(cloud, &error);
+    json_t *reply = text_equal(type, "train") ? request_run(cloud, request, &error)
+                    : text_equal(type, "rollback")
+                        ? roll_back(cloud, json_whole(request, "version"), &error)
+                        : describe(cloud, &error);
     return reply ? reply : json_pack("{s:o}", "error", json_text(error.message));
 }
 
@@ -209,7 +215,8 @@ static bool hand_out(Cloud *cloud, Error *error) {
             holding_has(report.holding, release->tag) ||
             (release->has_switched && (!report.is_settled || report.agreed)))
             continue;
-        json_t *state = archive_load_state(cloud->database, release, &cloud->topology->nodes[n], error);
+        json_t *state =
+            archive_load_state(cloud->database, release, &cloud->topology->nodes[n], error);
         if (!state)
             return false;
         device->offered = release->tag;
@@ -237,12 +244,13 @@ bool cloud_run(const CloudSettings *settings, Error *error) {
     const FogNode *own = &topology->nodes[topology->node_count];
     Cloud cloud = {*settings, topology};
     Path file;
-    bool ok = home_open(&cloud.home, topology, own, error) &&
-              home_file(&file, &cloud.home, "cloud.sqlite", error) &&
-              (cloud.database = sql_open(settings->database ? settings->database : file.text, error)) &&
-              archive_prepare(cloud.database, topology, error) &&
-              links_open(&cloud.links, topology, own, (LinkEvents){on_link, NULL, on_message, &cloud},
-                         error);
+    bool ok =
+        home_open(&cloud.home, topology, own, error) &&
+        home_file(&file, &cloud.home, "cloud.sqlite", error) &&
+        (cloud.database = sql_open(settings->database ? settings->database : file.text, error)) &&
+        archive_prepare(cloud.database, topology, error) &&
+        links_open(&cloud.links, topology, own, (LinkEvents){on_link, NULL, on_message, &cloud},
+                   error);
     if (ok)
         serve(&cloud);
     links_close(&cloud.links);

@@ -46,8 +46,9 @@ typedef struct {
     double due_at, sync_at, save_at;
 } Station;
 
-/* Waits until something happens or the clock reaches `until`, and attends to it. */
-void station_wait(void *station, double until);
+/* Waits until something happens or the clock reaches `until`, and attends to it. The context is
+ * the station. */
+void station_wait(void *context, double until);
 
 /* Agrees with the other nodes on what to do, and does it until the mesh breaks or it fails. */
 bool station_work(Station *station, Error *error);

@@ -7,8 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from binding import BUILD
 from fog_site import Site, wait_for
 from helpers import Builder
+
+# Enough for a training to be interrupted. A sanitized build takes as long over fewer.
+LONG_TABLE_ROWS = 100 if BUILD.name == "sanitized" else 500
 
 
 def write_table(path="room.csv", rows=200, seed=0):
@@ -41,7 +45,7 @@ def room(*options, folder="site", target="heater", **training):
 
 
 def thermostat(*options, warmth=None, **action):
-    """The heater's chance is 0.5 at 20 degrees, 0.6 at 19.8 and 0.4 at 20.2. Light plays no part."""
+    """The heater's chance is 0.5 at 20 degrees, 0.6 at 19.8 and 0.4  at 20.2, in any light."""
     site = room(*options)
     with site.editing() as topology:
         topology["sensors"][0] |= warmth or {}

@@ -7,7 +7,15 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from fog_helpers import assert_same, decision, free_port, room, sqlite_rows, write_table
+from fog_helpers import (
+    LONG_TABLE_ROWS,
+    assert_same,
+    decision,
+    free_port,
+    room,
+    sqlite_rows,
+    write_table,
+)
 
 from binding import COMMAND
 from fog_site import wait_for
@@ -128,7 +136,7 @@ def test_stores_trains_places_switches_and_rolls_back(database):
 
 
 def test_a_run_outlives_the_cloud_and_nodes_switch_only_together():
-    write_table(rows=500)
+    write_table(rows=LONG_TABLE_ROWS)
     calm, site = (
         room("--mode", "centralised", "--batch", 1, folder=name, epochs=100, patience=100)
         for name in ("calm", "site")

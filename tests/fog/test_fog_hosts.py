@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from fog_helpers import assert_same, decision, room, write_table
+from fog_helpers import LONG_TABLE_ROWS, assert_same, decision, room, write_table
 
 from fog_site import ROLES, wait_for
 
@@ -46,7 +46,7 @@ def spread():
 
 
 def test_a_partition_during_training_and_during_inference(spread):
-    write_table(rows=500)
+    write_table(rows=LONG_TABLE_ROWS)
     calm, site = (room("--batch", 1, folder=name, epochs=15) for name in ("calm", "site"))
     calm.run("train", "room.csv", "--mode", "centralised")
     with site.editing() as topology:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fog_helpers import assert_same, room, write_table
+from fog_helpers import LONG_TABLE_ROWS, assert_same, room, write_table
 from sklearn.metrics import accuracy_score, average_precision_score, r2_score
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
@@ -112,15 +112,15 @@ def test_a_failed_training_says_why_and_keeps_the_weights():
     assert_same(site.parameters(), trained)
 
 
-def checkpoint_steps(site, name):
+def checkpoint_epoch(site, name):
     paths = (site.folder / "state" / name).glob("checkpoint-?.json")
-    return max((json.loads(path.read_text())["progress"]["steps"] for path in paths), default=0)
+    return max((json.loads(path.read_text())["progress"]["epoch"] for path in paths), default=0)
 
 
 @pytest.fixture
 def long_training():
     """A network that checkpoints after each of 20 epochs, and the weights that it must reach."""
-    write_table(rows=500)
+    write_table(rows=LONG_TABLE_ROWS)
     sites = [room("--batch", 1, folder=name, epochs=20, patience=20) for name in ("calm", "site")]
     sites[0].run("train", "room.csv", "--mode", "centralised")
     with sites[1].editing() as topology:
@@ -134,14 +134,15 @@ def test_training_survives_the_death_of_each_kind_of_node(long_training):
     options = ("--train", "room.csv", "--idle")
     for name in reversed(site.names):
         site.start(name, *options)
-    for name, steps in [("fog-2", 800), ("warmth", 2000), ("heater", 3200)]:
-        wait_for(lambda name=name, steps=steps: checkpoint_steps(site, name) >= steps)
+    for name, epoch in [("fog-2", 2), ("warmth", 5), ("heater", 8)]:
+        wait_for(lambda name=name, epoch=epoch: checkpoint_epoch(site, name) >= epoch)
         site.kill(name)
         files = sorted((site.folder / "state" / name).glob("checkpoint-?.json"))
         assert len(files) == 2
         site.start(name, *options)
     status = site.wait_until_all("idle")
-    assert status["nodes"]["heater"]["result"]["steps"] <= 8000 - 2800
+    heater = status["nodes"]["heater"]
+    assert heater["result"]["steps"] <= heater["progress"]["steps"] * (20 - 7) / 20
     assert_same(site.parameters(), expected)
 
 
@@ -153,11 +154,11 @@ def test_the_command_restarts_a_killed_node_and_resumes_after_its_own_death(long
 
     with subprocess.Popen([COMMAND, "fog", "train", "site", "room.csv"]) as first:
         try:
-            wait_for(lambda: checkpoint_steps(site, "fog-1") >= 800)
+            wait_for(lambda: checkpoint_epoch(site, "fog-1") >= 2)
             os.kill(int(children(first)[2]), signal.SIGKILL)
-            wait_for(lambda: checkpoint_steps(site, "fog-1") >= 2400)
+            wait_for(lambda: checkpoint_epoch(site, "fog-1") >= 6)
         finally:
             first.kill()
     result = wait_for(lambda: site.ask("train", "room.csv", "--json").stdout)
-    assert json.loads(result)["steps"] <= 8000 - 2000
+    assert json.loads(result)["steps"] <= 0.8 * LONG_TABLE_ROWS * (20 - 5)
     assert_same(site.parameters(), expected)
