@@ -10,7 +10,7 @@ HEADLINE := mobilenet_v2 resnet18 resnet50 mobilenet_v2_pruned resnet50_pruned
 build = cmake -S . -B $(1) $(2) --log-level=WARNING && MAKEFLAGS=--no-print-directory nice cmake --build $(1) --parallel $(JOBS)
 
 .PHONY: all packages test-packages demo test strict sanitized test-release test-sanitized test-neon \
-	lint format models check-models bench clean
+	lint format models check-models bench bench-fog clean
 
 all:
 	@$(call build,build)
@@ -77,6 +77,12 @@ models: .venv/bench.installed
 
 check-models: models all
 	$(PYTHON) bench/agreement.py build/models/*.onnx
+
+# DATA holds the folders occupancy, air_quality and ai4i.
+bench-fog: .venv/bench.installed all
+	$(PYTHON) bench/fog_agreement.py $(DATA)
+	$(PYTHON) bench/fog_accuracy.py $(DATA)
+	$(PYTHON) bench/fog_speed.py $(DATA)
 
 bench: .venv/bench.installed
 	@$(MAKE) all

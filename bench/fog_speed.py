@@ -44,6 +44,8 @@ def measure_live(site: Site, table: Path) -> None:
     """From writing a line to a sensor until reading the actuator's line, with pauses between."""
     readings, _ = read_occupancy(table)
     sensors = site.names[:5]
+    with site.editing() as topology:
+        topology["actuators"][0]["action"]["min_switch_seconds"] = 0
     with site:
         site.start("occupancy", "--train", table, pipes_output=True)
         site.start_all("--train", table)

@@ -152,10 +152,18 @@ static bool repeats_header(const Reader *reader, Names row) {
     return is_same;
 }
 
+static bool is_total(Names row) {
+    static const char *const WORDS[] = {"total", "totals", "subtotal", "grand total", "sum"};
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        if (text_is_same_name(*row.items, WORDS[i]))
+            return true;
+    return false;
+}
+
 static bool visit_row(Reader *reader, Names row) {
     if (reader->line <= reader->header_line)
         return reader->line < reader->header_line || keep_header(reader, row);
-    if (repeats_header(reader, row))
+    if (repeats_header(reader, row) || is_total(row))
         return true;
     /* R writes a name before each row, and none above it. */
     if (reader->row_count++ == 0)

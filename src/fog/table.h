@@ -12,8 +12,8 @@ typedef struct {
 
 typedef bool TableVisit(void *context, const TableRow *row, Error *error);
 
-/* Visits each row that is not empty. The header is the row that has the `known` column. The file
- * is read in pieces, so its size does not count towards a node's memory. */
+/* Visits each row but empty ones and totals. The header is the row with the `known` column. The
+ * file is read in pieces, so its size does not count towards a node's memory. */
 bool table_read(const char *path, const char *known, TableVisit *visit, void *context,
                 Error *error);
 

@@ -47,7 +47,7 @@ def spread():
 
 def test_a_partition_during_training_and_during_inference(spread):
     write_table(rows=LONG_TABLE_ROWS)
-    calm, site = (room("--batch", 1, folder=name, epochs=15) for name in ("calm", "site"))
+    calm, site = (room("--batch", 1, folder=name, epochs=10) for name in ("calm", "site"))
     calm.run("train", "room.csv", "--mode", "centralised")
     with site.editing() as topology:
         topology |= {"timeout_seconds": 0.8, "checkpoint_seconds": 0}

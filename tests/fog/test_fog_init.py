@@ -38,12 +38,12 @@ def test_takes_readings_and_skips_the_rest():
 
 
 def test_a_table_as_people_save_it_trains_alike():
-    site = room(epochs=1)
+    site = room("--fog-nodes", 1, epochs=1)
     header, *rows = Path("room.csv").read_text().splitlines()
     european = [row.replace(",", ";").replace(".", ",") + ";;" for row in [header.upper(), *rows]]
     tabbed = [row.replace(",", " \t") for row in [header, *rows[:9], "", header, *rows[9:]]]
     variants = [
-        "\ufeff" + "\r\n".join(["Heater;;;;", ";;;;", *european, ";;;;;;"]),
+        "\ufeff" + "\r\n".join(["Heater;;;;", ";;;;", *european, ";;;;;;", "Total;9;1;;3"]),
         "Log of 1 May, north wing\r" + "\r".join(tabbed),
         "\n".join([header, *(f'"{i}",{row}' for i, row in enumerate(rows)), "0,NaN,1,1,calm,1"]),
     ]

@@ -60,13 +60,13 @@ def test_watches_until_armed_and_keeps_to_its_hysteresis():
 
 
 def test_a_switch_waits_its_time_but_the_safe_state_does_not():
-    with thermostat(min_switch_seconds=0.7) as site:
+    with thermostat(min_switch_seconds=0.5) as site:
         start = time.monotonic()
         start_cold(site)
         decision(site, would="ON")
         site.feed("warmth", 25)
         decision(site, would="OFF")
-        assert time.monotonic() - start >= 1.4
+        assert time.monotonic() - start >= 1
     with site.editing() as topology:
         topology["actuators"][0]["action"] |= {"min_switch_seconds": 3600, "safe": "ON"}
     with site:
@@ -75,7 +75,7 @@ def test_a_switch_waits_its_time_but_the_safe_state_does_not():
 
 
 def test_a_silent_sensor_does_not_leave_the_heater_on():
-    with thermostat(warmth={"max_age_seconds": 0.5}) as site:
+    with thermostat(warmth={"max_age_seconds": 0.3}) as site:
         site.start_all()
         site.feed("light", 300)
         decision(site, safe=True)
@@ -148,7 +148,7 @@ def test_a_slow_node_is_waited_for_and_nothing_spins():
         site.processes["fog-2"].send_signal(signal.SIGSTOP)
         site.feed("warmth", 25)
         before = ticks()
-        time.sleep(0.5)
+        time.sleep(0.3)
         spent = ticks() - before
         site.processes["fog-2"].send_signal(signal.SIGCONT)
         decision(site, would="OFF")

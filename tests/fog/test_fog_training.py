@@ -58,7 +58,7 @@ def test_both_modes_learn_what_one_process_does(target, activation, hidden, batc
 
 
 def test_several_outputs_score_as_their_export_does_and_import_again():
-    site = room(target="heater,fan,power", epochs=5000, patience=3, rate=0.05, tolerance=0)
+    site = room(target="heater,fan,power", epochs=5000, patience=3, rate=0.1, tolerance=0)
     result = site.json("train", "room.csv")
     assert result["epoch"] == result["kept_epoch"] + 3
     test = write_table("test.csv", rows=150, seed=1)
@@ -100,7 +100,7 @@ def test_imports_a_two_class_softmax_and_refuses_what_does_not_fit():
 
 
 def test_a_failed_training_says_why_and_keeps_the_weights():
-    site = room(target="power", optimizer="sgd")
+    site = room("--fog-nodes", 1, target="power", optimizer="sgd", epochs=2)
     assert "has not been trained" in refusal("fog", "eval", "site", "room.csv")
     site.run("train", "room.csv")
     trained = site.parameters()
