@@ -58,6 +58,8 @@ def compute(rank: int, labels: Any, steps: list[Any], layer: Any, optimizer: Any
 
 def run_node(rank: int, meeting: str, table: Path, batch: int, count: int, result: Any) -> None:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    # Its polling threads otherwise preempt each other, which nearly halves its rate on few cores.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=ACTUATOR + 1)
     readings, labels = read_occupancy(table)

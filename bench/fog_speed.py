@@ -17,7 +17,7 @@ from fog_gloo import steps_per_second
 from fog_recipe import read_occupancy
 from fog_site import Site
 
-TURNS, DECISIONS = 5, 2000
+TURNS, DECISIONS = 3, 2000
 
 
 def steps(table: Path, scratch: Path) -> None:
@@ -29,7 +29,7 @@ def steps(table: Path, scratch: Path) -> None:
         for seed in range(TURNS):
             result = site.json("train", table, "--steps", 20000, "--seed", seed)
             ours.append(result["steps"] / result["seconds"])
-            theirs.append(steps_per_second(table, batch, 1000))
+            theirs.append(steps_per_second(table, batch, 500))
         cleave, gloo = statistics.median(ours), statistics.median(theirs)
         print(f"| {batch} | {cleave:.0f} | {gloo:.0f} | {cleave / gloo:.1f}x |")
 

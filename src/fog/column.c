@@ -66,7 +66,7 @@ static void log_softmax(double *logs, const float *sums, size_t classes) {
 
 void column_decode(double answer[MAX_CLASSES], const float *sums, const FogNode *node,
                    Scaling scaling) {
-    *answer = *sums * scaling.deviation + scaling.mean;
+    *answer = (double)*sums * scaling.deviation + scaling.mean;
     log_softmax(answer, sums, node->classes.count);
     for (size_t c = 0; c < node->classes.count; c++)
         answer[c] = exp(answer[c]);

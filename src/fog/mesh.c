@@ -33,8 +33,9 @@ void mesh_close(Mesh *mesh) {
 }
 
 static void post(Mesh *mesh, size_t peer, RoundKind kind, const Span *parts, size_t count) {
-    Header header = {FRAME_ROUND,      kind,        0, (uint32_t)spans_size(parts, count),
-                     mesh->generation, mesh->round, mesh->version};
+    Header header = {
+        FRAME_ROUND, kind,         0, (uint32_t)spans_size(parts, count), mesh->generation,
+        mesh->round, mesh->version};
     Span all[3] = {{&header, sizeof header}};
     for (size_t i = 0; i < count; i++)
         all[1 + i] = parts[i];
@@ -98,23 +99,32 @@ bool mesh_send(Mesh *mesh, Range peers, RoundKind kind, const Span *parts, size_
     return mesh_holds(mesh, error);
 }
 
-bool mesh_receive(Mesh *mesh, size_t peer, RoundKind kind, Span *payload, Error *error) {
+static bool out_of_step(const Mesh *mesh, size_t peer, Error *error) {
+    return FAIL(error, CLEAVE_ERROR_NETWORK, "%s is out of step in round %llu",
+                mesh->links.topology->nodes[peer].name, (unsigned long long)mesh->round);
+}
+
+bool mesh_receive_any(Mesh *mesh, size_t peer, RoundKind kind, uint64_t *round, Span *payload,
+                      Error *error) {
     Queue *inbox = &mesh->inboxes[peer];
     while (!mesh->is_broken && !mesh_has_mail(mesh, peer))
         mesh->wait(mesh->context, INFINITY);
     if (!mesh_holds(mesh, error))
         return false;
     const Header *header = (const Header *)queue_front(inbox);
-    if (header->kind != kind || header->round != mesh->round || header->version != mesh->version)
-        return FAIL(error, CLEAVE_ERROR_NETWORK,
-                    "%s is out of step: it sent round %llu of weights %llu in round %llu of %llu",
-                    mesh->links.topology->nodes[peer].name, (unsigned long long)header->round,
-                    (unsigned long long)header->version, (unsigned long long)mesh->round,
-                    (unsigned long long)mesh->version);
+    if (header->kind != kind || header->version != mesh->version)
+        return out_of_step(mesh, peer, error);
+    *round = header->round;
     *payload = (Span){header + 1, header->size};
     inbox->taken += round_up(sizeof *header + header->size, ALIGNMENT);
     mesh->links.links[peer].is_paused &= queue_size(inbox) >= FULL_INBOX / 2;
     return true;
+}
+
+bool mesh_receive(Mesh *mesh, size_t peer, RoundKind kind, Span *payload, Error *error) {
+    uint64_t round;
+    return mesh_receive_any(mesh, peer, kind, &round, payload, error) &&
+           (round == mesh->round || out_of_step(mesh, peer, error));
 }
 
 static bool sweep(Mesh *mesh, Range from, Range to, uint8_t *bytes, size_t size, Error *error) {

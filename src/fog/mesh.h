@@ -13,8 +13,7 @@ typedef enum {
     ROUND_SHARE,
     ROUND_FORWARD,
     ROUND_BACKWARD,
-    ROUND_CALL, /* a live round has begun, and needs every sensor's reading */
-    ROUND_DONE,
+    ROUND_DONE, /* the actuators have decided on a live round */
 } RoundKind;
 
 typedef struct {
@@ -58,6 +57,10 @@ static inline bool mesh_has_mail(const Mesh *mesh, size_t peer) {
 
 /* Waits for the peer's next message. It is aligned for floats, and valid until the next call. */
 bool mesh_receive(Mesh *mesh, size_t peer, RoundKind kind, Span *payload, Error *error);
+
+/* The same for a message of any round, which it gives. */
+bool mesh_receive_any(Mesh *mesh, size_t peer, RoundKind kind, uint64_t *round, Span *payload,
+                      Error *error);
 
 /* Leaves every node with the bitwise or of all nodes' bytes. None returns before all have called
  * it. */

@@ -18,7 +18,7 @@ static bool add_scaling(Graph *graph, const Network *network, Error *error) {
         const NodeState *state = &network->states[n];
         double deviation = state->scaling.deviation;
         for (size_t i = state->first_neuron; i < state->first_neuron + state->neurons; i++) {
-            means[i] = (float)state->scaling.mean;
+            means[i] = state->scaling.mean;
             factors[i] = deviation == 0 ? 0 : (float)(1 / deviation);
         }
     }
@@ -29,7 +29,7 @@ static bool add_scaling(Graph *graph, const Network *network, Error *error) {
 static bool add_nodes(Graph *graph, const Network *network, Range nodes, Error *error) {
     size_t inputs = network->states[nodes.begin].inputs, count = 0;
     float thresholds[MAX_LAYER_WIDTH];
-    float *weights = POOL_NEW(&graph->pool, float, MAX_LAYER_WIDTH * inputs, error);
+    float *weights = POOL_NEW(&graph->pool, float, MAX_LAYER_WIDTH *inputs, error);
     for (size_t n = nodes.begin; weights && n < nodes.end; count += network->states[n++].neurons) {
         const NodeState *state = &network->states[n];
         const float *own = state->sets[SET_CURRENT];
@@ -51,8 +51,8 @@ static bool add_actuator(Graph *graph, const Network *network, size_t index, Err
     size_t classes = node->classes.count;
     if (!add_nodes(graph, network, (Range){index, index + 1}, error) ||
         !(classes ? sequence_add(graph, classes > 2 ? "Softmax" : "Sigmoid", (IdList){0}, error)
-                  : add_arithmetic(graph, "Mul", &(float){(float)scaling.deviation}, 1, error) &&
-                        add_arithmetic(graph, "Add", &(float){(float)scaling.mean}, 1, error)))
+                  : add_arithmetic(graph, "Mul", &scaling.deviation, 1, error) &&
+                        add_arithmetic(graph, "Add", &scaling.mean, 1, error)))
         return false;
     declare(&graph->values[graph->outputs.ids[0]], node->name, node->neurons);
     return true;
@@ -60,8 +60,8 @@ static bool add_actuator(Graph *graph, const Network *network, size_t index, Err
 
 static bool build(Graph *graph, const Network *network, Error *error) {
     const Topology *topology = network->topology;
-    bool ok = sequence_start(graph, topology->layers->width, error) &&
-              add_scaling(graph, network, error);
+    bool ok =
+        sequence_start(graph, topology->layers->width, error) && add_scaling(graph, network, error);
     for (size_t l = 1; ok && l + 1 < topology->layer_count; l++)
         ok = add_nodes(graph, network, topology->layers[l].nodes, error) &&
              sequence_add(graph, SQUASH_OPERATORS[topology->squash], (IdList){0}, error);
@@ -107,13 +107,13 @@ bool network_export(const Network *network, const char *path, Error *error) {
     const Topology *topology = network->topology;
     Graph graph = {0};
     Part whole;
-    Property properties[] = {
-        {"cleave.inputs", describe_layer(topology, 0, &graph.pool, error)},
-        {"cleave.outputs", describe_layer(topology, topology->layer_count - 1, &graph.pool, error)}};
+    Property properties[] = {{"cleave.inputs", describe_layer(topology, 0, &graph.pool, error)},
+                             {"cleave.outputs", describe_layer(topology, topology->layer_count - 1,
+                                                               &graph.pool, error)}};
     bool ok = properties[0].value && properties[1].value && build(&graph, network, error) &&
               part_trace(&whole, &graph, graph.inputs, graph.outputs, &graph.pool, error) &&
-              onnx_write(&(OnnxExport){&graph, &whole, NULL, properties, COUNT_OF(properties)}, path,
-                         error);
+              onnx_write(&(OnnxExport){&graph, &whole, NULL, properties, COUNT_OF(properties)},
+                         path, error);
     graph_free(&graph);
     return ok;
 }

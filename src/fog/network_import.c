@@ -87,7 +87,9 @@ static bool follow_affine(Affine *affine, const Graph *graph, int *value, size_t
             return refuse(graph, node, error);
         for (size_t i = 0; i < width; i++) {
             double number = element(operand, i);
-            double factor = is_one_of(node, " Mul ") ? number : is_one_of(node, " Div ") ? 1 / number : 1;
+            double factor = is_one_of(node, " Mul ")   ? number
+                            : is_one_of(node, " Div ") ? 1 / number
+                                                       : 1;
             affine->scale[i] *= factor;
             affine->shift[i] = affine->shift[i] * factor + (is_one_of(node, " Add ")   ? number
                                                             : is_one_of(node, " Sub ") ? -number
@@ -105,7 +107,8 @@ static bool read_product(DenseLayer *layer, const Graph *graph, const Node *node
         node_int(node, "transA", 0))
         return refuse(graph, node, error);
     bool by_rows = node_int(node, "transB", 0);
-    size_t inputs = (size_t)matrix->shape.dims[by_rows], count = (size_t)matrix->shape.dims[!by_rows];
+    size_t inputs = (size_t)matrix->shape.dims[by_rows],
+           count = (size_t)matrix->shape.dims[!by_rows];
     if (inputs != layer->inputs)
         return INVALID(error, "%s takes %zu inputs, and here it would get %zu",
                        node_text(graph, node).text, inputs, layer->inputs);
@@ -163,7 +166,8 @@ static bool read_perceptron(Perceptron *model, const char *path, size_t inputs, 
     bool ok = follow_affine(&model->scaling, graph, &value, inputs, error);
     while (ok && value != NONE) {
         if (model->layer_count == COUNT_OF(model->layers))
-            return FAIL(error, CLEAVE_ERROR_LIMIT, "it has over %d hidden layers", MAX_HIDDEN_LAYERS);
+            return FAIL(error, CLEAVE_ERROR_LIMIT, "it has over %d hidden layers",
+                        MAX_HIDDEN_LAYERS);
         DenseLayer *layer = POOL_NEW(&graph->pool, DenseLayer, 1, error);
         if (!layer)
             return false;
@@ -188,7 +192,8 @@ static bool check_fit(const Perceptron *model, const Topology *topology, Error *
     DenseLayer *last = model->layers[model->layer_count - 1];
     const FogLayer *outputs = &topology->layers[topology->layer_count - 1];
     size_t classes = topology->nodes[outputs->nodes.end - 1].classes.count;
-    if (outputs->width == 1 && classes == 2 && last->count == 2 && !text_equal(last->squash, "Sigmoid"))
+    if (outputs->width == 1 && classes == 2 && last->count == 2 &&
+        !text_equal(last->squash, "Sigmoid"))
         merge_two_classes(last);
     bool is_same = model->layer_count + 1 == topology->layer_count && last->count == outputs->width;
     ShortText hidden = {""};
@@ -199,8 +204,10 @@ static bool check_fit(const Perceptron *model, const Topology *topology, Error *
                   text_equal(layer->squash, SQUASH_OPERATORS[topology->squash]);
     }
     if (!is_same)
-        return INVALID(error, "its layers have %s%zu neurons; give `cleave fog init` the same --hidden, "
-                       "--activation and --target", hidden.text, last->count);
+        return INVALID(error,
+                       "its layers have %s%zu neurons; give `cleave fog init` the same --hidden, "
+                       "--activation and --target",
+                       hidden.text, last->count);
     const char *allowed = classes > 2 ? " Softmax LogSoftmax " : classes ? " Sigmoid " : "";
     return !*last->squash || is_one_of(&(Node){.type = last->squash, .domain = ""}, allowed) ||
            INVALID(error, "it ends in %s, which does not suit its actuator", last->squash);
@@ -212,7 +219,7 @@ static void scale_sensor(NodeState *state, const FogNode *node, const Perceptron
     for (size_t i = state->first_neuron; i < state->first_neuron + state->neurons; i++) {
         double scale = model->scaling.scale[i], shift = model->scaling.shift[i];
         if (node->classes.count == 0 && scale != 0) {
-            state->scaling = (Scaling){-shift / scale, 1 / scale, shift != 0};
+            state->scaling = (Scaling){(float)(-shift / scale), (float)(1 / scale), shift != 0};
             continue;
         }
         state->scaling.is_measured = node->classes.count > 0;
@@ -247,7 +254,7 @@ static bool distribute(Network *network, const Perceptron *model, Error *error) 
             scale_sensor(state, node, model);
         else if (!take_neurons(state, model->layers[node->layer - 1], error))
             return false;
-        if (!isfinite((float)state->scaling.mean) || !isfinite((float)state->scaling.deviation))
+        if (!isfinite(state->scaling.mean) || !isfinite(state->scaling.deviation))
             return INVALID(error, "it scales '%s' by a number that is not finite", node->column);
     }
     return true;

@@ -127,13 +127,13 @@ static bool set_from_json(NodeState *state, size_t set, const json_t *json, Erro
     return ok || INVALID(error, "each neuron needs %zu weights and a threshold", state->inputs);
 }
 
-/* Training computes with the rounded numbers, so that it goes on alike from a file. */
 static bool scaling_from_json(Scaling *scaling, json_t *json, Error *error) {
     int is_measured;
-    if (!document_unpack(json, error, "{s:F, s:F, s:b}", "mean", &scaling->mean, "deviation",
-                         &scaling->deviation, "measured", &is_measured))
+    double mean, deviation;
+    if (!document_unpack(json, error, "{s:F, s:F, s:b}", "mean", &mean, "deviation", &deviation,
+                         "measured", &is_measured))
         return FAIL_IN(error, "scaling");
-    *scaling = (Scaling){(float)scaling->mean, (float)scaling->deviation, is_measured};
+    *scaling = (Scaling){(float)mean, (float)deviation, is_measured};
     return true;
 }
 

@@ -9,14 +9,14 @@ enum { STATE_FORMAT = 1 };
 /* A value is scaled to (value - mean) / deviation. One that never varied has a deviation of 0 and
  * is always scaled to 0, because the weights that read it have learnt nothing. */
 typedef struct {
-    double mean, deviation;
-    bool is_measured; /* otherwise the mean is no stand-in for a missing reading */
+    float mean, deviation; /* as precise as a file keeps them, so that a restart changes nothing */
+    bool is_measured;      /* otherwise the mean is no stand-in for a missing reading */
 } Scaling;
 
 /* An epoch whose weights training may end with. */
 typedef struct {
     size_t epoch;
-    double loss;
+    float loss; /* as a file keeps it, so that a resumed training stops at the same epoch */
 } Candidate;
 
 enum { MAX_CANDIDATES = 5 };

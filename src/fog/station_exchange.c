@@ -4,33 +4,30 @@
 #include "base/clock.h"
 #include "fog/document.h"
 
-static bool misfit(const Station *station, size_t peer, Error *error) {
+bool station_misfit(const Station *station, size_t peer, Error *error) {
     return FAIL(error, CLEAVE_ERROR_NETWORK, "the neurons of %s do not fit those of %s",
                 station->topology->nodes[peer].name, station->node->name);
 }
 
-bool station_gather(Station *station, size_t head_size,
-                    void (*take_head)(void *context, const void *head), void *context,
-                    Error *error) {
+static bool take_inputs(Team *team, Member *member, Error *error) {
+    Station *station = team->context;
     Range before = station->mesh.before;
-    size_t batch = station->team.batch, total = station->member.state.inputs, filled = 0;
+    size_t batch = team->batch, total = member->state.inputs, filled = 0;
     for (size_t peer = before.begin; peer < before.end; peer++) {
         Span message;
         if (!mesh_receive(&station->mesh, peer, ROUND_FORWARD, &message, error))
             return false;
-        size_t width = (message.size - head_size) / sizeof(float) / batch;
-        if (message.size < head_size || width > total - filled)
-            return misfit(station, peer, error);
-        if (take_head)
-            take_head(context, message.data);
-        const float *outputs = (const float *)((const uint8_t *)message.data + head_size);
+        size_t width = message.size / sizeof(float) / batch;
+        if (width > total - filled)
+            return station_misfit(station, peer, error);
+        const float *outputs = message.data;
         for (size_t row = 0; row < batch; row++)
-            memcpy(station->member.neurons.inputs + row * total + filled, outputs + row * width,
+            memcpy(member->neurons.inputs + row * total + filled, outputs + row * width,
                    width * sizeof(float));
         station->widths[peer] = width;
         filled += width;
     }
-    return filled == total || misfit(station, before.end - 1, error);
+    return filled == total || station_misfit(station, before.end - 1, error);
 }
 
 static bool begin_round(Team *team, size_t steps, Error *error) {
@@ -38,11 +35,6 @@ static bool begin_round(Team *team, size_t steps, Error *error) {
     station->mesh.round++;
     station->mesh.version = station->member.state.job + steps;
     return mesh_holds(&station->mesh, error);
-}
-
-static bool take_inputs(Team *team, Member *member, Error *error) {
-    (void)member;
-    return station_gather(team->context, 0, NULL, NULL, error);
 }
 
 static bool give_outputs(Team *team, Member *member, Error *error) {
@@ -60,7 +52,7 @@ static bool take_residuals(Team *team, Member *member, Error *error) {
         if (!mesh_receive(&station->mesh, peer, ROUND_BACKWARD, &message, error))
             return false;
         if (message.size != count * sizeof(float))
-            return misfit(station, peer, error);
+            return station_misfit(station, peer, error);
         for (size_t i = 0; i < count; i++)
             member->neurons.output_residuals[i] += ((const float *)message.data)[i];
     }

@@ -59,11 +59,8 @@ bool station_run_live(Station *station, Error *error);
 /* The exchange over the mesh, for a team whose context is the station. */
 extern const Exchange MESH_EXCHANGE;
 
-/* Reads a message from each node of the layer before into the member's inputs. `take_head`, if
- * there is one, is given the first `head_size` bytes of each. */
-bool station_gather(Station *station, size_t head_size,
-                    void (*take_head)(void *context, const void *head), void *context,
-                    Error *error);
+/* Fails, because the peer has sent more or fewer values than this node has weights for. */
+bool station_misfit(const Station *station, size_t peer, Error *error);
 
 json_t *station_answer_operator(Station *station, const json_t *request);
 json_t *station_last_round(const Station *station);

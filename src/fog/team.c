@@ -147,7 +147,7 @@ static void nominate(NodeState *state, double slack) {
     }
 }
 
-static void close_epoch(Team *team, Job job, double loss, double impurity) {
+static void close_epoch(Team *team, Job job, float loss, double impurity) {
     const TrainingSettings *settings = &team->topology->training;
     for (size_t m = 0; m < team->member_count; m++) {
         NodeState *state = &team->members[m].state;
@@ -159,7 +159,7 @@ static void close_epoch(Team *team, Job job, double loss, double impurity) {
             progress->candidate_count = 0;
         if (progress->candidate_count == 0 || loss < progress->best.loss * (1 - LEAST_GAIN)) {
             progress->best = (Candidate){progress->epoch, loss};
-            nominate(state, fmin(settings->tolerance * impurity, loss));
+            nominate(state, fmin(settings->tolerance * impurity, (double)loss));
         }
         state->is_training = !has_ended(progress, job, settings);
         if (!state->is_training)
@@ -180,7 +180,6 @@ static bool run_epoch(Team *team, Rows order, Rows validation, Job job, Error *e
     Losses total;
     if (!validate(team, validation, &total, error))
         return false;
-    /* Rounded as a checkpoint stores it, so that a resumed training stops at the same epoch. */
     close_epoch(team, job, (float)(total.sum / (double)validation.count), total.impurity);
     return team->exchange->end_epoch(team, error);
 }

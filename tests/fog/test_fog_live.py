@@ -191,3 +191,28 @@ def test_replays_tables_row_by_row_and_ignores_a_column_that_was_constant():
     values = [each["value"] for each in site.decisions("power") if "value" in each]
     assert values == pytest.approx(expected[:, 0], abs=1e-3)
     assert site.log("light").count("'light' was always 0.1 in training") == 1
+
+
+def test_readings_that_race_never_mix_in_a_round():
+    """Every answer must be that for some pair of readings, through two layers."""
+    with room("--hidden", "4,4", target="power,heater", epochs=2) as site:
+        site.run("train", "room.csv")
+        pairs = np.array([[w, light] for w in (10, 30, 20) for light in (0, 800, 400)], np.float32)
+        possible = expected_outputs(site.export(), {"readings": pairs})[0][:, 0]
+        site.start_all()
+
+        def values():
+            return np.array([each["value"] for each in site.decisions("power") if "value" in each])
+
+        def race():
+            for turn in range(100):
+                site.feed("warmth", (10, 30)[turn % 2])
+                site.feed("light", (0, 800)[turn // 3 % 2])
+                time.sleep(0.0002)
+            return len(values()) > 200
+
+        wait_for(race)
+        site.feed("warmth", 20)
+        site.feed("light", 400)
+        wait_for(lambda: abs(values()[-1] - possible[-1]) < 1e-3)
+    assert np.abs(values()[:, None] - possible).min(axis=1).max() < 1e-3
