@@ -16,8 +16,8 @@ bool archive_add_readings(Database *database, const FogNode *node, uint64_t seri
                           const json_t *readings, Error *error);
 
 /* Appends Records: a table's in the order of its rows, or the live ones for a series of 0. */
-bool archive_load_readings(Database *database, const FogNode *node, uint64_t series, Buffer *records,
-                           Error *error);
+bool archive_load_readings(Database *database, const FogNode *node, uint64_t series,
+                           Buffer *records, Error *error);
 
 typedef struct {
     uint64_t id; /* 0 if there is none */
@@ -28,9 +28,11 @@ typedef struct {
 } TrainingRun;
 
 /* Gives the run that has the token. A new token starts one, and cancels any that waits. */
-bool archive_request_run(Database *database, uint64_t token, Job job, TrainingRun *run, Error *error);
+bool archive_request_run(Database *database, uint64_t token, Job job, TrainingRun *run,
+                         Error *error);
 bool archive_waiting_run(Database *database, TrainingRun *run, Error *error);
-bool archive_fail_run(Database *database, const TrainingRun *run, const char *problem, Error *error);
+bool archive_fail_run(Database *database, const TrainingRun *run, const char *problem,
+                      Error *error);
 
 /* Stores the weights as the next version and releases it, all or nothing. */
 bool archive_finish_run(Database *database, const TrainingRun *run, const Network *network,

@@ -16,7 +16,8 @@ typedef struct {
 
 static bool fail(PGconn *connection, Error *error) {
     const char *message = PQerrorMessage(connection);
-    return FAIL(error, CLEAVE_ERROR_SYSTEM, "PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
+    return FAIL(error, CLEAVE_ERROR_SYSTEM, "PostgreSQL: %.*s", (int)strcspn(message, "\n"),
+                message);
 }
 
 static const char **as_texts(const json_t *parameters, Pool *pool, Error *error) {
@@ -50,8 +51,8 @@ static json_t *read_row(const PGresult *result, int number) {
 }
 
 /* A lost connection fails one statement, and is made anew for the next. */
-static bool run(Database *database, const char *statement, const json_t *parameters, SqlVisit *visit,
-                void *context, Error *error) {
+static bool run(Database *database, const char *statement, const json_t *parameters,
+                SqlVisit *visit, void *context, Error *error) {
     PGconn *connection = ((Postgres *)database)->connection;
     if (PQstatus(connection) != CONNECTION_OK)
         PQreset(connection);
@@ -85,7 +86,8 @@ Database *postgres_open(const char *url, Error *error) {
     /* libpq's own message would repeat the URL, and so any password. */
     PQconninfoOption *parsed = PQconninfoParse(url, NULL);
     if (!parsed) {
-        error_set(error, CLEAVE_ERROR_USAGE, "the URL is not like postgresql://USER@HOST:PORT/NAME");
+        error_set(error, CLEAVE_ERROR_USAGE,
+                  "the URL is not like postgresql://USER@HOST:PORT/NAME");
         return NULL;
     }
     PQconninfoFree(parsed);

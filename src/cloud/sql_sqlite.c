@@ -24,10 +24,11 @@ static json_t *read_row(sqlite3_stmt *statement) {
     json_t *row = json_array();
     for (int i = 0; i < sqlite3_column_count(statement); i++) {
         int type = sqlite3_column_type(statement, i);
-        json_array_append_new(row, type == SQLITE_INTEGER ? json_integer(sqlite3_column_int64(statement, i))
-                                   : type == SQLITE_FLOAT
-                                       ? json_finite(sqlite3_column_double(statement, i))
-                                       : json_text((const char *)sqlite3_column_text(statement, i)));
+        json_array_append_new(
+            row, type == SQLITE_INTEGER ? json_integer(sqlite3_column_int64(statement, i))
+                 : type == SQLITE_FLOAT
+                     ? json_finite(sqlite3_column_double(statement, i))
+                     : json_text((const char *)sqlite3_column_text(statement, i)));
     }
     return row;
 }
@@ -37,7 +38,8 @@ static int prepare(sqlite3 *connection, const char *text, sqlite3_stmt **stateme
     char *numbered = strdup(text);
     for (char *at = numbered; at && (at = strchr(at, '$'));)
         *at = '?';
-    int code = numbered ? sqlite3_prepare_v2(connection, numbered, -1, statement, NULL) : SQLITE_NOMEM;
+    int code =
+        numbered ? sqlite3_prepare_v2(connection, numbered, -1, statement, NULL) : SQLITE_NOMEM;
     free(numbered);
     return code;
 }
@@ -76,8 +78,8 @@ Database *sqlite_open(const char *path, Error *error) {
     sqlite->database = (Database){run, close_sqlite};
     if (sqlite3_open(path, &sqlite->connection) == SQLITE_OK &&
         sqlite3_busy_timeout(sqlite->connection, BUSY_MILLISECONDS) == SQLITE_OK &&
-        sqlite3_exec(sqlite->connection, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", NULL,
-                     NULL, NULL) == SQLITE_OK)
+        sqlite3_exec(sqlite->connection, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
+                     NULL, NULL, NULL) == SQLITE_OK)
         return &sqlite->database;
     error_set(error, CLEAVE_ERROR_SYSTEM, "cannot open %s: %s", path,
               sqlite3_errmsg(sqlite->connection));

@@ -14,9 +14,10 @@ static bool is_safe(const Actuator *actuator) { return *actuator->reason.text; }
 json_t *actuator_describe(const Actuator *actuator) {
     const FogNode *node = actuator->node;
     const char *command = actuator->command.text;
-    json_t *json = json_pack("{s:s, s:b, s:o, s:b}", "node", node->name, "armed",
-                             actuator->is_armed, actuator->is_armed ? "command" : "would",
-                             *command ? json_text(command) : json_null(), "safe", is_safe(actuator));
+    json_t *json =
+        json_pack("{s:s, s:b, s:o, s:b}", "node", node->name, "armed", actuator->is_armed,
+                  actuator->is_armed ? "command" : "would",
+                  *command ? json_text(command) : json_null(), "safe", is_safe(actuator));
     size_t class = likeliest_class(actuator->answer, node->classes.count);
     if (is_safe(actuator))
         json_object_set_new(json, "reason", json_text(actuator->reason.text));

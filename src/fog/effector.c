@@ -72,7 +72,7 @@ static double run_program(Effector *effector, double now) {
             try_again_later(effector, strerror(code), now);
         }
     }
-    return effector->program ? now + WATCH_SECONDS
+    return effector->program      ? now + WATCH_SECONDS
            : effector->is_pending ? effector->retry_at
                                   : INFINITY;
 }

@@ -47,8 +47,9 @@ bool keys_create(const Topology *topology, Error *error) {
 
 json_t *keys_read(const Topology *topology, const char *holder, Error *error) {
     Path path;
-    json_t *file =
-        locate(&path, topology, holder, error) ? document_read(path.text, KEYS_FORMAT, error) : NULL;
+    json_t *file = locate(&path, topology, holder, error)
+                       ? document_read(path.text, KEYS_FORMAT, error)
+                       : NULL;
     if (!file)
         return NULL;
     json_t *keys = json_object_get(file, "keys");

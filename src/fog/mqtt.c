@@ -135,7 +135,8 @@ double mqtt_serve(Mqtt *mqtt, short events, double now) {
     if (code) {
         if (!mqtt->has_complained)
             note(mqtt->notes, "no broker at %s, and trying on: %s", mqtt->topology->broker.address,
-                 mqtt->refusal ? mosquitto_connack_string(mqtt->refusal) : mosquitto_strerror(code));
+                 mqtt->refusal ? mosquitto_connack_string(mqtt->refusal)
+                               : mosquitto_strerror(code));
         mqtt->has_complained = true;
         mqtt->is_connected = false;
         hang_up(mqtt);

@@ -32,8 +32,8 @@ static bool fill_stock(Stock *stock, const Topology *topology, const FogNode *no
     if (ok && !reply)
         shelf_open(&stock->shelf, &stock->home, WEIGHTS_SHELF, notes);
     for (size_t slot = 0; ok && slot < MIN(json_array_size(states), (size_t)SHELF_SLOTS); slot++)
-        ok = state_from_json(&stock->shelf.slots[slot], json_array_get(states, slot), topology, node,
-                             error) ||
+        ok = state_from_json(&stock->shelf.slots[slot], json_array_get(states, slot), topology,
+                             node, error) ||
              FAIL_IN(error, "the weights of %s", node->name);
     return ok && (shelf_holding(&stock->shelf).tags[0] ||
                   INVALID(error, "%s has no weights%s; `cleave fog train` makes them", node->name,
@@ -64,7 +64,8 @@ bool network_collect(Network *network, const Topology *topology, Notes notes, Er
               console_ask(&console, (Range){0, count}, json_pack("{s:s}", "type", "weights"),
                           ASK_SECONDS, error);
     for (size_t n = 0; ok && n < count; n++)
-        ok = fill_stock(&stocks[n], topology, &topology->nodes[n], console.replies[n], notes, error);
+        ok =
+            fill_stock(&stocks[n], topology, &topology->nodes[n], console.replies[n], notes, error);
     uint64_t tag = ok ? common_weights(stocks, count) : 0;
     ok = ok && (tag || INVALID(error, "the nodes hold weights from different trainings"));
     for (size_t n = 0; ok && n < count; n++)

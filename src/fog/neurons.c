@@ -16,8 +16,9 @@ int sequence_add_floats(Graph *graph, Shape shape, const float *floats, Error *e
 
 bool sequence_add_neurons(Graph *graph, const float *weights, const float *thresholds,
                           size_t inputs, size_t count, float gain, Error *error) {
-    int ids[] = {sequence_add_floats(graph, (Shape){2, {(int64_t)count, (int64_t)inputs}}, weights, error),
-                 sequence_add_floats(graph, (Shape){1, {(int64_t)count}}, thresholds, error)};
+    int ids[] = {
+        sequence_add_floats(graph, (Shape){2, {(int64_t)count, (int64_t)inputs}}, weights, error),
+        sequence_add_floats(graph, (Shape){1, {(int64_t)count}}, thresholds, error)};
     const float *factors = pool_copy(&graph->pool, (float[]){gain, -gain}, 2 * sizeof gain, error);
     Attribute *attributes = POOL_NEW(&graph->pool, Attribute, 3, error);
     if (ids[0] == NONE || ids[1] == NONE || !factors || !attributes ||

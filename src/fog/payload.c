@@ -67,7 +67,8 @@ static bool value_text(ShortText *text, const json_t *value, const char *path, E
     return true;
 }
 
-static bool read_json(ShortText *text, double *time, Span bytes, const FogNode *node, Error *error) {
+static bool read_json(ShortText *text, double *time, Span bytes, const FogNode *node,
+                      Error *error) {
     json_error_t fault;
     json_t *json =
         json_loadb(bytes.data, bytes.size, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &fault);

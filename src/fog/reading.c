@@ -17,8 +17,9 @@ static bool is_among(const char *text, const char *const *words, size_t count) {
 }
 
 bool text_is_no_reading(const char *text) {
-    static const char *const WORDS[] = {"",    "nan", "-nan", "none", "null",        "na",     "n/a",
-                                        "#n/a", "?",  "-",    "inf",  "-inf", "unavailable", "unknown"};
+    static const char *const WORDS[] = {"",    "nan",  "-nan",        "none",   "null",
+                                        "na",  "n/a",  "#n/a",        "?",      "-",
+                                        "inf", "-inf", "unavailable", "unknown"};
     return is_among(text, WORDS, COUNT_OF(WORDS));
 }
 
@@ -33,7 +34,8 @@ static bool is_grouped(const char *text, const char *end, char mark) {
 }
 
 bool text_to_number(double *number, const char *text, DecimalMarks *marks) {
-    static const char *const TRUTHS[] = {"true", "on", "yes"}, *const LIES[] = {"false", "off", "no"};
+    static const char *const TRUTHS[] = {"true", "on", "yes"}, *const LIES[] = {"false", "off",
+                                                                                "no"};
     if (is_among(text, TRUTHS, COUNT_OF(TRUTHS)) || is_among(text, LIES, COUNT_OF(LIES))) {
         *number = is_among(text, TRUTHS, COUNT_OF(TRUTHS));
         return true;
@@ -87,7 +89,8 @@ bool reading_parse(double *reading, const char *text, const Topology *topology, 
     if (node->classes.count > 0)
         return INVALID(error, "'%.60s' is not one of the classes of '%s'", text, node->column);
     *reading = is_number ? number : NAN;
-    return is_number || INVALID(error, "'%.60s' is not a number, as '%s' needs", text, node->column);
+    return is_number ||
+           INVALID(error, "'%.60s' is not a number, as '%s' needs", text, node->column);
 }
 
 typedef struct {
@@ -103,7 +106,8 @@ static bool load_row(void *context, const TableRow *row, Error *error) {
     Loading *loading = context;
     const FogNode *node = loading->node;
     DecimalMarks *marks = &loading->marks;
-    if (!loading->separator && !table_find_column(&loading->index, row->header, node->column, error))
+    if (!loading->separator &&
+        !table_find_column(&loading->index, row->header, node->column, error))
         return false;
     loading->separator = row->separator;
     double reading;

@@ -107,7 +107,8 @@ void shelf_open(Shelf *shelf, const Home *home, const char *kind, Notes notes) {
     for (size_t slot = 0; slot < SHELF_SLOTS; slot++) {
         Error error;
         Path path;
-        if (!home_file(&path, home, slot_name(shelf, slot).text, &error) || !path_is_file(path.text))
+        if (!home_file(&path, home, slot_name(shelf, slot).text, &error) ||
+            !path_is_file(path.text))
             continue;
         json_t *json = document_read(path.text, STATE_FORMAT, &error);
         if (!json)

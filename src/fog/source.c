@@ -12,8 +12,8 @@ static const double COMPLAINT_SECONDS = 60;
 
 bool source_open(Source *source, const Topology *topology, const FogNode *node, Journal *journal,
                  Notes notes, Error *error) {
-    *source = (Source){topology, node, notes, journal,
-                       .reads_input = node->source.kind == SOURCE_STDIN};
+    *source =
+        (Source){topology, node, notes, journal, .reads_input = node->source.kind == SOURCE_STDIN};
     Path path;
     return node->source.kind != SOURCE_CSV ||
            (topology_path(&path, topology, node->source.file, error) &&
@@ -37,7 +37,8 @@ static void record(Source *source, Record reading) {
     Journal *journal = source->journal;
     Error error;
     if (journal && journal->end - journal->first >= MAX_JOURNAL_RECORDS) {
-        note(source->notes, "%d readings are on disk; dropping the older half", MAX_JOURNAL_RECORDS);
+        note(source->notes, "%d readings are on disk; dropping the older half",
+             MAX_JOURNAL_RECORDS);
         if (!journal_forget_before(journal, journal->end - MAX_JOURNAL_RECORDS / 2, &error))
             complain(source, error.message);
     }

@@ -10,7 +10,8 @@
 
 static bool start(Survey *survey, Names header, Error *error) {
     survey->columns = POOL_NEW(survey->pool, ColumnSurvey, header.count, error);
-    survey->header = (Names){POOL_NEW(survey->pool, const char *, header.count, error), header.count};
+    survey->header =
+        (Names){POOL_NEW(survey->pool, const char *, header.count, error), header.count};
     bool ok = survey->columns && survey->header.items;
     for (size_t i = 0; ok && i < header.count; i++)
         ok = (survey->columns[i].name = survey->header.items[i] =
@@ -21,7 +22,8 @@ static bool start(Survey *survey, Names header, Error *error) {
 /* As 2025-01-31, 31/01/2025, 18:00 or 18.00.00. */
 static bool looks_like_date(const char *text) {
     const char *mark = text + strspn(text, "0123456789");
-    return mark > text && *mark && strchr("-/.:", *mark) && (*mark == ':' || strchr(mark + 1, *mark));
+    return mark > text && *mark && strchr("-/.:", *mark) &&
+           (*mark == ':' || strchr(mark + 1, *mark));
 }
 
 static int compare_values(const char *a, const char *b) {
@@ -104,7 +106,8 @@ const char *column_objection(const ColumnSurvey *column, size_t rows) {
         return "it is empty";
     if (column->dates > column->texts / 2 && column_is_text(column))
         return "it holds dates or times";
-    if (ends_with_word(column->name, DATES, COUNT_OF(DATES)) || text_is_same_name(column->name, "time"))
+    if (ends_with_word(column->name, DATES, COUNT_OF(DATES)) ||
+        text_is_same_name(column->name, "time"))
         return "it holds dates or times";
     if (!*column->name || counts_rows || ends_with_word(column->name, IDS, COUNT_OF(IDS)) ||
         (column_is_text(column) && column->value_count > MAX_CLASSES))

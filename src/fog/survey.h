@@ -6,7 +6,8 @@
 typedef struct {
     const char *name;
     size_t numbers, fractions, texts, dates, gaps;
-    const char *values[MAX_CLASSES + 1]; /* the distinct ones, sorted; one too many if there are more */
+    const char
+        *values[MAX_CLASSES + 1]; /* the distinct ones, sorted; one too many if there are more */
     size_t value_count;
     size_t rises; /* how often a number was greater than the one before */
     double last, least;

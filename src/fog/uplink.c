@@ -70,8 +70,8 @@ static void send_readings(Uplink *uplink) {
     json_t *readings = json_array();
     for (size_t i = 0; i < count; i++) {
         Record record = is_table ? (Record){0, uplink->table[first + i]} : records[i];
-        json_array_append_new(readings,
-                              json_pack("[o, o]", json_finite(record.time), json_finite(record.value)));
+        json_array_append_new(
+            readings, json_pack("[o, o]", json_finite(record.time), json_finite(record.value)));
     }
     uplink->awaits_receipt = true;
     links_tell(uplink->links, cloud_of(uplink),

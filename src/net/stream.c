@@ -155,7 +155,8 @@ void stream_free(Stream *stream) {
 }
 
 struct pollfd stream_waits_for(const Stream *stream) {
-    return (struct pollfd){stream->socket, POLLIN | (queue_size(&stream->sealed_out) ? POLLOUT : 0)};
+    return (struct pollfd){stream->socket,
+                           POLLIN | (queue_size(&stream->sealed_out) ? POLLOUT : 0)};
 }
 
 static bool unseal(Stream *stream, Error *error) {
