@@ -35,6 +35,8 @@ static const char *kernel_name(const Inspection *inspection, int node) {
     const Layer *layer = layer_at(inspection, node);
     if (analysis_is_folded(&inspection->program->analysis, node))
         return "folded";
+    if (analysis_is_left(&inspection->program->analysis, node))
+        return "chosen when it runs";
     if (fused_into(inspection, node) != NONE)
         return "fused";
     return layer->is_view ? "view" : layer->choice.kernel ? layer->choice.kernel : "standard";
@@ -59,6 +61,8 @@ static Totals add_up(const Inspection *inspection) {
 static json_t *attribute_json(const Attribute *attribute) {
     if (attribute->kind == ATTRIBUTE_STRING)
         return json_text(attribute->string);
+    if (attribute->kind == ATTRIBUTE_STRINGS)
+        return json_null();
     bool is_real = attribute->kind == ATTRIBUTE_FLOAT || attribute->kind == ATTRIBUTE_FLOATS;
     bool is_single = attribute->kind == ATTRIBUTE_FLOAT || attribute->kind == ATTRIBUTE_INT;
     json_t *list = is_single ? NULL : json_array();
@@ -143,8 +147,8 @@ static void print_row(const Inspection *inspection, int n, int name_width) {
                     100 * zero_share(layer->zero_count, layer->weight_count));
     printf("%-*s  %-18s %-15s %6s %7s %5s %9s  %s", name_width,
            printable(output_name(inspection, n)).text, layer->node->type,
-           shape_text(&layer->outputs->shape).text, count_text(layer->macs).text,
-           count_text((double)layer->weight_count).text, zeros.text,
+           layer->outputs->type ? shape_text(&layer->outputs->shape).text : "?",
+           count_text(layer->macs).text, count_text((double)layer->weight_count).text, zeros.text,
            bytes_text(inspection->cut_bytes[n]).text, kernel_name(inspection, n));
     if (layer->layout != LAYOUT_PLAIN)
         printf(", %s", layout_name(layer->layout));

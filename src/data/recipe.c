@@ -154,11 +154,7 @@ static bool add_layer(Graph *graph, const char *type, int input, int output,
 }
 
 static bool add_value(int *id, Graph *graph, const char *name, Error *error) {
-    ShortText unique;
-    snprintf(unique.text, sizeof unique.text, "%s", name);
-    for (int copy = 2; graph_find(graph, unique.text) != NONE; copy++)
-        snprintf(unique.text, sizeof unique.text, "%s.%d", name, copy);
-    *id = graph_value(graph, unique.text, error);
+    *id = graph_new_value(graph, name, error);
     return *id != NONE;
 }
 

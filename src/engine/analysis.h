@@ -1,4 +1,7 @@
-/* Infers a part's shapes from those of its inputs, and computes what is known before a request. */
+/* Infers a part's shapes from those of its inputs, and computes what is known before a request.
+ *
+ * Where a shape depends on data that the part computes, that layer and all after it are left for a
+ * later stage. */
 #pragma once
 
 #include "engine/layer.h"
@@ -6,17 +9,21 @@
 
 typedef struct {
     const Graph *graph;
-    const Part *part;
+    const Part *part; /* without what is left, once it has run */
     const Machine *machine;
     Census *censuses;       /* the model's: one for each node */
+    const bool *is_fixed;   /* the model's: one for each value */
     double most_operations; /* or 0 */
-    Tensor *tensors;        /* for each value; with data if it is known */
-    bool *is_constant;      /* for each value: it is known, and from the weights alone */
-    Layer *layers;          /* for each node of the graph that is in the part */
-} Analysis;
 
-/* One flag for each value: whether some layer's shape or kernel depends on what it holds. */
-bool *analysis_find_shaping_values(const Graph *graph, const Part *part, Pool *pool, Error *error);
+    /* One of each for each value. Those that are left have no type. */
+    Tensor *tensors;   /* in the model's types; an input has its data if a shape depends on that */
+    Tensor *held;      /* as the layers see them; with data if it is known */
+    bool *is_constant; /* it is known, and from the weights alone */
+
+    Layer *layers;       /* for each node of the graph that is in the part */
+    IdList passed_on;    /* the first of the part's outputs, which the next stage reads */
+    IdList left_outputs; /* that later stages compute */
+} Analysis;
 
 /* `values` has an entry for each value, of which those for the inputs are read. The data of an
  * input that shapes a layer is copied into `pool`. Computed data goes into `known`. */
@@ -24,4 +31,13 @@ bool analysis_run(Analysis *analysis, const Tensor *values, Pool *pool, Pool *kn
 
 static inline bool analysis_is_folded(const Analysis *analysis, int node) {
     return analysis->layers[node].outputs->data != NULL;
+}
+
+static inline bool analysis_is_left(const Analysis *analysis, int node) {
+    return analysis->layers[node].inputs == NULL;
+}
+
+/* Whether the layer's output is its input under another name. */
+static inline bool layer_renames(const Layer *layer) {
+    return layer->is_view && shape_equal(&layer->outputs->shape, &layer->inputs[0]->shape);
 }

@@ -39,8 +39,7 @@ static void add_reader(Fuser *fuser, int value, int node) {
 
 static bool does_work(const Analysis *analysis, int node) {
     const Layer *layer = &analysis->layers[node];
-    bool renames = layer->is_view && shape_equal(&layer->outputs->shape, &layer->inputs[0]->shape);
-    return !renames && !analysis_is_folded(analysis, node);
+    return !layer_renames(layer) && !layer->merged_into && !analysis_is_folded(analysis, node);
 }
 
 static void find_readers(Fuser *fuser) {
@@ -50,10 +49,11 @@ static void find_readers(Fuser *fuser) {
         fuser->source_of[v] = (int)v;
     for (size_t i = 0; i < part->nodes.count; i++) {
         int n = part->nodes.ids[i];
-        const Node *node = &analysis->graph->nodes[n];
+        const Layer *layer = &analysis->layers[n];
+        const Node *node = layer->node;
         for (size_t input = 0; does_work(analysis, n) && input < node->inputs.count; input++)
             add_reader(fuser, source_of(fuser, node, input), n);
-        if (!does_work(analysis, n) && !analysis_is_folded(analysis, n))
+        if (layer_renames(layer) && !analysis_is_folded(analysis, n))
             fuser->source_of[node->outputs.ids[0]] = source_of(fuser, node, 0);
     }
     for (size_t i = 0; i < part->outputs.count; i++)
@@ -191,7 +191,7 @@ bool schedule_fuse(Schedule *schedule, const Analysis *analysis, Pool *pool, Err
     /* A step waits at the place of its last node, where its residual is sure to be ready. */
     Step *at_node = POOL_NEW(pool, Step, graph->node_count, error);
     *schedule = (Schedule){.steps = at_node,
-                           .tensors = analysis->tensors,
+                           .tensors = analysis->held,
                            .value_count = graph->value_count,
                            .host_of = fuser.host_of};
     if (!fuser.source_of || !fuser.readers || !fuser.host_of || !at_node ||
@@ -209,9 +209,12 @@ bool schedule_fuse(Schedule *schedule, const Analysis *analysis, Pool *pool, Err
             return false;
         at_node[chain.last_node] = chain.step;
     }
-    for (size_t n = 0; n < graph->node_count; n++)
+    for (size_t n = 0; n < graph->node_count; n++) {
+        if (analysis->layers[n].merged_into)
+            fuser.host_of[n] = fuser.host_of[analysis->layers[n].merged_into - analysis->layers];
         if (at_node[n].layer)
             schedule->steps[schedule->step_count++] = at_node[n];
+    }
     for (size_t i = 0; i < part->outputs.count; i++)
         schedule->outputs.ids[i] = fuser.source_of[part->outputs.ids[i]];
     return true;

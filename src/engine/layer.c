@@ -11,13 +11,12 @@ Machine machine_describe(const Kernels *kernels, const Workers *workers) {
                      (size_t)CLAMP(l2, 256 << 10, 2 << 20)};
 }
 
-static bool bind_inputs(Layer *layer, const Graph *graph, const Tensor *tensors,
-                        const bool *is_constant, Error *error) {
+static bool bind_inputs(Layer *layer, const Graph *graph, const Tensor *tensors, Error *error) {
     const Operator *op = layer->op;
     IdList inputs = layer->node->inputs;
     for (size_t i = 0; i < MAX(inputs.count, op->required_inputs); i++) {
         int id = id_list_at(inputs, i);
-        if (id == NONE && i < op->required_inputs)
+        if (id == NONE && (i < op->required_inputs || op->optional_inputs == SIZE_MAX))
             return INVALID(error, "its input %zu is missing", i);
         if (id == NONE)
             continue;
@@ -26,34 +25,59 @@ static bool bind_inputs(Layer *layer, const Graph *graph, const Tensor *tensors,
             return UNSUPPORTED(error, "reads '%s', an output that Cleave does not compute", name);
         if (input_is_in(op->shape_inputs, i) && !tensors[id].data)
             return UNSUPPORTED(error, "needs '%s' before the model runs", name);
-        if (input_is_in(op->packed_inputs, i) && !(is_constant && is_constant[id]))
-            layer->has_constant_weights = false;
         layer->inputs[i] = &tensors[id];
     }
-    return id_list_at(layer->node->outputs, 0) != NONE || INVALID(error, "has no output");
+    return operator_check_type(layer->node, layer->inputs[0]->type, error);
 }
 
-bool layer_infer(Layer *layer, const Graph *graph, const Node *node, Tensor *tensors,
-                 const bool *is_constant, const Machine *machine, Pool *pool, Error *error) {
-    const Operator *op = operator_find(node);
-    *layer = (Layer){.op = op,
-                     .node = node,
-                     .machine = machine,
-                     .opset = graph->opset,
-                     .inputs = POOL_NEW(pool, const Tensor *, node->inputs.count, error),
-                     .input_count = node->inputs.count,
-                     .has_constant_weights = true,
-                     .census = layer->census,
-                     .state = pool_array(pool, 1, op->state_size, error),
-                     .outputs = POOL_NEW(pool, Tensor, node->outputs.count, error)};
-    bool ok = layer->inputs && layer->state && layer->outputs &&
-              bind_inputs(layer, graph, tensors, is_constant, error) && op->infer(layer, error);
+static void choose_operator(Layer *layer, const bool *is_constant) {
+    const Operator *op = layer->op;
+    if (op->general && !(op->fits ? op->fits(layer) : layer->inputs[0]->type == CLEAVE_FLOAT32))
+        layer->op = op->general;
+    for (size_t i = 0; i < layer->input_count; i++)
+        if (layer->inputs[i] && input_is_in(layer->op->packed_inputs, i) &&
+            !(is_constant && is_constant[layer->node->inputs.ids[i]]))
+            layer->has_constant_weights = false;
+}
+
+bool layer_infer_as(Layer *layer, const Operator *op, const Graph *graph, const Node *node,
+                    Tensor *tensors, const bool *is_constant, const Machine *machine, Pool *pool,
+                    Error *error) {
+    *layer =
+        (Layer){.op = op,
+                .node = node,
+                .variant = op->variant,
+                .machine = machine,
+                .opset = graph->opset,
+                .inputs = POOL_NEW(pool, const Tensor *, node->inputs.count, error),
+                .input_count = node->inputs.count,
+                .has_constant_weights = true,
+                .census = layer->census,
+                .outputs = POOL_NEW(pool, Tensor, MAX(node->outputs.count, FEWEST_OUTPUTS), error)};
+    bool ok = layer->inputs && layer->outputs && bind_inputs(layer, graph, tensors, error);
+    if (ok)
+        choose_operator(layer, is_constant);
+    ok = ok && (layer->state = pool_array(pool, 1, layer->op->state_size, error)) &&
+         layer->op->infer(layer, error);
     for (size_t i = 0; ok && i < node->outputs.count; i++) {
         ok = shape_check(&layer->outputs[i].shape, error);
         if (node->outputs.ids[i] != NONE)
             tensors[node->outputs.ids[i]] = layer->outputs[i];
     }
     return ok || FAIL_IN(error, "%s", node_text(graph, node).text);
+}
+
+bool layer_infer(Layer *layer, const Graph *graph, const Node *node, Tensor *tensors,
+                 const bool *is_constant, const Machine *machine, Pool *pool, Error *error) {
+    return layer_infer_as(layer, operator_find(node), graph, node, tensors, is_constant, machine,
+                          pool, error);
+}
+
+bool layer_count_operations(const Layer *layer, double *total, double most, Error *error) {
+    *total += layer->macs + layer->window_reads + (double)shape_count(&layer->outputs->shape);
+    return most == 0 || *total <= most ||
+           FAIL(error, CLEAVE_ERROR_LIMIT,
+                "it takes more than the %.3g operations that fit the time limit", most);
 }
 
 bool layer_is_empty(const Layer *layer) {
@@ -113,14 +137,14 @@ bool run_prepare_alone(Run *run, Layer *layer, Workers *workers, Pool *pool, Err
     return true;
 }
 
-bool layer_run_alone(Layer *layer, Workers *workers, Error *error) {
+bool layer_run_alone(Layer *layer, Workers *workers, size_t memory_limit, Error *error) {
     if (layer_is_empty(layer))
         return true;
     if (layer->is_view) {
         memcpy(layer->outputs->data, layer->inputs[0]->data, tensor_bytes(layer->outputs));
         return true;
     }
-    Pool pool = {0};
+    Pool pool = {.limit = memory_limit};
     Run run;
     bool ok = run_prepare_alone(&run, layer, workers, &pool, error) && run_layer(&run, error);
     pool_free(&pool);

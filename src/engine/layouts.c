@@ -36,9 +36,12 @@ static void trace_traffic(Traffic *traffic, const Schedule *schedule, const Tens
             else
                 id_list_tally(&traffic[id].readers, (int)s);
         }
-        int output = step->outputs.ids[0];
-        if (step->layer->layout != LAYOUT_PLAIN && has_layouts(&tensors[output]))
-            traffic[output].writer = (int)s;
+        for (size_t i = 0; i < step->outputs.count; i++) {
+            int id = step->outputs.ids[i];
+            if (id != NONE && layer_output_layout(step->layer) != LAYOUT_PLAIN &&
+                has_layouts(&tensors[id]))
+                traffic[id].writer = (int)s;
+        }
     }
     for (size_t i = 0; i < schedule->outputs.count; i++)
         traffic[schedule->outputs.ids[i]].is_read_plain = true;
@@ -68,12 +71,12 @@ static bool choose(const Schedule *schedule, const Analysis *analysis, Pool *poo
         return false;
     for (size_t v = 0; v < value_count; v++)
         traffic[v].writer = NONE;
-    trace_traffic(traffic, schedule, analysis->tensors);
+    trace_traffic(traffic, schedule, analysis->held);
     for (size_t v = 0; v < value_count; v++)
         if (traffic[v].readers.count &&
             !id_list_create(&traffic[v].readers, traffic[v].readers.count, pool, error))
             return false;
-    trace_traffic(traffic, schedule, analysis->tensors);
+    trace_traffic(traffic, schedule, analysis->held);
 
     MinCut cut = min_cut_start((int)schedule->step_count);
     for (size_t s = 0; s < schedule->step_count; s++) {
@@ -83,8 +86,8 @@ static bool choose(const Schedule *schedule, const Analysis *analysis, Pool *poo
                                layer->op->cost(layer, LAYOUT_PLANES));
     }
     for (size_t v = 0; v < value_count; v++)
-        if (has_layouts(&analysis->tensors[v]))
-            add_copy_costs(&cut, &traffic[v], &analysis->tensors[v]);
+        if (has_layouts(&analysis->held[v]))
+            add_copy_costs(&cut, &traffic[v], &analysis->held[v]);
     if (!min_cut_solve(&cut, on_planes, (int)schedule->step_count, error))
         return false;
     for (size_t s = 0; s < schedule->step_count; s++)

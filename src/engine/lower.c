@@ -88,7 +88,7 @@ static bool lower_step(Lowering *lowering, Step *step) {
         int *id = &step->outputs.ids[i];
         if (*id == NONE)
             continue;
-        Layout layout = has_layouts(&tensors[*id]) ? layer->layout : LAYOUT_PLAIN;
+        Layout layout = has_layouts(&tensors[*id]) ? layer_output_layout(layer) : LAYOUT_PLAIN;
         lowering->copies[*id].written = layout;
         *id = add_slot(lowering, SLOT_ARENA, *id, layout);
     }

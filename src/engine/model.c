@@ -18,9 +18,26 @@ static Model *model_create(Error *error) {
     return model;
 }
 
+static bool find_fixed_values(Model *model, Error *error) {
+    Graph *graph = &model->graph;
+    if (!(model->is_fixed = POOL_NEW(&graph->pool, bool, graph->value_count, error)))
+        return false;
+    for (size_t v = 0; v < graph->value_count; v++)
+        model->is_fixed[v] = graph->values[v].is_weight;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        bool is_fixed = operator_can_fold(operator_find(node));
+        for (size_t i = 0; i < node->inputs.count; i++)
+            is_fixed &= node->inputs.ids[i] == NONE || model->is_fixed[node->inputs.ids[i]];
+        if (is_fixed)
+            id_list_mark(node->outputs, model->is_fixed);
+    }
+    return true;
+}
+
 static Model *model_finish(Model *model, bool ok, Error *error) {
     Graph *graph = &model->graph;
-    if (ok && pack_cache_start(&model->packed, graph->node_count, error) &&
+    if (ok && find_fixed_values(model, error) &&
+        pack_cache_start(&model->packed, graph->node_count, error) &&
         (model->censuses = POOL_NEW(&graph->pool, Census, graph->node_count, error)) &&
         (model->is_read_in_place = POOL_NEW(&graph->pool, bool, graph->value_count, error)))
         return model;

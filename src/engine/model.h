@@ -33,6 +33,7 @@ typedef struct cleave_model {
     ShortText name;
     WeightSource source; /* or zeroed */
     ModelLimits limits;
+    bool *is_fixed; /* for each value: it is computed from the weights alone, before any request */
     /* Or NULL. For each node, what to assume of its weights, so that planning fetches none. */
     Census *assumed_censuses;
 

@@ -18,15 +18,16 @@ static Program *plan(const Model *model, const Part *part, const Tensor *values,
     Program *program = memory_aligned(sizeof *program, error);
     if (!program)
         return NULL;
-    *program = (Program){
-        .pool.limit = model->limits.bytes,
-        .known.limit = model->limits.bytes,
-        .machine = machine,
-        .analysis = {&model->graph, part, &program->machine, censuses, model->limits.operations}};
+    *program = (Program){.pool.limit = model->limits.bytes,
+                         .known.limit = model->limits.bytes,
+                         .machine = machine,
+                         .analysis = {&model->graph, part, &program->machine, censuses,
+                                      model->is_fixed, model->limits.operations}};
     Analysis *analysis = &program->analysis;
     Schedule *schedule = &program->schedule;
     Pool *pool = &program->pool;
     if (!analysis_run(analysis, values, pool, &program->known, error) ||
+        !analysis_merge_patterns(analysis, pool, error) ||
         !schedule_fuse(schedule, analysis, pool, error) ||
         !schedule_choose_layouts(schedule, analysis, error) ||
         !schedule_divide(schedule, analysis, pool, error) ||
@@ -83,7 +84,8 @@ static bool bind_slots(Program *program, Model *model, char *arena, Error *error
         void *known = schedule->tensors[slot->value].data;
         if (slot->kind == SLOT_ARENA) {
             slot->data = arena + slot->offset;
-        } else if (model->graph.values[slot->value].is_weight) {
+        } else if (model->graph.values[slot->value].is_weight &&
+                   !schedule->tensors[slot->value].narrow_type) {
             slot->data = known;
             model->is_read_in_place[slot->value] = true;
         } else if (slot->kind == SLOT_KNOWN &&
@@ -114,10 +116,24 @@ static bool bind_step(Program *program, Step *step, char *arena, Error *error) {
     return true;
 }
 
+/* Inside the program 16-bit floats are float32, so those that come in or go out need a copy. */
+static void **make_copies(Program *program, IdList ids, const Tensor *as, Error *error) {
+    void **copies = POOL_NEW(&program->pool, void *, ids.count, error);
+    for (size_t i = 0; copies && i < ids.count; i++)
+        if (type_is_narrow(program->analysis.tensors[ids.ids[i]].type) &&
+            !(copies[i] = pool_aligned(&program->pool, tensor_bytes(&as[ids.ids[i]]), 1, error)))
+            return NULL;
+    return copies;
+}
+
 static bool load(Program *program, Model *model, Error *error) {
     Schedule *schedule = &program->schedule;
     char *arena = pool_aligned(&program->pool, schedule->arena_bytes, 1, error);
-    if (!arena || !bind_slots(program, model, arena, error))
+    const Analysis *analysis = &program->analysis;
+    if (!arena || !bind_slots(program, model, arena, error) ||
+        !(program->widened = make_copies(program, analysis->part->inputs, analysis->held, error)) ||
+        !(program->narrowed =
+              make_copies(program, analysis->part->outputs, analysis->tensors, error)))
         return false;
     /* So that the first request meets no page faults, and padding holds no slow denormals. */
     memset(arena, 0, schedule->arena_bytes);
@@ -221,8 +237,14 @@ static void share_out_time(double *step_seconds, Range steps, double seconds) {
 bool program_run(Program *program, Tensor *values, Meter *meter, Error *error) {
     const Part *part = program->analysis.part;
     const Schedule *schedule = &program->schedule;
-    for (size_t i = 0; i < part->inputs.count; i++)
-        schedule->slots[i].data = values[part->inputs.ids[i]].data;
+    const Kernels *kernels = program->machine.kernels;
+    for (size_t i = 0; i < part->inputs.count; i++) {
+        const Tensor *input = &values[part->inputs.ids[i]];
+        schedule->slots[i].data = program->widened[i] ? program->widened[i] : input->data;
+        if (program->widened[i])
+            kernels->widen(input->data, input->type == CLEAVE_BFLOAT16, program->widened[i],
+                           shape_count(&input->shape));
+    }
     for (Range steps = {0}; steps.end < schedule->step_count;) {
         steps = (Range){steps.end, schedule_batch_end(schedule, steps.end)};
         if (meter->may_pause)
@@ -241,7 +263,11 @@ bool program_run(Program *program, Tensor *values, Meter *meter, Error *error) {
     for (size_t i = 0; i < part->outputs.count; i++) {
         int id = part->outputs.ids[i];
         values[id] = program->analysis.tensors[id];
-        values[id].data = schedule->slots[schedule->outputs.ids[i]].data;
+        void *result = schedule->slots[schedule->outputs.ids[i]].data;
+        values[id].data = program->narrowed[i] ? program->narrowed[i] : result;
+        if (program->narrowed[i])
+            kernels->narrow(result, values[id].type == CLEAVE_BFLOAT16, program->narrowed[i],
+                            shape_count(&values[id].shape));
     }
     return true;
 }

@@ -26,6 +26,7 @@ typedef struct {
     Analysis analysis;
     Schedule schedule;
     Workers *workers;
+    void **widened, **narrowed; /* for each input and each output; NULL unless of 16-bit floats */
 } Program;
 
 /* `values` has an entry for each of the graph's values, here and below. The part must outlive the

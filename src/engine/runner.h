@@ -1,5 +1,6 @@
 /* Runs one part of a model on inputs of any shape: first its eager layers, such as decoding an
- * image, and then the program for the shapes that result. */
+ * image, and then the program for the shapes that result. Where later shapes depend on what
+ * that computes, the two steps are repeated for the rest, as another stage. */
 #pragma once
 
 #include "engine/program.h"

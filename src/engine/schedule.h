@@ -39,6 +39,9 @@ typedef struct {
     size_t shared_scratch, thread_scratch, scratch_stride; /* in bytes, within the arena */
 } Schedule;
 
+/* Makes one layer of each group of nodes that spells out a larger operator. */
+bool analysis_merge_patterns(const Analysis *analysis, Pool *pool, Error *error);
+
 /* Joins scales, shifts, residuals and activations to the layers before them. */
 bool schedule_fuse(Schedule *schedule, const Analysis *analysis, Pool *pool, Error *error);
 

@@ -31,7 +31,7 @@ static bool add_value(int *id, Divider *divider, const Tensor *tensor) {
 }
 
 static Tensor *new_strip(Divider *divider, int value, Range rows) {
-    Tensor strip = divider->analysis->tensors[value];
+    Tensor strip = divider->analysis->held[value];
     strip.data = NULL;
     if (has_layouts(&strip))
         strip.shape.dims[2] = (int64_t)range_size(rows);
@@ -47,7 +47,7 @@ static bool join(Divider *divider, int value, Piece target, Layout layout, const
     const Holding *holding = &divider->holdings[value];
     const Layer *writer =
         holding->writer == NONE ? NULL : divider->whole->steps[holding->writer].layer;
-    Piece all = {value, {0, (size_t)divider->analysis->tensors[value].shape.dims[2]}};
+    Piece all = {value, {0, (size_t)divider->analysis->held[value].shape.dims[2]}};
     const Piece *pieces = holding->pieces ? holding->pieces : &all;
     size_t count = pieces != &all ? divider->stripings[holding->writer].count : 1;
     bool blends = holding->pieces && writer && writer->op->averages_rows;
@@ -60,7 +60,7 @@ static bool join(Divider *divider, int value, Piece target, Layout layout, const
     if (!layer || !ranges || !inputs || !id_list_create(&step.inputs, count, pool, error) ||
         !id_list_copy(&step.outputs, (IdList){&target.id, 1}, pool, error))
         return false;
-    ranges->from = writer ? writer->layout : LAYOUT_PLAIN;
+    ranges->from = writer ? layer_output_layout(writer) : LAYOUT_PLAIN;
     ranges->output = blends ? (Range){0, (size_t)writer->inputs[0]->shape.dims[2]} : target.rows;
     for (const Piece *piece = pieces; piece < pieces + count; piece++) {
         if (range_size(range_overlap(piece->rows, ranges->output)) == 0)
@@ -86,7 +86,7 @@ static bool make_whole(Divider *divider, IdList values, int node, Layout layout)
         if (id == NONE || !divider->holdings[id].pieces || divider->holdings[id].is_whole)
             continue;
         divider->holdings[id].is_whole = true;
-        Piece all = {id, {0, (size_t)divider->analysis->tensors[id].shape.dims[2]}};
+        Piece all = {id, {0, (size_t)divider->analysis->held[id].shape.dims[2]}};
         if (!join(divider, id, all, layout, &(Step){.node = node, .thread = NONE}))
             return false;
     }
@@ -94,7 +94,7 @@ static bool make_whole(Divider *divider, IdList values, int node, Layout layout)
 }
 
 static bool reads_rows(const Divider *divider, int value) {
-    return value != NONE && has_layouts(&divider->analysis->tensors[value]);
+    return value != NONE && has_layouts(&divider->analysis->held[value]);
 }
 
 static Range rows_read(const Divider *divider, int s, size_t input, size_t strip) {
@@ -188,7 +188,9 @@ static bool divide(Divider *divider) {
     for (size_t v = 0; v < whole->value_count; v++)
         divider->holdings[v].writer = NONE;
     for (int s = 0; s < count; s++)
-        divider->holdings[whole->steps[s].outputs.ids[0]].writer = s;
+        for (size_t i = 0; i < whole->steps[s].outputs.count; i++)
+            if (whole->steps[s].outputs.ids[i] != NONE)
+                divider->holdings[whole->steps[s].outputs.ids[i]].writer = s;
     for (int s = 0, end; s < count; s = end) {
         const Step *step = &whole->steps[s];
         bool is_divided = divider->stripings[s].count > 0;

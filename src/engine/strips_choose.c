@@ -121,7 +121,7 @@ Striping *strips_choose(const Schedule *schedule, const Analysis *analysis, Pool
                         Error *error) {
     size_t value_count = analysis->graph->value_count, step_count = schedule->step_count;
     Chooser chooser = {schedule,
-                       analysis->tensors,
+                       analysis->held,
                        analysis->machine,
                        POOL_NEW(pool, int, value_count, error),
                        POOL_NEW(pool, size_t, value_count, error),

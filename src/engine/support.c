@@ -19,23 +19,23 @@ static bool is_listed(const Missing *missing, const Node *node) {
 }
 
 static void find_missing(Missing *missing, const Graph *graph) {
-    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
         if (missing->count < MOST_LISTED && !operator_find(node) && !is_listed(missing, node))
             missing->nodes[missing->count++] = node;
-        for (size_t a = 0; a < node->attribute_count; a++)
-            if (node->attributes[a].kind == ATTRIBUTE_GRAPH)
-                find_missing(missing, node->attributes[a].graph);
-    }
+}
+
+static bool check_type(const Value *value, Error *error) {
+    return type_size(value->tensor.type) > 0 ||
+           UNSUPPORTED(error, "'%s' is not a tensor of a type that Cleave supports", value->name);
 }
 
 static bool check_types(const Graph *graph, Error *error) {
-    for (size_t v = 0; v < graph->value_count; v++) {
-        const Value *value = &graph->values[v];
-        if (value->producer == NONE && type_size(value->tensor.type) == 0)
-            return UNSUPPORTED(error, "'%s' is not a tensor of a type that Cleave supports",
-                               value->name);
-    }
-    return true;
+    bool ok = true;
+    for (size_t i = 0; ok && i < graph->inputs.count; i++)
+        ok = check_type(&graph->values[graph->inputs.ids[i]], error);
+    for (size_t v = 0; ok && v < graph->value_count; v++)
+        ok = !graph->values[v].is_weight || check_type(&graph->values[v], error);
+    return ok;
 }
 
 static bool check_input_counts(const Graph *graph, Error *error) {
@@ -45,6 +45,12 @@ static bool check_input_counts(const Graph *graph, Error *error) {
         if (node->inputs.count > most)
             return INVALID(error, "%s has %zu inputs, but takes at most %zu",
                            node_text(graph, node).text, node->inputs.count, most);
+        if (node->outputs.count == 0)
+            return INVALID(error, "%s has no output", node_text(graph, node).text);
+        if (graph->opset < 7 && node_int(node, "broadcast", 0) &&
+            node_attribute(node, "axis", ATTRIBUTE_INT))
+            return UNSUPPORTED(error, "%s broadcasts from an axis, as only opsets before 7 do",
+                               node_text(graph, node).text);
     }
     return true;
 }

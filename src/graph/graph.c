@@ -1,30 +1,12 @@
 #include "graph/graph.h"
 
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-typedef struct {
-    const char *name;
-    int id;
-} IndexEntry;
-
-static int compare_entries(const void *a, const void *b) {
-    return strcmp(((const IndexEntry *)a)->name, ((const IndexEntry *)b)->name);
-}
-
-static void leave_to_pool(void *entry) { (void)entry; }
-
 void graph_free(Graph *graph) {
-    for (size_t n = 0; n < graph->node_count; n++)
-        for (size_t a = 0; a < graph->nodes[n].attribute_count; a++) {
-            const Attribute *attribute = &graph->nodes[n].attributes[a];
-            if (attribute->kind == ATTRIBUTE_GRAPH && attribute->graph)
-                graph_free(attribute->graph);
-        }
     for (size_t v = 0; v < graph->value_count; v++)
         free(graph->values[v].tensor.data);
-    tdestroy(graph->name_index, leave_to_pool);
+    name_index_free(&graph->name_index);
     buffer_free(&graph->value_storage);
     buffer_free(&graph->node_storage);
     pool_free(&graph->pool);
@@ -32,8 +14,8 @@ void graph_free(Graph *graph) {
 }
 
 int graph_find(const Graph *graph, const char *name) {
-    IndexEntry **found = tfind(&(IndexEntry){.name = name}, &graph->name_index, compare_entries);
-    return found ? (*found)->id : NONE;
+    const int *found = name_index_find(&graph->name_index, name);
+    return found ? *found : NONE;
 }
 
 int graph_value(Graph *graph, const char *name, Error *error) {
@@ -43,16 +25,21 @@ int graph_value(Graph *graph, const char *name, Error *error) {
     Value value = {.name = pool_text(&graph->pool, name, error),
                    .tensor.shape.rank = UNKNOWN,
                    .producer = NONE};
-    IndexEntry *entry = POOL_NEW(&graph->pool, IndexEntry, 1, error);
-    if (!value.name || !entry || !buffer_append(&graph->value_storage, &value, sizeof value, error))
+    if (!value.name || !buffer_append(&graph->value_storage, &value, sizeof value, error))
         return NONE;
     graph->values = (Value *)graph->value_storage.data;
-    *entry = (IndexEntry){value.name, (int)graph->value_count++};
-    if (!tsearch(entry, &graph->name_index, compare_entries)) {
-        (void)OUT_OF_MEMORY(error);
-        return NONE;
+    id = (int)graph->value_count++;
+    return name_index_add(&graph->name_index, value.name, id, &graph->pool, error) ? id : NONE;
+}
+
+int graph_new_value(Graph *graph, const char *name, Error *error) {
+    ShortText changed;
+    const char *unique = name;
+    while (graph_find(graph, unique) != NONE) {
+        snprintf(changed.text, sizeof changed.text, "%.160s.%zu", name, 2 + graph->renamings++);
+        unique = changed.text;
     }
-    return entry->id;
+    return graph_value(graph, unique, error);
 }
 
 bool graph_add_node(Graph *graph, const Node *node, Error *error) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "base/memory.h"
+#include "graph/name_index.h"
 #include "graph/tensor.h"
 
 /* The domain of Cleave's own operators, the image layers. */
 #define CLEAVE_DOMAIN "ai.cleave"
+#define ML_DOMAIN "ai.onnx.ml"
 
 /* Values and nodes are named by their index. NONE marks an optional one that is left out. */
 enum { NONE = -1 };
@@ -32,12 +34,19 @@ typedef enum {
     ATTRIBUTE_FLOAT = 1,
     ATTRIBUTE_INT = 2,
     ATTRIBUTE_STRING = 3,
+    ATTRIBUTE_TENSOR = 4,
     ATTRIBUTE_GRAPH = 5,
     ATTRIBUTE_FLOATS = 6,
     ATTRIBUTE_INTS = 7,
+    ATTRIBUTE_STRINGS = 8,
 } AttributeKind;
 
 typedef struct Graph Graph;
+
+/* A subgraph. Its nodes and weights are the graph's own, which only its outputs lead to. */
+typedef struct {
+    IdList inputs, outputs;
+} Body;
 
 /* A single number is held as a list of one. */
 typedef struct {
@@ -48,7 +57,9 @@ typedef struct {
         const float *floats;
         const int64_t *ints;
         const char *string;
-        Graph *graph;
+        const char *const *strings;
+        const Tensor *tensor;
+        const Body *body;
     };
 } Attribute;
 
@@ -57,6 +68,7 @@ typedef struct {
     IdList inputs, outputs;
     Attribute *attributes;
     size_t attribute_count;
+    size_t capture_count; /* the last inputs: weights and outer values that its subgraphs read */
 } Node;
 
 typedef struct {
@@ -74,6 +86,7 @@ struct Graph {
     size_t property_count;
     Buffer value_storage, node_storage;
     void *name_index;
+    size_t renamings;
 };
 
 void graph_free(Graph *graph);
@@ -83,6 +96,9 @@ int graph_find(const Graph *graph, const char *name);
 
 /* Finds the value or adds it; NONE on failure. Adding moves `values`. */
 int graph_value(Graph *graph, const char *name, Error *error);
+
+/* Adds a value, with a number after its name if that is taken. */
+int graph_new_value(Graph *graph, const char *name, Error *error);
 
 /* What `node` points to must be in the graph's pool or static. Adding moves `nodes`. */
 bool graph_add_node(Graph *graph, const Node *node, Error *error);
@@ -101,6 +117,14 @@ const Attribute *node_attribute(const Node *node, const char *name, AttributeKin
 int64_t node_int(const Node *node, const char *name, int64_t fallback);
 float node_float(const Node *node, const char *name, float fallback);
 const char *node_string(const Node *node, const char *name, const char *fallback);
+
+static inline IdList node_own_inputs(const Node *node) {
+    return (IdList){node->inputs.ids, node->inputs.count - node->capture_count};
+}
+
+static inline IdList node_captures(const Node *node) {
+    return (IdList){node->inputs.ids + node_own_inputs(node).count, node->capture_count};
+}
 
 /* For messages: "Conv 'conv1'". */
 ShortText node_text(const Graph *graph, const Node *node);

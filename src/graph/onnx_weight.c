@@ -21,20 +21,22 @@ static TypedField typed_field(const Onnx__Tensor *source) {
     }
 }
 
-static bool read_data(Tensor *tensor, Onnx__Tensor *source, Error *error) {
+static bool read_data(Tensor *tensor, Onnx__Tensor *source, bool is_shared, Error *error) {
     size_t size = type_size(tensor->type), bytes = tensor_bytes(tensor);
     TypedField field = typed_field(source);
     size_t stored = source->raw_data.len ? source->raw_data.len : field.count * size;
     if (stored != bytes)
         return INVALID(error, "holds %zu bytes, but %s %s takes %zu", stored,
                        type_name(tensor->type), shape_text(&tensor->shape).text, bytes);
-    if (source->raw_data.len) {
+    if (source->raw_data.len && !is_shared) {
         tensor->data = source->raw_data.data;
         source->raw_data = (ProtobufCBinaryData){0};
         return true;
     }
     if (!(tensor->data = memory_aligned(bytes, error)))
         return false;
+    if (source->raw_data.len)
+        field = (TypedField){source->raw_data.data, bytes / size, size};
     for (size_t i = 0; i < field.count; i++)
         memcpy((char *)tensor->data + i * size, (const char *)field.items + i * field.item_size,
                size);
@@ -56,7 +58,8 @@ static bool read_location(Graph *graph, Value *value, const Onnx__Tensor *source
     return value->location || INVALID(error, "its external data has no location");
 }
 
-static bool read_weight(Graph *graph, Value *value, Onnx__Tensor *source, Error *error) {
+static bool read_weight(Graph *graph, Value *value, Onnx__Tensor *source, bool is_shared,
+                        Error *error) {
     if (value->is_weight || value->producer != NONE)
         return INVALID(error, "is defined twice");
     value->is_weight = true;
@@ -68,32 +71,41 @@ static bool read_weight(Graph *graph, Value *value, Onnx__Tensor *source, Error 
         return true;
     return source->data_location == ONNX_DATA_IS_EXTERNAL
                ? read_location(graph, value, source, error)
-               : read_data(&value->tensor, source, error);
+               : read_data(&value->tensor, source, is_shared, error);
 }
 
-bool onnx_add_weight(Graph *graph, const char *name, Onnx__Tensor *source, Error *error) {
-    int id = graph_value(graph, name, error);
-    return (id != NONE && read_weight(graph, &graph->values[id], source, error)) ||
-           FAIL_IN(error, "the weight '%s'", name);
+bool onnx_add_weight(Graph *graph, int id, Onnx__Tensor *source, bool is_shared, Error *error) {
+    if (id == NONE)
+        return INVALID(error, "a constant has the name of an input that is left out");
+    return read_weight(graph, &graph->values[id], source, is_shared, error) ||
+           FAIL_IN(error, "the weight '%s'", graph->values[id].name);
 }
 
-bool onnx_add_constant(Graph *graph, const Onnx__Node *source, Error *error) {
-    if (source->n_output != 1 || source->n_attribute != 1)
-        return INVALID(error, "Constant '%s' must have one value and one output", source->name);
-    Onnx__Attribute *attribute = source->attribute[0];
+bool onnx_add_constant(Graph *graph, int id, Onnx__Attribute *value, bool is_shared, Error *error) {
     Onnx__Tensor numbers = ONNX__TENSOR__INIT;
-    bool is_list = attribute->type == ATTRIBUTE_FLOATS || attribute->type == ATTRIBUTE_INTS;
-    if (attribute->type == ATTRIBUTE_FLOAT || attribute->type == ATTRIBUTE_FLOATS) {
+    bool is_list = value->type == ATTRIBUTE_FLOATS || value->type == ATTRIBUTE_INTS;
+    if (value->type == ATTRIBUTE_FLOAT || value->type == ATTRIBUTE_FLOATS) {
         numbers.data_type = CLEAVE_FLOAT32;
-        numbers.float_data = is_list ? attribute->floats : &attribute->f;
-        numbers.n_float_data = is_list ? attribute->n_floats : 1;
-    } else if (attribute->type == ATTRIBUTE_INT || attribute->type == ATTRIBUTE_INTS) {
+        numbers.float_data = is_list ? value->floats : &value->f;
+        numbers.n_float_data = is_list ? value->n_floats : 1;
+    } else if (value->type == ATTRIBUTE_INT || value->type == ATTRIBUTE_INTS) {
         numbers.data_type = CLEAVE_INT64;
-        numbers.int64_data = is_list ? attribute->ints : &attribute->i;
-        numbers.n_int64_data = is_list ? attribute->n_ints : 1;
+        numbers.int64_data = is_list ? value->ints : &value->i;
+        numbers.n_int64_data = is_list ? value->n_ints : 1;
     }
     int64_t length = (int64_t)MAX(numbers.n_float_data, numbers.n_int64_data);
     numbers.dims = &length;
     numbers.n_dims = is_list;
-    return onnx_add_weight(graph, source->output[0], attribute->t ? attribute->t : &numbers, error);
+    return onnx_add_weight(graph, id, value->t ? value->t : &numbers, is_shared, error);
+}
+
+const Tensor *onnx_read_tensor(Onnx__Tensor *source, Pool *pool, Error *error) {
+    Tensor tensor = {source ? (ElementType)source->data_type : CLEAVE_UNDEFINED};
+    bool ok = !source || !type_size(tensor.type) ||
+              (shape_make(&tensor.shape, source->dims, source->n_dims, error) &&
+               read_data(&tensor, source, true, error));
+    void *data = tensor.data;
+    ok = ok && (!data || (tensor.data = pool_copy(pool, data, tensor_bytes(&tensor), error)));
+    free(data);
+    return ok ? pool_copy(pool, &tensor, sizeof tensor, error) : NULL;
 }

@@ -6,6 +6,9 @@
 
 enum { ONNX_DATA_IS_EXTERNAL = 1 };
 
-/* Takes the source's raw data instead of copying it. */
-bool onnx_add_weight(Graph *graph, const char *name, Onnx__Tensor *source, Error *error);
-bool onnx_add_constant(Graph *graph, const Onnx__Node *source, Error *error);
+/* Both make the value `id` a weight. They take the source's raw data, unless it is shared. */
+bool onnx_add_weight(Graph *graph, int id, Onnx__Tensor *source, bool is_shared, Error *error);
+bool onnx_add_constant(Graph *graph, int id, Onnx__Attribute *value, bool is_shared, Error *error);
+
+/* An attribute's tensor, which has no data if Cleave cannot hold its type. */
+const Tensor *onnx_read_tensor(Onnx__Tensor *source, Pool *pool, Error *error);

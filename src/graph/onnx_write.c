@@ -15,6 +15,8 @@ typedef struct {
     const Graph *graph;
     Pool pool;
     Error *error;
+    bool *is_weight; /* for each value */
+    bool uses_own_domain, uses_ml_domain;
 } Writer;
 
 /* protobuf-c's repeated fields: an array of pointers to initialised messages. */
@@ -51,7 +53,37 @@ static Onnx__Entry **new_entries(Writer *writer, const Property *properties, siz
     return entries;
 }
 
-static bool write_attribute(Onnx__Attribute *out, const Attribute *attribute, Error *error) {
+static bool write_weight(Writer *writer, Onnx__Tensor *out, const char *name, const Tensor *tensor,
+                         ExternalPlace place);
+static bool write_graph(Writer *writer, Onnx__Graph *out, const OnnxExport *export,
+                        const ExternalPlace *places);
+
+/* Its weights are written in the outermost graph. */
+static bool write_subgraph(Writer *writer, Onnx__Attribute *out, const Node *node,
+                           const Body *body) {
+    Onnx__Graph graph = ONNX__GRAPH__INIT;
+    IdList inputs;
+    Part part;
+    if (!body_inputs(&inputs, node, body, writer->is_weight, &writer->pool, writer->error) ||
+        !part_trace(&part, writer->graph, inputs, body->outputs, &writer->pool, writer->error))
+        return false;
+    part.inputs = body->inputs;
+    part.weights.count = 0;
+    if (!write_graph(writer, &graph, &(OnnxExport){writer->graph, &part}, NULL))
+        return false;
+    out->has_g = true;
+    out->g.len = onnx__graph__get_packed_size(&graph);
+    out->g.data = pool_array(&writer->pool, out->g.len, 1, writer->error);
+    return out->g.data && onnx__graph__pack(&graph, out->g.data) == out->g.len;
+}
+
+static ProtobufCBinaryData text_bytes(const char *text) {
+    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+}
+
+static bool write_attribute(Writer *writer, Onnx__Attribute *out, const Node *node,
+                            const Attribute *attribute) {
+    Error *error = writer->error;
     out->name = (char *)attribute->name;
     out->has_type = true;
     out->type = (int32_t)attribute->kind;
@@ -66,7 +98,7 @@ static bool write_attribute(Onnx__Attribute *out, const Attribute *attribute, Er
         return true;
     case ATTRIBUTE_STRING:
         out->has_s = true;
-        out->s = (ProtobufCBinaryData){strlen(attribute->string), (uint8_t *)attribute->string};
+        out->s = text_bytes(attribute->string);
         return true;
     case ATTRIBUTE_FLOATS:
         out->n_floats = attribute->count;
@@ -76,6 +108,15 @@ static bool write_attribute(Onnx__Attribute *out, const Attribute *attribute, Er
         out->n_ints = attribute->count;
         out->ints = (int64_t *)attribute->ints;
         return true;
+    case ATTRIBUTE_STRINGS:
+        out->strings = POOL_NEW(&writer->pool, ProtobufCBinaryData, attribute->count, error);
+        for (; out->strings && out->n_strings < attribute->count; out->n_strings++)
+            out->strings[out->n_strings] = text_bytes(attribute->strings[out->n_strings]);
+        return out->strings != NULL;
+    case ATTRIBUTE_TENSOR:
+        return (out->t = new_message(writer, &onnx__tensor__descriptor)) &&
+               write_weight(writer, out->t, "", attribute->tensor, (ExternalPlace){0});
+    case ATTRIBUTE_GRAPH: return write_subgraph(writer, out, node, attribute->body);
     default: return UNSUPPORTED(error, "cannot write the attribute '%s'", attribute->name);
     }
 }
@@ -84,29 +125,31 @@ static bool write_node(Writer *writer, Onnx__Node *out, const Node *node) {
     out->name = (char *)node->name;
     out->op_type = (char *)node->type;
     out->domain = (char *)node->domain;
-    out->n_input = node->inputs.count;
-    out->input = new_names(writer, node->inputs);
+    writer->uses_own_domain |= text_equal(node->domain, CLEAVE_DOMAIN);
+    writer->uses_ml_domain |= text_equal(node->domain, ML_DOMAIN);
+    out->n_input = node_own_inputs(node).count;
+    out->input = new_names(writer, node_own_inputs(node));
     out->n_output = node->outputs.count;
     out->output = new_names(writer, node->outputs);
     out->n_attribute = node->attribute_count;
     out->attribute = new_messages(writer, &onnx__attribute__descriptor, out->n_attribute);
     bool ok = out->input && out->output && out->attribute;
     for (size_t i = 0; ok && i < out->n_attribute; i++)
-        ok = write_attribute(out->attribute[i], &node->attributes[i], writer->error);
+        ok = write_attribute(writer, out->attribute[i], node, &node->attributes[i]);
     return ok;
 }
 
-static bool write_weight(Writer *writer, Onnx__Tensor *out, const Value *value,
+static bool write_weight(Writer *writer, Onnx__Tensor *out, const char *name, const Tensor *tensor,
                          ExternalPlace place) {
-    size_t bytes = tensor_bytes(&value->tensor);
-    out->name = (char *)value->name;
+    size_t bytes = tensor_bytes(tensor);
+    out->name = (char *)name;
     out->has_data_type = true;
-    out->data_type = (int32_t)value->tensor.type;
-    out->n_dims = (size_t)value->tensor.shape.rank;
-    out->dims = (int64_t *)value->tensor.shape.dims;
+    out->data_type = (int32_t)tensor->type;
+    out->n_dims = (size_t)tensor->shape.rank;
+    out->dims = (int64_t *)tensor->shape.dims;
     if (!place.location) {
         out->has_raw_data = true;
-        out->raw_data = (ProtobufCBinaryData){bytes, value->tensor.data};
+        out->raw_data = (ProtobufCBinaryData){bytes, tensor->data};
         return true;
     }
     ShortText *numbers = POOL_NEW(&writer->pool, ShortText, 2, writer->error);
@@ -126,6 +169,8 @@ static bool write_weight(Writer *writer, Onnx__Tensor *out, const Value *value,
 static bool write_declaration(Writer *writer, Onnx__ValueInfo *out, const Value *value,
                               const Tensor *tensor) {
     out->name = (char *)value->name;
+    if (tensor->type == CLEAVE_UNDEFINED)
+        return true;
     if (!(out->type = new_message(writer, &onnx__type__descriptor)) ||
         !(out->type->tensor_type = new_message(writer, &onnx__tensor_type__descriptor)))
         return false;
@@ -178,40 +223,38 @@ static bool write_graph(Writer *writer, Onnx__Graph *out, const OnnxExport *expo
         ok = write_node(writer, out->node[i], &graph->nodes[part->nodes.ids[i]]);
     for (size_t i = 0; ok && i < out->n_initializer; i++) {
         int id = part->weights.ids[i];
-        ok = write_weight(writer, out->initializer[i], &graph->values[id],
-                          places ? places[id] : (ExternalPlace){0});
+        ok = write_weight(writer, out->initializer[i], graph->values[id].name,
+                          &graph->values[id].tensor, places ? places[id] : (ExternalPlace){0});
     }
     return ok;
-}
-
-static bool uses_own_domain(const Graph *graph, const Part *part) {
-    for (size_t i = 0; i < part->nodes.count; i++)
-        if (text_equal(graph->nodes[part->nodes.ids[i]].domain, CLEAVE_DOMAIN))
-            return true;
-    return false;
 }
 
 static bool write_model(Writer *writer, const OnnxExport *export, const ExternalPlace *places,
                         Buffer *bytes) {
     Onnx__Graph graph = ONNX__GRAPH__INIT;
-    Onnx__Opset standard = ONNX__OPSET__INIT, own = ONNX__OPSET__INIT;
-    standard.has_version = own.has_version = true;
+    Onnx__Opset standard = ONNX__OPSET__INIT, own = standard, ml = standard;
+    standard.has_version = own.has_version = ml.has_version = true;
     standard.domain = "";
     standard.version = export->graph->opset;
     own.domain = CLEAVE_DOMAIN;
-    own.version = 1;
+    ml.domain = ML_DOMAIN;
+    own.version = ml.version = 1;
 
     Onnx__Model model = ONNX__MODEL__INIT;
     model.has_ir_version = true;
     model.ir_version = MAX(export->graph->ir_version, OLDEST_IR_VERSION);
     model.producer_name = "cleave";
     model.graph = &graph;
-    model.opset_import = (Onnx__Opset *[]){&standard, &own};
-    model.n_opset_import = uses_own_domain(export->graph, export->part) ? 2 : 1;
     model.n_metadata_props = export->property_count;
     model.metadata_props = new_entries(writer, export->properties, export->property_count);
-    if (!model.metadata_props || !write_graph(writer, &graph, export, places))
+    writer->is_weight = POOL_NEW(&writer->pool, bool, export->graph->value_count, writer->error);
+    if (!model.metadata_props || !writer->is_weight)
         return false;
+    id_list_mark(export->part->weights, writer->is_weight);
+    if (!write_graph(writer, &graph, export, places))
+        return false;
+    model.opset_import = (Onnx__Opset *[]){&standard, writer->uses_own_domain ? &own : &ml, &ml};
+    model.n_opset_import = 1U + writer->uses_own_domain + writer->uses_ml_domain;
 
     size_t size = onnx__model__get_packed_size(&model);
     if (size > MAX_MODEL_BYTES)

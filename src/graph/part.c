@@ -91,6 +91,18 @@ IdList *part_find_readers(const Part *part, const Graph *graph, Pool *pool, Erro
     return readers;
 }
 
+size_t *part_count_uses(const Part *part, const Graph *graph, Pool *pool, Error *error) {
+    size_t *counts = POOL_NEW(pool, size_t, graph->value_count, error);
+    for (size_t n = 0; counts && n <= part->nodes.count; n++) {
+        IdList used =
+            n < part->nodes.count ? graph->nodes[part->nodes.ids[n]].inputs : part->outputs;
+        for (size_t i = 0; i < used.count; i++)
+            if (used.ids[i] != NONE)
+                counts[used.ids[i]]++;
+    }
+    return counts;
+}
+
 static bool cut_parse(IdList *frontier, const Graph *graph, const char *names, Pool *pool,
                       Error *error) {
     char *rest = pool_text(pool, names, error);
@@ -217,5 +229,18 @@ bool part_divide(Division *division, const Part *whole, const Graph *graph, cons
             !part_trace(&division->pieces[piece], graph, inputs, outputs, pool, error))
             return false;
     }
+    return true;
+}
+
+bool body_inputs(IdList *inputs, const Node *node, const Body *body, const bool *is_fixed,
+                 Pool *pool, Error *error) {
+    IdList captures = node_captures(node);
+    if (!id_list_create(inputs, body->inputs.count + captures.count, pool, error))
+        return false;
+    for (size_t i = 0; i < body->inputs.count; i++)
+        id_list_tally(inputs, body->inputs.ids[i]);
+    for (size_t i = 0; i < captures.count; i++)
+        if (!is_fixed[captures.ids[i]])
+            id_list_tally(inputs, captures.ids[i]);
     return true;
 }

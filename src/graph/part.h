@@ -21,6 +21,9 @@ bool *part_find_variables(const Part *part, const Graph *graph, Pool *pool, Erro
 /* One list for each value: the part's nodes that read it, once for each time that they do. */
 IdList *part_find_readers(const Part *part, const Graph *graph, Pool *pool, Error *error);
 
+/* One count for each value: how often the part's nodes and outputs name it. */
+size_t *part_count_uses(const Part *part, const Graph *graph, Pool *pool, Error *error);
+
 /* Reads each "a,b,c" into a frontier: the values that a cut names. */
 IdList *cuts_parse(const Graph *graph, const char *const *cuts, size_t count, Pool *pool,
                    Error *error);
@@ -43,3 +46,7 @@ bool part_cut(Division *division, const Part *whole, const Graph *graph, const I
  * node to those that read it. */
 bool part_divide(Division *division, const Part *whole, const Graph *graph, const size_t *piece_of,
                  size_t piece_count, Pool *pool, Error *error);
+
+/* The inputs of a node's subgraph as a part: its own, and the captures that are not `is_fixed`. */
+bool body_inputs(IdList *inputs, const Node *node, const Body *body, const bool *is_fixed,
+                 Pool *pool, Error *error);

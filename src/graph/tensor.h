@@ -19,12 +19,31 @@ typedef struct {
     ElementType type;
     Shape shape;
     void *data;
+    /* Inside a program, 16-bit floats are held as float32. This is then the model's own type. */
+    ElementType narrow_type;
 } Tensor;
 
 /* 0 for a type that Cleave cannot hold. */
 size_t type_size(ElementType type);
 const char *type_name(ElementType type);
 ElementType type_from_name(const char *name);
+
+static inline bool type_is_narrow(ElementType type) {
+    return type == CLEAVE_FLOAT16 || type == CLEAVE_BFLOAT16;
+}
+
+static inline bool type_is_real(ElementType type) {
+    return type == CLEAVE_FLOAT32 || type == CLEAVE_FLOAT64 || type_is_narrow(type);
+}
+
+static inline bool type_is_unsigned(ElementType type) {
+    return type == CLEAVE_UINT8 || type == CLEAVE_UINT16 || type == CLEAVE_UINT32 ||
+           type == CLEAVE_UINT64;
+}
+
+static inline ElementType declared_type(const Tensor *tensor) {
+    return tensor->narrow_type ? tensor->narrow_type : tensor->type;
+}
 
 /* Checks sizes that come from outside. The functions below expect a checked shape. */
 bool shape_make(Shape *shape, const int64_t *dims, size_t rank, Error *error);

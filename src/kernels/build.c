@@ -1,6 +1,7 @@
 /* One instruction set's build of every kernel. CMake compiles this file once for each, and sets
  * SIMD_HEADER, KERNELS_SYMBOL and KERNELS_NAME. */
 #include "kernels/bytes.h"
+#include "kernels/convert.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/patches.h"
@@ -28,6 +29,15 @@ const Kernels KERNELS_SYMBOL = {
     .arithmetic = arithmetic,
     .scale_shift = scale_shift,
     .softmax = softmax,
+    .softmax_columns = softmax_columns,
+    .exponentiate = exponentiate,
+    .squared_distance = squared_distance,
+    .standardize = standardize,
+    .blend = blend,
+    .widen = widen,
+    .narrow = narrow,
+    .dequantize = dequantize,
+    .quantize = quantize,
     .sum = sum,
     .column_means = column_means,
     .transpose = transpose,

@@ -20,8 +20,21 @@ typedef enum {
     ACTIVATION_LEAKY_RELU,   /* with slope a */
     ACTIVATION_HARD_SIGMOID, /* a x + b, clamped to [0, 1] */
     ACTIVATION_HARD_SWISH,   /* x times that */
-    ACTIVATION_SIGMOID,
+    ACTIVATION_ABS,
+    ACTIVATION_NEGATE,
+    ACTIVATION_SQUARE,
+    ACTIVATION_CUBE,
+    ACTIVATION_SIGMOID, /* from here on they take several times as long */
     ACTIVATION_SILU,
+    ACTIVATION_ROOT,
+    ACTIVATION_RECIPROCAL,
+    ACTIVATION_EXP,
+    ACTIVATION_TANH,
+    ACTIVATION_ERF,
+    ACTIVATION_GELU,
+    ACTIVATION_GELU_TANH,
+    ACTIVATION_ELU, /* with the factor a below zero, and all times b */
+    ACTIVATION_MISH,
 } ActivationKind;
 
 typedef struct {
@@ -29,7 +42,27 @@ typedef struct {
     float a, b;
 } Activation;
 
-typedef enum { ARITHMETIC_ADD, ARITHMETIC_SUB, ARITHMETIC_MUL, ARITHMETIC_DIV } Arithmetic;
+typedef enum {
+    ARITHMETIC_ADD,
+    ARITHMETIC_SUB,
+    ARITHMETIC_MUL,
+    ARITHMETIC_DIV,
+    ARITHMETIC_MIN,
+    ARITHMETIC_MAX,
+    ARITHMETIC_PRELU, /* a, times b where a is negative */
+} Arithmetic;
+
+typedef struct {
+    uint32_t offset;
+    float weight;
+} Tap;
+
+/* A byte stands for (byte - zero) * step. */
+typedef struct {
+    float step;
+    int32_t zero;
+    bool is_signed;
+} ByteScale;
 
 /* A run of floats (step 1), or one float repeated (step 0). */
 typedef struct {
@@ -152,6 +185,22 @@ typedef struct {
     void (*scale_shift)(const float *input, Operand scale, Operand shift, Clamp clamp,
                         float *output, size_t count);
     void (*softmax)(const float *input, float *output, size_t count);
+    void (*softmax_columns)(const float *input, size_t stride, size_t rows, size_t columns,
+                            float *output);
+    /* Softmax of the inputs times a positive factor, but for the division: it returns the sum. That
+     * is 0 if all inputs are -infinity. */
+    float (*exponentiate)(const float *input, float factor, float *output, size_t count);
+    float (*squared_distance)(const float *input, float centre, size_t count);
+    /* (input - centre) * factor * scale + shift */
+    void (*standardize)(const float *input, float centre, float factor, Operand scale,
+                        Operand shift, float *output, size_t count);
+    /* A weighted sum of the runs that start at the taps' offsets. */
+    void (*blend)(const float *input, const Tap *taps, size_t tap_count, float *output,
+                  size_t count);
+    void (*widen)(const uint16_t *input, bool is_bfloat, float *output, size_t count);
+    void (*narrow)(const float *input, bool is_bfloat, uint16_t *output, size_t count);
+    void (*dequantize)(const uint8_t *input, ByteScale scale, float *output, size_t count);
+    void (*quantize)(const float *input, ByteScale scale, uint8_t *output, size_t count);
     float (*sum)(const float *input, size_t count);
     void (*column_means)(const float *input, size_t stride, size_t rows, size_t columns,
                          float *output);

@@ -1,4 +1,4 @@
-/* Sums, means and softmax. */
+/* Sums, means, softmax and normalisation. */
 #pragma once
 
 #include "kernels/elementwise.h"
@@ -33,22 +33,78 @@ static void column_means(const float *input, size_t stride, size_t rows, size_t 
                (Clamp){-INFINITY, INFINITY}, output, columns);
 }
 
+INLINE Mask first_lanes(size_t count) {
+    return vec_less(vec_load(COUNTING), vec_splat((float)count));
+}
+
+static float exponentiate(const float *input, float factor, float *output, size_t count) {
+    enum { AT_ONCE = 4 * LANES }; /* one maximum would wait on the one before */
+    Vec lowest = vec_splat(-INFINITY), peaks[4] = {lowest, lowest, lowest, lowest};
+    size_t whole = count - count % AT_ONCE;
+    for (size_t at = 0; at < whole; at += AT_ONCE) {
+        UNROLLED
+        for (size_t i = 0; i < 4; i++)
+            peaks[i] = vec_max(peaks[i], vec_load(input + at + i * LANES));
+    }
+    FOR_EACH_VECTOR(at, lanes, count - whole, {
+        Vec v = vec_load_first(input + whole + at, lanes);
+        peaks[0] = vec_max(peaks[0], vec_select(first_lanes(lanes), v, lowest));
+    });
+    float peak = vec_peak(vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3])));
+    Vec shift = vec_splat(peak == -INFINITY ? 0 : peak), total = vec_splat(0);
+    FOR_EACH_VECTOR(at, lanes, count, {
+        Vec v = vec_exp_negative((vec_load_first(input + at, lanes) - shift) * vec_splat(factor));
+        vec_store_first(output + at, v, lanes);
+        total += lanes < LANES ? vec_keep(first_lanes(lanes), v) : v;
+    });
+    return count > 4096 ? sum(output, count) : vec_sum(total);
+}
+
 static void softmax(const float *input, float *output, size_t count) {
-    Vec peaks = vec_splat(-INFINITY);
-    size_t whole = count - count % LANES;
-    for (size_t at = 0; at < whole; at += LANES)
-        peaks = vec_max(peaks, vec_load(input + at));
-    float peak = -INFINITY;
-    for (int lane = 0; lane < LANES; lane++)
-        peak = MAX(peak, peaks[lane]);
-    for (size_t at = whole; at < count; at++)
-        peak = MAX(peak, input[at]);
+    Vec scale = vec_splat(1 / exponentiate(input, 1, output, count));
     FOR_EACH_VECTOR(
         at, lanes, count,
+        vec_store_first(output + at, vec_load_first(output + at, lanes) * scale, lanes));
+}
+
+static void softmax_columns(const float *input, size_t stride, size_t rows, size_t columns,
+                            float *output) {
+    FOR_EACH_VECTOR(at, lanes, columns, {
+        size_t end = at + rows * stride;
+        Vec peak = vec_splat(-INFINITY);
+        Vec total = vec_splat(0);
+        for (size_t i = at; i < end; i += stride)
+            peak = vec_max(peak, vec_load_first(input + i, lanes));
+        for (size_t i = at; i < end; i += stride) {
+            Vec v = vec_exp_negative(vec_load_first(input + i, lanes) - peak);
+            vec_store_first(output + i, v, lanes);
+            total += v;
+        }
+        Vec scale = vec_splat(1) / total;
+        for (size_t i = at; i < end; i += stride)
+            vec_store_first(output + i, vec_load_first(output + i, lanes) * scale, lanes);
+    });
+}
+
+static float squared_distance(const float *input, float centre, size_t count) {
+    if (count > 1024)
+        return squared_distance(input, centre, count / 2) +
+               squared_distance(input + count / 2, centre, count - count / 2);
+    Vec total = vec_splat(0);
+    FOR_EACH_VECTOR(at, lanes, count, {
+        Vec v = vec_load_first(input + at, lanes) - vec_splat(centre);
+        v = lanes < LANES ? vec_keep(first_lanes(lanes), v) : v;
+        total = vec_fma(v, v, total);
+    });
+    return vec_sum(total);
+}
+
+static void standardize(const float *input, float centre, float factor, Operand scale,
+                        Operand shift, float *output, size_t count) {
+    FOR_EACH_VECTOR(at, lanes, count, {
+        Vec v = (vec_load_first(input + at, lanes) - vec_splat(centre)) * vec_splat(factor);
         vec_store_first(output + at,
-                        vec_exp_negative(vec_load_first(input + at, lanes) - vec_splat(peak)),
-                        lanes));
-    float scale = 1 / sum(output, count);
-    arithmetic(ARITHMETIC_MUL, (Operand){output, 1}, (Operand){&scale, 0},
-               (Clamp){-INFINITY, INFINITY}, output, count);
+                        vec_fma(v, operand_at(scale, at, lanes), operand_at(shift, at, lanes)),
+                        lanes);
+    });
 }

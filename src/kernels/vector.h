@@ -26,27 +26,34 @@ typedef uint32_t VecBits __attribute__((vector_size(sizeof(Vec))));
 INLINE Vec vec_load(const float *from) { return *(const UnalignedVec *)from; }
 INLINE void vec_store(float *to, Vec v) { *(UnalignedVec *)to = v; }
 
+#ifndef HAS_PARTIAL_VECTORS
 static __attribute__((noinline)) void copy_lanes(float *to, const float *from, size_t count) {
     memcpy(to, from, count * sizeof(float));
 }
 
-/* At most `count` lanes; the others load as zero. */
-INLINE Vec vec_load_first(const float *from, size_t count) {
-    if (count >= LANES)
-        return vec_load(from);
+INLINE Vec vec_load_partial(const float *from, size_t count) {
     float lanes[LANES] = {0};
     copy_lanes(lanes, from, count);
     return vec_load(lanes);
 }
 
-INLINE void vec_store_first(float *to, Vec v, size_t count) {
-    if (count >= LANES) {
-        vec_store(to, v);
-        return;
-    }
+INLINE void vec_store_partial(float *to, Vec v, size_t count) {
     float lanes[LANES];
     vec_store(lanes, v);
     copy_lanes(to, lanes, count);
+}
+#endif
+
+/* At most `count` lanes; the others load as zero. */
+INLINE Vec vec_load_first(const float *from, size_t count) {
+    return count >= LANES ? vec_load(from) : vec_load_partial(from, count);
+}
+
+INLINE void vec_store_first(float *to, Vec v, size_t count) {
+    if (count >= LANES)
+        vec_store(to, v);
+    else
+        vec_store_partial(to, v, count);
 }
 
 static const float COUNTING[32] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
@@ -85,6 +92,21 @@ INLINE float vec_sum(Vec v) {
     return v[0];
 }
 
+INLINE float vec_peak(Vec v) {
+    for (int width = LANES; width > 1; width /= 2)
+        v = vec_unmix(vec_max(vec_evens_mixed(v, v), vec_odds_mixed(v, v)));
+    return v[0];
+}
+
+/* The coefficients start with that of the highest power. */
+INLINE Vec vec_polynomial(Vec x, const float *coefficients, const size_t count) {
+    Vec total = vec_splat(coefficients[0]);
+    UNROLLED
+    for (size_t i = 1; i < count; i++)
+        total = vec_fma(total, x, vec_splat(coefficients[i]));
+    return total;
+}
+
 /* e^x for x <= 0, to about one part in 10^7; zero where the result would be denormal. */
 INLINE Vec vec_exp_negative(Vec x) {
     /* Adding 1.5 * 2^23 leaves round(x / ln 2) in the low bits; 127 is the exponent's bias. */
@@ -93,10 +115,7 @@ INLINE Vec vec_exp_negative(Vec x) {
     Vec power_of_two = (Vec)((VecBits)shifted << 23), n = shifted - rounder;
     /* ln 2 in two pieces, of which the first multiplies exactly. */
     Vec r = vec_fma(n, vec_splat(2.12194440e-4F), vec_fma(n, vec_splat(-0.693359375F), x));
-    static const float TAYLOR[] = {1.F / 120, 1.F / 24, 1.F / 6, 0.5F, 1, 1};
-    Vec series = vec_splat(1.F / 720);
-    UNROLLED
-    for (size_t i = 0; i < COUNT_OF(TAYLOR); i++)
-        series = vec_fma(series, r, vec_splat(TAYLOR[i]));
+    static const float TAYLOR[] = {1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 0.5F, 1, 1};
+    Vec series = vec_polynomial(r, TAYLOR, COUNT_OF(TAYLOR));
     return vec_select(vec_less(x, vec_splat(-87)), vec_splat(0), series * power_of_two);
 }

@@ -1,5 +1,5 @@
-/* Add, Sub, Mul and Div, with broadcasting. Integers are there for computing shapes. */
-#include "ops/arguments.h"
+/* Arithmetic on two float32 tensors, with broadcasting. binary.c takes all else. */
+#include "ops/binary.h"
 #include "ops/rows.h"
 #include "ops/running.h"
 #include "ops/walk.h"
@@ -11,29 +11,14 @@ typedef struct {
     Walk walk; /* over the output and the two inputs */
 } State;
 
-static bool infer_arithmetic(Layer *layer, Arithmetic kind, Error *error) {
-    const Tensor *a = layer->inputs[0], *b = layer->inputs[1];
-    ((State *)layer->state)->kind = kind;
-    if (a->type != b->type)
-        return INVALID(error, "mixes %s and %s", type_name(a->type), type_name(b->type));
-    bool is_integer = a->type == CLEAVE_INT64 || a->type == CLEAVE_INT32;
-    layer->fuses = is_integer ? 0 : FUSES_ACTIVATION;
-    Shape shape;
-    return (is_integer || expect_floats(layer, error)) &&
-           broadcast_shapes(&shape, &a->shape, &b->shape, error) && set_output_shape(layer, &shape);
+static bool fits_arithmetic(const Layer *layer) {
+    return layer->input_count == 2 && layer->inputs[0]->type == CLEAVE_FLOAT32;
 }
 
-static bool infer_add(Layer *layer, Error *error) {
-    return infer_arithmetic(layer, ARITHMETIC_ADD, error);
-}
-static bool infer_sub(Layer *layer, Error *error) {
-    return infer_arithmetic(layer, ARITHMETIC_SUB, error);
-}
-static bool infer_mul(Layer *layer, Error *error) {
-    return infer_arithmetic(layer, ARITHMETIC_MUL, error);
-}
-static bool infer_div(Layer *layer, Error *error) {
-    return infer_arithmetic(layer, ARITHMETIC_DIV, error);
+static bool infer_arithmetic(Layer *layer, Error *error) {
+    ((State *)layer->state)->kind = (Arithmetic)layer_kind(layer);
+    layer->fuses = FUSES_ACTIVATION;
+    return infer_binary(layer, error);
 }
 
 static bool fold_arithmetic(const Layer *layer, size_t input, int channel_axis, float *scale,
@@ -79,16 +64,6 @@ static double cost_arithmetic(const Layer *layer, Layout layout) {
     return 0;
 }
 
-static void walk_plain(Walk *walk, const Shape *const shapes[WALK_TENSORS]) {
-    int rank = shapes[0]->rank;
-    for (int axis = 0; axis < rank; axis++) {
-        Offsets strides;
-        for (int t = 0; t < WALK_TENSORS; t++)
-            strides.of[t] = broadcast_stride(shapes[t], rank, axis);
-        walk_add_axis(walk, (size_t)shapes[0]->dims[axis], strides);
-    }
-}
-
 static void walk_image(Walk *walk, const Shape *const shapes[WALK_TENSORS], Layout layout) {
     int rank = shapes[0]->rank;
     Offsets batch, channel, pixel;
@@ -113,7 +88,7 @@ static void prepare_arithmetic(Layer *layer) {
     const Shape *const shapes[] = {&layer->outputs->shape, &layer->inputs[0]->shape,
                                    &layer->inputs[1]->shape};
     if (layer->layout == LAYOUT_PLAIN)
-        walk_plain(walk, shapes);
+        *walk = walk_broadcast(shapes[0], shapes);
     else
         walk_image(walk, shapes, layer->layout);
 }
@@ -139,40 +114,8 @@ static void compute_chunks(const Run *run, Range chunks, float *scratch) {
     }
 }
 
-/* Unsigned, so that an overflow wraps as it does in other runtimes. */
-static uint64_t compute_integer(Arithmetic kind, int64_t a, int64_t b) {
-    switch (kind) {
-    case ARITHMETIC_ADD: return (uint64_t)a + (uint64_t)b;
-    case ARITHMETIC_SUB: return (uint64_t)a - (uint64_t)b;
-    case ARITHMETIC_MUL: return (uint64_t)a * (uint64_t)b;
-    default: return b == -1 ? -(uint64_t)a : (uint64_t)(a / b);
-    }
-}
-
-static bool run_on_integers(const Run *run, Error *error) {
-    const State *state = run->layer->state;
-    ElementType type = run->layer->outputs->type;
-    Tensor a = {.type = type, .data = (void *)run->inputs[0]};
-    Tensor b = {.type = type, .data = (void *)run->inputs[1]};
-    Offsets steps = walk_steps(&state->walk);
-    char *output = run->outputs[0];
-    for (size_t r = 0; r < walk_run_count(&state->walk); r++) {
-        Offsets start = walk_run_start(&state->walk, r);
-        for (size_t i = 0; i < walk_run_length(&state->walk); i++, output += type_size(type)) {
-            int64_t right = tensor_integer(&b, start.of[2] + i * steps.of[2]);
-            if (state->kind == ARITHMETIC_DIV && right == 0)
-                return INVALID(error, "divides an integer by zero");
-            uint64_t result = compute_integer(
-                state->kind, tensor_integer(&a, start.of[1] + i * steps.of[1]), right);
-            memcpy(output, &result, type_size(type));
-        }
-    }
-    return true;
-}
-
 static bool run_arithmetic(const Run *run, Error *error) {
-    if (run->layer->outputs->type != CLEAVE_FLOAT32)
-        return run_on_integers(run, error);
+    (void)error;
     const Walk *walk = &((const State *)run->layer->state)->walk;
     size_t length = walk_run_length(walk);
     run_in_parallel(run, compute_chunks, walk_run_count(walk) * divide_up(length, CHUNK),
@@ -181,11 +124,17 @@ static bool run_arithmetic(const Run *run, Error *error) {
 }
 
 #define ARITHMETIC                                                                                 \
-    .required_inputs = 2, .state_size = sizeof(State), .works_in_place = true,                     \
-    .fold = fold_arithmetic, .cost = cost_arithmetic, .input_rows = same_rows,                     \
-    .prepare = prepare_arithmetic, .run = run_arithmetic
+    .state_size = sizeof(State), .works_in_place = true, .general = &op_binary,                    \
+    .fits = fits_arithmetic, .infer = infer_arithmetic, .cost = cost_arithmetic,                   \
+    .input_rows = same_rows, .prepare = prepare_arithmetic, .run = run_arithmetic
+#define AFFINE ARITHMETIC, .required_inputs = 2, .fold = fold_arithmetic
+#define VARIADIC ARITHMETIC, .required_inputs = 1, .optional_inputs = SIZE_MAX
 
-const Operator op_add = {ARITHMETIC, .infer = infer_add, .role = ROLE_ADD};
-const Operator op_sub = {ARITHMETIC, .infer = infer_sub};
-const Operator op_mul = {ARITHMETIC, .infer = infer_mul, .role = ROLE_MULTIPLY};
-const Operator op_div = {ARITHMETIC, .infer = infer_div};
+const Operator op_add = {AFFINE, KIND(BINARY_ADD), .role = ROLE_ADD};
+const Operator op_sub = {AFFINE, KIND(BINARY_SUB)};
+const Operator op_mul = {AFFINE, KIND(BINARY_MUL), .role = ROLE_MULTIPLY};
+const Operator op_div = {AFFINE, KIND(BINARY_DIV)};
+const Operator op_sum = {VARIADIC, KIND(BINARY_ADD), .role = ROLE_ADD};
+const Operator op_min = {VARIADIC, KIND(BINARY_MIN)};
+const Operator op_max = {VARIADIC, KIND(BINARY_MAX)};
+const Operator op_prelu = {ARITHMETIC, .required_inputs = 2, KIND(BINARY_PRELU)};

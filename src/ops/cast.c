@@ -1,67 +1,89 @@
-/* Cast among the integer types, bool, float32 and float64. */
+/* Cast, CastLike and BitCast. */
 #include "ops/arguments.h"
+#include "ops/running.h"
 
-/* An element in both forms, so that no conversion rounds twice. */
-typedef struct {
-    double real;
-    uint64_t bits; /* two's complement; storing its low bytes wraps as ONNX specifies */
-} Number;
-
-static bool is_castable(ElementType type) {
-    return type_size(type) > 0 && type != CLEAVE_FLOAT16 && type != CLEAVE_BFLOAT16;
-}
-
-static bool infer_cast(Layer *layer, Error *error) {
+static bool set_type(Layer *layer, ElementType type) {
     const Tensor *input = layer->inputs[0];
-    ElementType type = (ElementType)CLAMP(node_int(layer->node, "to", 0), 0, INT16_MAX);
-    layer->is_view = type == input->type;
-    if (!layer->is_view && !(is_castable(input->type) && is_castable(type)))
-        return UNSUPPORTED(error, "cannot convert %s to %s", type_name(input->type),
-                           type_name(type));
-    layer->outputs[0] = (Tensor){.type = type, .shape = input->shape};
+    /* A 16-bit float that becomes float32 is held as one already. */
+    layer->is_view = type == input->type || type == input->narrow_type;
+    layer->outputs[0] = (Tensor){type, input->shape};
     return true;
 }
 
-static Number from_real(double real) {
-    if (real >= 0 && real < 0x1p64)
-        return (Number){real, (uint64_t)real};
-    return (Number){real, real >= -0x1p63 && real < 0 ? (uint64_t)(int64_t)real : 0};
+static bool infer_cast(Layer *layer, Error *error) {
+    ElementType type;
+    return read_type(&type, layer, "to", CLEAVE_UNDEFINED, error) && set_type(layer, type);
 }
 
-static Number from_signed(int64_t value) { return (Number){(double)value, (uint64_t)value}; }
-static Number from_unsigned(uint64_t value) { return (Number){(double)value, value}; }
+static bool infer_cast_like(Layer *layer, Error *error) {
+    (void)error;
+    return set_type(layer, declared_type(layer->inputs[1]));
+}
 
-static Number load_number(ElementType type, const void *data, size_t i) {
-    switch (type) {
-    case CLEAVE_FLOAT32: return from_real(((const float *)data)[i]);
-    case CLEAVE_FLOAT64: return from_real(((const double *)data)[i]);
-    case CLEAVE_INT8: return from_signed(((const int8_t *)data)[i]);
-    case CLEAVE_INT16: return from_signed(((const int16_t *)data)[i]);
-    case CLEAVE_INT32: return from_signed(((const int32_t *)data)[i]);
-    case CLEAVE_INT64: return from_signed(((const int64_t *)data)[i]);
-    case CLEAVE_UINT16: return from_unsigned(((const uint16_t *)data)[i]);
-    case CLEAVE_UINT32: return from_unsigned(((const uint32_t *)data)[i]);
-    case CLEAVE_UINT64: return from_unsigned(((const uint64_t *)data)[i]);
-    default: return from_unsigned(((const uint8_t *)data)[i]);
+enum { BLOCK = 1024 };
+
+static void round_to_narrow(const Kernels *kernels, const float *input, const Tensor *output) {
+    bool is_bfloat = output->narrow_type == CLEAVE_BFLOAT16;
+    uint16_t halves[BLOCK];
+    for (size_t at = 0, total = shape_count(&output->shape); at < total; at += BLOCK) {
+        size_t count = MIN(total - at, (size_t)BLOCK);
+        kernels->narrow(input + at, is_bfloat, halves, count);
+        kernels->widen(halves, is_bfloat, (float *)output->data + at, count);
     }
 }
 
 static bool run_cast(const Run *run, Error *error) {
     (void)error;
-    const Tensor *output = run->layer->outputs;
-    size_t count = shape_count(&output->shape), size = type_size(output->type);
-    for (size_t i = 0; i < count; i++) {
-        Number number = load_number(run->layer->inputs[0]->type, run->inputs[0], i);
-        if (output->type == CLEAVE_FLOAT32)
-            ((float *)run->outputs[0])[i] = (float)number.real;
-        else if (output->type == CLEAVE_FLOAT64)
-            ((double *)run->outputs[0])[i] = number.real;
-        else if (output->type == CLEAVE_BOOL)
-            ((uint8_t *)run->outputs[0])[i] = number.real != 0;
-        else
-            memcpy((char *)run->outputs[0] + i * size, &number.bits, size);
+    const Kernels *kernels = run->layer->machine->kernels;
+    Tensor input = run_input(run, 0), output = run_output(run, 0);
+    bool is_rounding = input.type == CLEAVE_FLOAT32 && output.narrow_type;
+    if (output.type == CLEAVE_FLOAT32 && (input.type == CLEAVE_UINT8 || input.type == CLEAVE_INT8))
+        kernels->dequantize(input.data, (ByteScale){1, 0, input.type == CLEAVE_INT8}, output.data,
+                            shape_count(&input.shape));
+    else if (!is_rounding)
+        tensor_convert(&output, &input);
+    if (output.narrow_type)
+        round_to_narrow(kernels, is_rounding ? input.data : output.data, &output);
+    return true;
+}
+
+static bool infer_bit_cast(Layer *layer, Error *error) {
+    const Tensor *input = layer->inputs[0];
+    ElementType type;
+    if (!read_type(&type, layer, "to", CLEAVE_UNDEFINED, error))
+        return false;
+    if (type_size(type) != type_size(declared_type(input)))
+        return INVALID(error, "%s and %s differ in size", type_name(declared_type(input)),
+                       type_name(type));
+    layer->is_view = !input->narrow_type && !type_is_narrow(type);
+    layer->outputs[0] = (Tensor){type, input->shape};
+    return true;
+}
+
+static bool run_bit_cast(const Run *run, Error *error) {
+    (void)error;
+    const Kernels *kernels = run->layer->machine->kernels;
+    ElementType from = run->layer->inputs[0]->narrow_type, to = run->layer->outputs->narrow_type;
+    uint16_t block[BLOCK];
+    for (size_t at = 0, total = shape_count(&run->layer->outputs->shape); at < total; at += BLOCK) {
+        size_t count = MIN(total - at, (size_t)BLOCK);
+        uint16_t *halves = to ? block : (uint16_t *)run->outputs[0] + at;
+        if (from)
+            kernels->narrow((const float *)run->inputs[0] + at, from == CLEAVE_BFLOAT16, halves,
+                            count);
+        if (to)
+            kernels->widen(from ? halves : (const uint16_t *)run->inputs[0] + at,
+                           to == CLEAVE_BFLOAT16, (float *)run->outputs[0] + at, count);
     }
     return true;
 }
 
-const Operator op_cast = {.required_inputs = 1, .infer = infer_cast, .run = run_cast};
+const Operator op_cast = {
+    .required_inputs = 1, .sets_types = true, .infer = infer_cast, .run = run_cast};
+const Operator op_cast_like = {.required_inputs = 2,
+                               .type_inputs = 1 << 1,
+                               .sets_types = true,
+                               .infer = infer_cast_like,
+                               .run = run_cast};
+const Operator op_bit_cast = {
+    .required_inputs = 1, .sets_types = true, .infer = infer_bit_cast, .run = run_bit_cast};

@@ -26,6 +26,22 @@ bool conv_is_pointwise(const Conv *conv) {
            conv->input.pixels == conv->output.pixels;
 }
 
+bool conv_read_groups(size_t *count, Layer *layer, const Tensor *weights, const Tensor *bias,
+                      Error *error) {
+    const Shape *input = &layer->inputs[CONV_X]->shape;
+    const int64_t *dims = weights->shape.dims;
+    int64_t groups = node_int(layer->node, "group", 1);
+    if (groups < 1 || dims[0] % groups || dims[1] * groups != input->dims[1])
+        return INVALID(error, "weights of shape %s in %" PRId64 " groups do not fit the input %s",
+                       shape_text(&weights->shape).text, groups, shape_text(input).text);
+    if (bias && (int64_t)shape_count(&bias->shape) != dims[0])
+        return INVALID(error, "a bias of shape %s does not fit %" PRId64 " output channels",
+                       shape_text(&bias->shape).text, dims[0]);
+    *count = (size_t)groups;
+    layer->outputs->shape.dims[1] = dims[0];
+    return shape_check(&layer->outputs->shape, error);
+}
+
 static bool infer_conv(Layer *layer, Error *error) {
     Conv *conv = layer->state;
     const Shape *input = &layer->inputs[CONV_X]->shape;
@@ -35,18 +51,9 @@ static bool infer_conv(Layer *layer, Error *error) {
         !sliding_infer(&conv->sliding, layer, dims + 2, (size_t)MAX(weights->shape.rank - 2, 0),
                        error))
         return false;
-    int64_t groups = node_int(layer->node, "group", 1);
-    if (groups < 1 || dims[0] % groups || dims[1] * groups != input->dims[1])
-        return INVALID(error, "weights of shape %s in %" PRId64 " groups do not fit the input %s",
-                       shape_text(&weights->shape).text, groups, shape_text(input).text);
-    if (bias && (int64_t)shape_count(&bias->shape) != dims[0])
-        return INVALID(error, "a bias of shape %s does not fit %" PRId64 " output channels",
-                       shape_text(&bias->shape).text, dims[0]);
     Shape *output = &layer->outputs->shape;
-    output->dims[1] = dims[0];
-    if (!shape_check(output, error))
+    if (!conv_read_groups(&conv->groups, layer, weights, bias, error))
         return false;
-    conv->groups = (size_t)groups;
     conv->input = image_size(input);
     conv->output = image_size(output);
 
@@ -174,6 +181,8 @@ const Operator op_conv = {
     .state_size = sizeof(Conv),
     .packed_inputs = 1 << CONV_WEIGHTS | 1 << CONV_BIAS,
     .needs_layout = true,
+    .general = &op_general_conv,
+    .fits = sliding_fits,
     .infer = infer_conv,
     .cost = cost_conv,
     .input_rows = sliding_input_rows,

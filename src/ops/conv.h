@@ -49,3 +49,9 @@ Weights conv_weights(const Layer *layer, const void *const *inputs);
 
 /* Each output pixel reads the input pixel in the same place, and nothing else. */
 bool conv_is_pointwise(const Conv *conv);
+
+/* Checks the weights against the input, and gives the output its channels. */
+bool conv_read_groups(size_t *count, Layer *layer, const Tensor *weights, const Tensor *bias,
+                      Error *error);
+
+extern const Operator op_general_conv;

@@ -1,5 +1,7 @@
 #include "ops/dense_product.h"
 
+#include "ops/panels.h"
+
 /* With fewer rows than this for each panel, the weights cannot arrive in time. */
 enum { FEWEST_BLOCK_TILES = 8 };
 
@@ -61,6 +63,13 @@ void dense_product_pack(const DenseProduct *product, const Weights *weights, flo
     for (size_t group = 0; group < product->groups; group++) {
         for (size_t column = 0; column < round_up(columns, kernels->lanes); column++)
             *packed++ = column < columns ? weights_bias(weights, group * columns + column) : 0;
+        if (weights->positions == 1 && weights->factor == 1 && !weights->layer->epilogue.scale) {
+            Matrix matrix = {weights_at(weights, group * columns, 0), weights->channel_stride,
+                             weights->output_stride};
+            panels_pack(kernels, matrix, product->depth, columns, packed);
+            packed += panels_floats(kernels, product->depth, columns);
+            continue;
+        }
         for (size_t column = 0; column < columns; column += kernels->gemm_columns) {
             size_t count = MIN(columns - column, kernels->gemm_columns);
             packed = pack_panel(weights, group * columns + column, count,

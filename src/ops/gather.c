@@ -1,14 +1,13 @@
-/* Gather. */
-#include <inttypes.h>
-
-#include "ops/arguments.h"
+/* Gather, GatherElements, GatherND and ArrayFeatureExtractor. */
+#include "ops/indexing.h"
+#include "ops/running.h"
 
 static bool infer_gather(Layer *layer, Error *error) {
     const Shape *data = &layer->inputs[0]->shape;
     const Tensor *indices = layer->inputs[1];
     int *axis = layer->state;
-    if (indices->type != CLEAVE_INT64 && indices->type != CLEAVE_INT32)
-        return INVALID(error, "its indices are %s, not integers", type_name(indices->type));
+    if (!expect_indices(indices, error))
+        return false;
     if (!read_axis(axis, node_int(layer->node, "axis", 0), data->rank, error))
         return false;
     int64_t dims[2 * MAX_RANK];
@@ -19,8 +18,19 @@ static bool infer_gather(Layer *layer, Error *error) {
         if (i != *axis)
             dims[rank++] = data->dims[i];
     }
-    Shape shape;
-    return shape_make(&shape, dims, rank, error) && set_output_shape(layer, &shape);
+    return set_output_dims(layer, dims, rank, error);
+}
+
+/* It takes a list of columns, and gives a matrix even of a list. */
+static bool infer_array_feature_extractor(Layer *layer, Error *error) {
+    Shape shape = layer->inputs[0]->shape;
+    if (!expect_indices(layer->inputs[1], error) ||
+        !expect_rank(layer->inputs[0], 1, MAX_RANK, error))
+        return false;
+    *(int *)layer->state = shape.rank - 1;
+    shape = shape.rank == 1 ? (Shape){2, {1}} : shape;
+    shape.dims[shape.rank - 1] = (int64_t)shape_count(&layer->inputs[1]->shape);
+    return set_output_shape(layer, &shape);
 }
 
 static bool run_gather(const Run *run, Error *error) {
@@ -34,19 +44,40 @@ static bool run_gather(const Run *run, Error *error) {
     char *output = run->outputs[0];
     for (size_t o = 0; o < outer; o++)
         for (size_t i = 0; i < count; i++, output += bytes) {
-            int64_t index = tensor_integer(&indices, i);
-            if (index < -size || index >= size)
-                return INVALID(error, "the index %" PRId64 " is outside an axis of size %" PRId64,
-                               index, size);
-            size_t item = o * (size_t)size + (size_t)(index < 0 ? index + size : index);
-            memcpy(output, (const char *)run->inputs[0] + item * bytes, bytes);
+            size_t index;
+            if (!read_index(&index, tensor_integer(&indices, i), size, error))
+                return false;
+            memcpy(output, (const char *)run->inputs[0] + (o * (size_t)size + index) * bytes,
+                   bytes);
         }
     return true;
 }
 
-const Operator op_gather = {
-    .required_inputs = 2,
-    .state_size = sizeof(int),
-    .infer = infer_gather,
-    .run = run_gather,
-};
+static bool infer_gather_indexed(Layer *layer, Error *error) {
+    Shape picked;
+    return indexing_infer(layer->state, &picked, layer, layer_kind(layer), error) &&
+           set_output_shape(layer, &picked);
+}
+
+static bool run_gather_indexed(const Run *run, Error *error) {
+    const Indexing *indexing = run->layer->state;
+    Tensor indices = run_input(run, 1);
+    size_t size = type_size(run->layer->outputs->type), bytes = indexing->slice * size;
+    for (size_t pick = 0, offset; pick < indexing->picks; pick++) {
+        if (!indexing_locate(&offset, indexing, &indices, pick, error))
+            return false;
+        memcpy((char *)run->outputs[0] + pick * bytes, (const char *)run->inputs[0] + offset * size,
+               bytes);
+    }
+    return true;
+}
+
+#define ALONG_AXIS .required_inputs = 2, .state_size = sizeof(int), .run = run_gather
+#define INDEXED                                                                                    \
+    .required_inputs = 2, .state_size = sizeof(Indexing), .infer = infer_gather_indexed,           \
+    .run = run_gather_indexed
+
+const Operator op_gather = {ALONG_AXIS, .infer = infer_gather};
+const Operator op_array_feature_extractor = {ALONG_AXIS, .infer = infer_array_feature_extractor};
+const Operator op_gather_elements = {INDEXED, KIND(BY_ELEMENTS)};
+const Operator op_gather_nd = {INDEXED, KIND(BY_TUPLES)};

@@ -1,5 +1,5 @@
-/* ReduceMean and GlobalAveragePool. */
-#include "ops/arguments.h"
+/* ReduceMean and GlobalAveragePool on float32. */
+#include "ops/reduce.h"
 #include "ops/rows.h"
 #include "ops/running.h"
 
@@ -17,34 +17,15 @@ typedef struct {
     size_t pass_count;
 } State;
 
-static unsigned spatial_axes(int rank) { return ((1U << rank) - 1) & ~3U; }
-
-static bool infer_mean(Layer *layer, unsigned axes, bool keeps_axes, Error *error) {
-    const Tensor *input = layer->inputs[0];
-    if (input->type != CLEAVE_FLOAT32)
-        return expect_floats(layer, error);
-    ((State *)layer->state)->axes = axes;
-    layer->is_view = axes == 0;
-    Shape shape = {0};
-    for (int axis = 0; axis < input->shape.rank; axis++)
-        if (keeps_axes || !(axes >> axis & 1))
-            shape.dims[shape.rank++] = axes >> axis & 1 ? 1 : input->shape.dims[axis];
-    return expect_elements(input, error) && set_output_shape(layer, &shape);
+static bool fits_mean(const Layer *layer) {
+    return layer->inputs[0]->type == CLEAVE_FLOAT32 && shape_count(&layer->inputs[0]->shape) > 0;
 }
 
-static bool infer_global_average_pool(Layer *layer, Error *error) {
-    return infer_mean(layer, spatial_axes(layer->inputs[0]->shape.rank), true, error);
-}
-
-static bool infer_reduce_mean(Layer *layer, Error *error) {
-    int rank = layer->inputs[0]->shape.rank;
-    Integers list;
-    unsigned axes;
-    if (!read_integers(&list, layer, "axes", 1, error) || !read_axes(&list, rank, &axes, error))
-        return false;
-    if (axes == 0 && !node_int(layer->node, "noop_with_empty_axes", 0))
-        axes = (1U << rank) - 1;
-    return infer_mean(layer, axes, node_int(layer->node, "keepdims", 1), error);
+static bool infer_mean(Layer *layer, Error *error) {
+    unsigned *axes = &((State *)layer->state)->axes;
+    bool ok = reduction_infer(axes, layer, error);
+    layer->is_view = *axes == 0;
+    return ok;
 }
 
 static double cost_mean(const Layer *layer, Layout layout) {
@@ -118,8 +99,9 @@ static bool run_mean(const Run *run, Error *error) {
 
 #define MEAN                                                                                       \
     .required_inputs = 1, .state_size = sizeof(State), .cost = cost_mean, .input_rows = same_rows, \
-    .averages_rows = true, .prepare = prepare_mean, .run = run_mean
+    .averages_rows = true, .general = &op_general_reduction, .fits = fits_mean,                    \
+    .infer = infer_mean, .prepare = prepare_mean, .run = run_mean
 
-const Operator op_global_average_pool = {MEAN, .infer = infer_global_average_pool};
-const Operator op_reduce_mean = {MEAN, .optional_inputs = 1, .infer = infer_reduce_mean,
+const Operator op_global_average_pool = {MEAN, KIND(REDUCE_MEAN | OVER_PIXELS)};
+const Operator op_reduce_mean = {MEAN, KIND(REDUCE_MEAN), .optional_inputs = 1,
                                  .shape_inputs = 1 << 1};

@@ -49,6 +49,7 @@ typedef struct {
 struct Layer {
     const Operator *op;
     const Node *node;
+    const void *variant; /* that of the operator in the table */
     const Machine *machine;
     int64_t opset;
     const Tensor **inputs; /* see layer_input */
@@ -58,17 +59,19 @@ struct Layer {
     void *state;    /* the operator's own, zeroed */
 
     /* Set by infer. An output that it leaves undefined may not be used. */
-    Tensor *outputs;
-    bool is_view; /* the output is the first input's bytes */
+    Tensor *outputs;   /* at least FEWEST_OUTPUTS, whatever the node asks for */
+    bool is_view;      /* the output is the first input's bytes */
+    bool writes_plain; /* even if it reads another layout */
     unsigned fuses;
     int channel_axis;
-    double macs, window_reads; /* the second for a layer without weights */
+    double macs, window_reads; /* the second for any other work beyond writing */
     size_t weight_count, zero_count;
     size_t working_bytes; /* the most that an eager layer allocates while it runs */
 
     /* Set by the engine. */
     Epilogue epilogue;
     Layout layout;
+    const Layer *merged_into; /* or NULL: a layer that stands for a group with this one */
 
     /* Set by prepare. */
     Packing packing;
@@ -88,7 +91,7 @@ typedef struct {
     const void *job; /* for an operator to tell its tasks more, in a copy of the run */
 } Run;
 
-enum { INPUT_MASK_BITS = 32 };
+enum { INPUT_MASK_BITS = 32, FEWEST_OUTPUTS = 4 };
 
 /* What fusion may take an operator for. */
 typedef enum { ROLE_NONE, ROLE_ACTIVATION, ROLE_ADD, ROLE_MULTIPLY } Role;
@@ -97,12 +100,21 @@ struct Operator {
     size_t required_inputs, optional_inputs, state_size;
     unsigned shape_inputs;  /* bit i: infer reads the data of input i */
     unsigned packed_inputs; /* bit i: only pack reads the data of input i */
+    unsigned type_inputs;   /* bit i: nothing reads the data of input i */
     bool reads_shapes_only; /* so its result is known before any request */
-    bool is_eager;          /* its shapes change with each request, so it is never planned */
-    bool works_in_place;    /* the output may overwrite a first input of the same shape */
-    bool needs_layout;      /* it runs on pixels or planes, never on plain tensors */
-    bool averages_rows;     /* its result is a mean over the rows of an image */
+    bool is_eager;          /* an image layer: its shapes change with each request */
+    bool is_dynamic;     /* infer gives the largest shapes, and run shrinks them to fit the data */
+    bool sets_types;     /* infer names 16-bit floats itself (see Tensor.narrow_type) */
+    bool works_in_place; /* the output may overwrite a first input of the same shape */
+    bool needs_layout;   /* it runs on pixels or planes, never on plain tensors */
+    bool averages_rows;  /* its result is a mean over the rows of an image */
     Role role;
+    const void *variant; /* for operators that share their functions */
+
+    /* Optional. The slower operator that takes the nodes that this one does not fit. By default
+     * it fits float32. Both have the same shape_inputs. */
+    const Operator *general;
+    bool (*fits)(const Layer *layer);
 
     /* Checks the node, reads its attributes into the state, and sets the outputs' shapes. */
     bool (*infer)(Layer *layer, Error *error);
@@ -124,6 +136,22 @@ struct Operator {
 
 /* NULL if Cleave does not have it. */
 const Operator *operator_find(const Node *node);
+
+/* Of the node's first input. */
+bool operator_check_type(const Node *node, ElementType type, Error *error);
+
+/* Whether it is computed before any request, if its inputs are known by then. */
+static inline bool operator_can_fold(const Operator *op) {
+    return !op->needs_layout && !op->is_eager && !op->is_dynamic;
+}
+
+/* For a variant that is one of an enumeration. */
+#define KIND(kind) .variant = (&(const int){kind})
+static inline int layer_kind(const Layer *layer) { return *(const int *)layer->variant; }
+
+static inline Layout layer_output_layout(const Layer *layer) {
+    return layer->writes_plain ? LAYOUT_PLAIN : layer->layout;
+}
 
 static inline bool input_is_in(unsigned mask, size_t index) {
     return index < INPUT_MASK_BITS && (mask >> index & 1);

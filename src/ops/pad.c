@@ -1,24 +1,21 @@
-/* Pad. */
+/* Pad and CenterCropPad. */
 #include <inttypes.h>
 
 #include "ops/arguments.h"
 #include "ops/running.h"
 
-typedef enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP, PAD_MODE_COUNT } PadMode;
-static const char *const MODE_NAMES[] = {"constant", "edge", "reflect", "wrap"};
+enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP };
+static const char *const MODE_NAMES[] = {"constant", "edge", "reflect", "wrap", NULL};
 
 typedef struct {
-    PadMode mode;
+    int mode;
     int64_t before[MAX_RANK], after[MAX_RANK]; /* negative to remove elements */
     char filler[sizeof(int64_t)];
 } State;
 
 static bool read_filler(State *state, const Layer *layer, Error *error) {
-    const char *mode = node_string(layer->node, "mode", "constant");
-    while (state->mode < PAD_MODE_COUNT && !text_equal(MODE_NAMES[state->mode], mode))
-        state->mode++;
-    if (state->mode == PAD_MODE_COUNT)
-        return INVALID(error, "has the unknown mode '%s'", mode);
+    if (!read_choice(&state->mode, layer, "mode", MODE_NAMES, error))
+        return false;
     const Tensor *filler = layer_input(layer, 2);
     ElementType type = layer->inputs[0]->type;
     if (filler && shape_count(&filler->shape) > 0) {
@@ -58,6 +55,28 @@ static bool infer_pad(Layer *layer, Error *error) {
             return INVALID(error, "has nothing to repeat along axis %d", axis);
         shape.dims[axis] += state->before[axis] + state->after[axis];
         layer->is_view &= state->before[axis] == 0 && state->after[axis] == 0;
+    }
+    return set_output_shape(layer, &shape);
+}
+
+static bool infer_center_crop_pad(Layer *layer, Error *error) {
+    State *state = layer->state;
+    Shape shape = layer->inputs[0]->shape;
+    Integers sizes, axes;
+    unsigned named;
+    if (!expect_rank(layer->inputs[0], 1, MAX_RANK, error) ||
+        !read_integers(&sizes, layer, "shape", 1, error) ||
+        !read_attribute_integers(&axes, layer, "axes", error) ||
+        !read_axes(&axes, shape.rank, &named, error) ||
+        !expect_count(layer->inputs[1], axes.is_given ? axes.count : (size_t)shape.rank, "shape",
+                      error))
+        return false;
+    for (size_t i = 0; i < sizes.count; i++) {
+        size_t axis = axes.is_given ? (size_t)axes.items[i] : i;
+        int64_t growth = CLAMP(sizes.items[i], -1, 2 * MAX_ELEMENTS) - shape.dims[axis];
+        state->before[axis] = growth / 2;
+        state->after[axis] = growth - growth / 2;
+        shape.dims[axis] += growth;
     }
     return set_output_shape(layer, &shape);
 }
@@ -118,6 +137,12 @@ static bool run_pad(const Run *run, Error *error) {
                     (size_t)shape->dims[shape->rank - 1] + 50);
     return true;
 }
+
+const Operator op_center_crop_pad = {.required_inputs = 2,
+                                     .state_size = sizeof(State),
+                                     .shape_inputs = 1 << 1,
+                                     .infer = infer_center_crop_pad,
+                                     .run = run_pad};
 
 const Operator op_pad = {
     .required_inputs = 1,

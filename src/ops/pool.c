@@ -1,4 +1,5 @@
 /* MaxPool and AveragePool. An average is a depthwise sum, corrected where the window overhangs. */
+#include "ops/pool.h"
 #include "ops/running.h"
 #include "ops/sliding.h"
 
@@ -92,8 +93,11 @@ static bool run_average_pool(const Run *run, Error *error) {
 }
 
 #define POOL                                                                                       \
-    .required_inputs = 1, .state_size = sizeof(State), .needs_layout = true, .infer = infer_pool,  \
-    .cost = cost_pool, .input_rows = sliding_input_rows, .narrow = sliding_narrow
+    .required_inputs = 1, .state_size = sizeof(State), .needs_layout = true,                       \
+    .general = &op_general_pool, .fits = sliding_fits, .infer = infer_pool, .cost = cost_pool,     \
+    .input_rows = sliding_input_rows, .narrow = sliding_narrow
 
-const Operator op_max_pool = {POOL, .prepare = prepare_max_pool, .run = run_max_pool};
-const Operator op_average_pool = {POOL, .prepare = prepare_average_pool, .run = run_average_pool};
+const Operator op_max_pool = {POOL, KIND(POOL_MAX), .prepare = prepare_max_pool,
+                              .run = run_max_pool};
+const Operator op_average_pool = {POOL, KIND(POOL_AVERAGE), .prepare = prepare_average_pool,
+                                  .run = run_average_pool};

@@ -16,9 +16,31 @@ static bool infer_identity(Layer *layer, Error *error) {
 
 static bool infer_dropout(Layer *layer, Error *error) {
     const Tensor *training = layer_input(layer, 2);
-    if (training && tensor_bytes(training) > 0 && *(const uint8_t *)training->data)
+    double ratio = 0.5;
+    if (training && !read_number(&ratio, layer, 1, "ratio", error))
+        return false;
+    if (training && tensor_bytes(training) > 0 && *(const uint8_t *)training->data && ratio != 0)
         return UNSUPPORTED(error, "is in training mode; export the model for inference");
     return infer_identity(layer, error);
+}
+
+/* Before opset 10 the mask has no defined meaning for inference. */
+static bool fits_dropout(const Layer *layer) {
+    return layer->opset < 10 || layer->node->outputs.count == 1;
+}
+
+static bool infer_dropout_with_mask(Layer *layer, Error *error) {
+    bool ok = infer_dropout(layer, error);
+    layer->is_view = false;
+    layer->outputs[1] = (Tensor){CLEAVE_BOOL, layer->outputs->shape};
+    return ok;
+}
+
+static bool run_dropout_with_mask(const Run *run, Error *error) {
+    (void)error;
+    memcpy(run->outputs[0], run->inputs[0], tensor_bytes(run->layer->outputs));
+    memset(run->outputs[1], true, shape_count(&run->layer->outputs->shape));
+    return true;
 }
 
 static bool infer_flatten(Layer *layer, Error *error) {
@@ -114,11 +136,34 @@ static bool run_shape(const Run *run, Error *error) {
     return true;
 }
 
+static bool infer_size(Layer *layer, Error *error) {
+    (void)error;
+    layer->outputs[0] = (Tensor){.type = CLEAVE_INT64};
+    return true;
+}
+
+static bool run_size(const Run *run, Error *error) {
+    (void)error;
+    *(int64_t *)run->outputs[0] = (int64_t)shape_count(&run->layer->inputs[0]->shape);
+    return true;
+}
+
+static const Operator dropout_with_mask = {.shape_inputs = 1 << 1 | 1 << 2,
+                                           .infer = infer_dropout_with_mask,
+                                           .run = run_dropout_with_mask};
+
+const Operator op_size = {
+    .required_inputs = 1, .reads_shapes_only = true, .infer = infer_size, .run = run_size};
 const Operator op_identity = {.required_inputs = 1, .infer = infer_identity};
-const Operator op_dropout = {
-    .required_inputs = 1, .optional_inputs = 2, .shape_inputs = 1 << 2, .infer = infer_dropout};
+const Operator op_dropout = {.required_inputs = 1,
+                             .optional_inputs = 2,
+                             .shape_inputs = 1 << 1 | 1 << 2,
+                             .general = &dropout_with_mask,
+                             .fits = fits_dropout,
+                             .infer = infer_dropout};
 const Operator op_flatten = {.required_inputs = 1, .infer = infer_flatten};
-const Operator op_reshape = {.required_inputs = 2, .shape_inputs = 1 << 1, .infer = infer_reshape};
+const Operator op_reshape = {
+    .required_inputs = 1, .optional_inputs = 1, .shape_inputs = 1 << 1, .infer = infer_reshape};
 const Operator op_squeeze = {
     .required_inputs = 1, .optional_inputs = 1, .shape_inputs = 1 << 1, .infer = infer_squeeze};
 const Operator op_unsqueeze = {

@@ -46,3 +46,14 @@ double cost_of_nothing(const Layer *layer, Layout layout) {
     (void)layer, (void)layout;
     return 0;
 }
+
+Tensor run_input(const Run *run, size_t index) {
+    const Tensor *input = layer_input(run->layer, index);
+    return input ? (Tensor){input->type, input->shape, (void *)run->inputs[index]} : (Tensor){0};
+}
+
+Tensor run_output(const Run *run, size_t index) {
+    Tensor output = run->layer->outputs[index];
+    output.data = index < run->layer->node->outputs.count ? run->outputs[index] : NULL;
+    return output;
+}

@@ -5,6 +5,10 @@
 
 #define NO_CLAMP ((Clamp){-INFINITY, INFINITY})
 
+/* With the data of this run, which is NULL for one that is left out. */
+Tensor run_input(const Run *run, size_t index);
+Tensor run_output(const Run *run, size_t index);
+
 typedef void RangeTask(const Run *run, Range items, float *scratch);
 
 /* Divides `count` items among the threads, unless they are too little work to be worth it. */

@@ -6,6 +6,7 @@
 
 typedef struct {
     int64_t input, size, stride, dilation, before, after;
+    int auto_pad;
 } AxisRequest;
 
 static bool is_in_reach(int64_t value, int64_t least) {
@@ -22,16 +23,12 @@ static bool infer_axis(WindowAxis *axis, int *pad_after, AxisRequest r, const No
                        "their reach at most %d",
                        MAX_WINDOW_REACH);
     int64_t reach = (r.size - 1) * r.dilation + 1;
-    const char *padding = node_string(node, "auto_pad", "NOTSET");
-    bool is_upper = text_equal(padding, "SAME_UPPER");
-    if (is_upper || text_equal(padding, "SAME_LOWER")) {
+    if (r.auto_pad >= PAD_SAME_UPPER) {
         int64_t total = MAX((r.input - 1) / r.stride * r.stride + reach - r.input, 0);
-        r.before = is_upper ? total / 2 : total - total / 2;
+        r.before = r.auto_pad == PAD_SAME_UPPER ? total / 2 : total - total / 2;
         r.after = total - r.before;
-    } else if (text_equal(padding, "VALID")) {
+    } else if (r.auto_pad == PAD_NOTHING) {
         r.before = r.after = 0;
-    } else if (*padding && !text_equal(padding, "NOTSET")) {
-        return INVALID(error, "has the unknown auto_pad '%s'", padding);
     }
     bool rounds_up = node_int(node, "ceil_mode", 0);
     int64_t room = r.input + r.before + r.after - reach + (rounds_up ? r.stride - 1 : 0);
@@ -58,32 +55,89 @@ static bool read_list(Integers *list, const Layer *layer, const char *name, size
            INVALID(error, "'%s' has %zu items, not %zu", name, list->count, count);
 }
 
+bool window_read_attributes(WindowAttributes *attributes, const Layer *layer, size_t count,
+                            Error *error) {
+    static const char *const PADDINGS[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
+    int choice = PAD_AS_GIVEN;
+    if (count < 1 || count > 3)
+        return UNSUPPORTED(error, "runs over one to three spatial axes, not %zu", count);
+    bool ok = read_list(&attributes->strides, layer, "strides", count, 1, error) &&
+              read_list(&attributes->dilations, layer, "dilations", count, 1, error) &&
+              read_list(&attributes->pads, layer, "pads", 2 * count, 0, error) &&
+              (!*node_string(layer->node, "auto_pad", "") ||
+               read_choice(&choice, layer, "auto_pad", PADDINGS, error));
+    attributes->auto_pad = choice;
+    return ok;
+}
+
+bool volume_infer(Volume *volume, Shape *output, const Shape *input, const Layer *layer,
+                  const int64_t *sizes, size_t size_count, Error *error) {
+    if (input->rank != (int)size_count + 2)
+        return INVALID(error, "its window has %zu axes, which does not fit the input %s",
+                       size_count, shape_text(input).text);
+    WindowAttributes given;
+    if (!window_read_attributes(&given, layer, size_count, error))
+        return false;
+    const WindowAxis unit = {1, 1, 1, 1, 1, 0};
+    *volume = (Volume){{unit, unit, unit}, .positions = 1};
+    *output = *input;
+    for (size_t i = 0, at = 3 - size_count; i < size_count; i++, at++) {
+        AxisRequest request = {input->dims[2 + i],     sizes[i],
+                               given.strides.items[i], given.dilations.items[i],
+                               given.pads.items[i],    given.pads.items[size_count + i],
+                               given.auto_pad};
+        if (!infer_axis(&volume->axes[at], &volume->pads_after[at], request, layer->node, error))
+            return false;
+        output->dims[2 + i] = volume->axes[at].output;
+        volume->positions = multiply_sizes(volume->positions, (size_t)sizes[i]);
+    }
+    if (!shape_check(output, error))
+        return false;
+    volume->input_pixels = image_size(input).pixels;
+    volume->output_pixels = image_size(output).pixels;
+    return volume->positions <= MAX_ELEMENTS ||
+           FAIL(error, CLEAVE_ERROR_LIMIT, "its window is past the limit on elements");
+}
+
+/* The input position along one axis, or where else it lies. */
+static inline int32_t source_along(const Volume *volume, int axis, int output, int k) {
+    const WindowAxis *a = &volume->axes[axis];
+    int at = output * a->stride - a->pad + k * a->dilation;
+    return at >= 0 && at < a->input                   ? at
+           : at < a->input + volume->pads_after[axis] ? IN_PADDING
+                                                      : PAST_PADDING;
+}
+
+void volume_sources(const Volume *volume, size_t pixel, int32_t *sources) {
+    const WindowAxis *a = volume->axes;
+    int out_x = (int)pixel % a[2].output, line = (int)pixel / a[2].output;
+    for (int kz = 0; kz < a[0].size; kz++)
+        for (int ky = 0; ky < a[1].size; ky++) {
+            int32_t z = source_along(volume, 0, line / a[1].output, kz);
+            int32_t y = source_along(volume, 1, line % a[1].output, ky);
+            for (int kx = 0; kx < a[2].size; kx++) {
+                int32_t x = source_along(volume, 2, out_x, kx), least = MIN(MIN(z, y), x);
+                *sources++ = least < 0 ? least : (z * a[1].input + y) * a[2].input + x;
+            }
+        }
+}
+
 bool sliding_infer(Sliding *sliding, Layer *layer, const int64_t *sizes, size_t size_count,
                    Error *error) {
-    Shape shape = layer->inputs[0]->shape;
-    if (shape.rank != (int)size_count + 2)
-        return INVALID(error, "its window has %zu axes, which does not fit the input %s",
-                       size_count, shape_text(&shape).text);
-    if (size_count != 1 && size_count != 2)
-        return UNSUPPORTED(error, "runs over one or two spatial axes, not %zu", size_count);
-    Integers strides, dilations, pads;
+    Volume volume;
+    Shape shape;
     if (!expect_floats(layer, error) || !expect_elements(layer->inputs[0], error) ||
-        !read_list(&strides, layer, "strides", size_count, 1, error) ||
-        !read_list(&dilations, layer, "dilations", size_count, 1, error) ||
-        !read_list(&pads, layer, "pads", 2 * size_count, 0, error))
+        !volume_infer(&volume, &shape, &layer->inputs[0]->shape, layer, sizes, size_count, error))
         return false;
-    sliding->window.y = (WindowAxis){1, 1, 1, 1, 1, 0};
-    for (size_t i = 0; i < size_count; i++) {
-        bool is_x = i + 1 == size_count;
-        WindowAxis *axis = is_x ? &sliding->window.x : &sliding->window.y;
-        AxisRequest request = {shape.dims[2 + i],  sizes[i],      strides.items[i],
-                               dilations.items[i], pads.items[i], pads.items[size_count + i]};
-        if (!infer_axis(axis, is_x ? &sliding->pad_after_x : &sliding->pad_after_y, request,
-                        layer->node, error))
-            return false;
-        shape.dims[2 + i] = axis->output;
-    }
-    return shape_check(&shape, error) && set_output_shape(layer, &shape);
+    *sliding =
+        (Sliding){{volume.axes[1], volume.axes[2]}, volume.pads_after[1], volume.pads_after[2]};
+    return set_output_shape(layer, &shape);
+}
+
+bool sliding_fits(const Layer *layer) {
+    const Tensor *input = layer->inputs[0];
+    return input->type == CLEAVE_FLOAT32 && input->shape.rank <= 4 &&
+           shape_count(&input->shape) > 0 && layer->node->outputs.count == 1;
 }
 
 Range sliding_input_rows(const Layer *layer, Range rows) {

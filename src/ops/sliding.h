@@ -11,10 +11,37 @@ typedef struct {
     int pad_after_y, pad_after_x;
 } Sliding;
 
+/* The same over three axes, of which the first have size 1 where the input has fewer. */
+typedef struct {
+    WindowAxis axes[3];
+    int pads_after[3];
+    size_t positions, input_pixels, output_pixels;
+} Volume;
+
+/* The attributes of a window of `count` axes, with their defaults. */
+typedef struct {
+    Integers strides, dilations, pads;
+    enum { PAD_AS_GIVEN, PAD_NOTHING, PAD_SAME_UPPER, PAD_SAME_LOWER } auto_pad;
+} WindowAttributes;
+
+bool window_read_attributes(WindowAttributes *attributes, const Layer *layer, size_t count,
+                            Error *error);
+
+/* As sliding_infer, for any type, over `input`. It sets `output`. */
+bool volume_infer(Volume *volume, Shape *output, const Shape *input, const Layer *layer,
+                  const int64_t *sizes, size_t size_count, Error *error);
+
+/* Gives each position of an output pixel's window its input pixel, or one of these. */
+enum { IN_PADDING = -1, PAST_PADDING = -2 };
+void volume_sources(const Volume *volume, size_t pixel, int32_t *sources);
+
 /* Reads strides, dilations, pads, auto_pad and ceil_mode for a window of `sizes`, and gives the
  * first output the input's shape with new spatial sizes. */
 bool sliding_infer(Sliding *sliding, Layer *layer, const int64_t *sizes, size_t size_count,
                    Error *error);
+
+/* For Operator.fits: float32 over one or two axes, with one output. */
+bool sliding_fits(const Layer *layer);
 
 /* For operators whose state starts with a Sliding. */
 Range sliding_input_rows(const Layer *layer, Range rows);

@@ -1,59 +1,65 @@
-/* Softmax. */
-#include "ops/arguments.h"
+/* Softmax on float32. */
+#include "ops/lines.h"
 #include "ops/running.h"
 
-/* The tensor as outer x length x inner, normalised along the middle. */
-typedef struct {
-    size_t outer, length, inner;
-} State;
+/* Shorter lines than this are turned, so that each lane has one. */
+enum { COLUMNS_AT_ONCE = 64, SHORTEST_ROW = 12 };
 
-static bool infer_softmax(Layer *layer, Error *error) {
-    const Shape *shape = &layer->inputs[0]->shape;
-    /* Before opset 13, the axis and all after it are normalised together. */
-    bool flattens = layer->opset < 13;
-    int axis;
-    if (!expect_floats(layer, error) ||
-        !read_axis(&axis, node_int(layer->node, "axis", flattens ? 1 : -1), shape->rank, error))
-        return false;
-    int end = flattens ? shape->rank : axis + 1;
-    *(State *)layer->state = (State){shape_span(shape, 0, axis), shape_span(shape, axis, end),
-                                     shape_span(shape, end, shape->rank)};
-    return set_output_shape(layer, shape);
+static bool turns_rows(const Lines *lines) {
+    return lines->inner == 1 && lines->length < SHORTEST_ROW;
 }
 
 static void prepare_softmax(Layer *layer) {
-    const State *state = layer->state;
-    layer->thread_floats = state->inner > 1 ? state->length * state->inner : 0;
+    layer->thread_floats = turns_rows(layer->state) ? COLUMNS_AT_ONCE * SHORTEST_ROW : 0;
 }
 
-static void normalize_blocks(const Run *run, Range blocks, float *scratch) {
+static void normalize_rows(const Run *run, Range rows, float *scratch) {
     const Kernels *kernels = run->layer->machine->kernels;
-    const State *state = run->layer->state;
-    size_t length = state->length, inner = state->inner;
-    for (size_t block = blocks.begin; block < blocks.end; block++) {
-        const float *input = (const float *)run->inputs[0] + block * length * inner;
-        float *output = (float *)run->outputs[0] + block * length * inner;
-        if (inner == 1) {
+    size_t length = ((const Lines *)run->layer->state)->length;
+    for (size_t row = rows.begin, count; row < rows.end; row += count) {
+        const float *input = (const float *)run->inputs[0] + row * length;
+        float *output = (float *)run->outputs[0] + row * length;
+        count = turns_rows(run->layer->state) ? MIN(rows.end - row, (size_t)COLUMNS_AT_ONCE) : 1;
+        if (count == 1) {
             kernels->softmax(input, output, length);
             continue;
         }
-        kernels->transpose(input, inner, length, inner, scratch, length);
-        for (size_t row = 0; row < inner; row++)
-            kernels->softmax(scratch + row * length, scratch + row * length, length);
-        kernels->transpose(scratch, length, inner, length, output, inner);
+        kernels->transpose(input, length, count, length, scratch, count);
+        kernels->softmax_columns(scratch, count, length, count, scratch);
+        kernels->transpose(scratch, count, length, count, output, length);
+    }
+}
+
+static void normalize_columns(const Run *run, Range blocks, float *scratch) {
+    (void)scratch;
+    const Lines *lines = run->layer->state;
+    size_t each = divide_up(lines->inner, COLUMNS_AT_ONCE);
+    for (size_t block = blocks.begin; block < blocks.end; block++) {
+        size_t column = block % each * COLUMNS_AT_ONCE;
+        size_t at = block / each * lines->length * lines->inner + column;
+        run->layer->machine->kernels->softmax_columns(
+            (const float *)run->inputs[0] + at, lines->inner, lines->length,
+            MIN(lines->inner - column, (size_t)COLUMNS_AT_ONCE), (float *)run->outputs[0] + at);
     }
 }
 
 static bool run_softmax(const Run *run, Error *error) {
     (void)error;
-    const State *state = run->layer->state;
-    run_in_parallel(run, normalize_blocks, state->outer, 2 * state->length * state->inner + 50);
+    const Lines *lines = run->layer->state;
+    if (lines->inner == 1)
+        run_in_parallel(run, normalize_rows, lines->outer, lines->length + 10);
+    else
+        run_in_parallel(run, normalize_columns,
+                        lines->outer * divide_up(lines->inner, COLUMNS_AT_ONCE),
+                        lines->length * COLUMNS_AT_ONCE);
     return true;
 }
 
 const Operator op_softmax = {
     .required_inputs = 1,
-    .state_size = sizeof(State),
+    .state_size = sizeof(Lines),
+    KIND(LINE_SOFTMAX),
+    .general = &op_general_softmax,
     .works_in_place = true,
     .infer = infer_softmax,
     .prepare = prepare_softmax,

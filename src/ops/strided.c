@@ -1,4 +1,5 @@
-/* Transpose and Slice: the output is a strided walk over the input. */
+/* Transpose, Slice, Expand, Tile and the moves between depth and space: the output is a strided
+ * walk over the input. */
 #include "ops/arguments.h"
 #include "ops/running.h"
 #include "ops/walk.h"
@@ -6,12 +7,25 @@
 typedef struct {
     Walk walk; /* over the output and the input */
     ptrdiff_t start;
+    int order[MAX_RANK]; /* Transpose: the input's axis for each of the output's */
 } State;
 
+/* The output is written in order, so its strides follow from the sizes. */
+static void start_walk(Walk *walk, int rank, const int64_t *sizes, const ptrdiff_t *input_strides) {
+    *walk = (Walk){0};
+    for (int axis = 0; axis < rank; axis++) {
+        ptrdiff_t stride = 1;
+        for (int inner = axis + 1; inner < rank; inner++)
+            stride *= sizes[inner];
+        walk_add_axis(walk, (size_t)sizes[axis], (Offsets){{stride, input_strides[axis]}});
+    }
+}
+
 static bool set_walk(Layer *layer, const Shape *shape, const ptrdiff_t *input_strides) {
-    for (int axis = 0; axis < shape->rank; axis++)
-        walk_add_axis(&((State *)layer->state)->walk, (size_t)shape->dims[axis],
-                      (Offsets){{broadcast_stride(shape, shape->rank, axis), input_strides[axis]}});
+    Walk *walk = &((State *)layer->state)->walk;
+    start_walk(walk, shape->rank, shape->dims, input_strides);
+    layer->is_view = shape_count(shape) == shape_count(&layer->inputs[0]->shape) &&
+                     walk->rank <= 1 && walk_steps(walk).of[1] == walk_steps(walk).of[0];
     return set_output_shape(layer, shape);
 }
 
@@ -29,10 +43,101 @@ static bool infer_transpose(Layer *layer, Error *error) {
     ptrdiff_t strides[MAX_RANK];
     for (int axis = 0; axis < shape.rank; axis++) {
         int source = order.is_given ? (int)order.items[axis] : shape.rank - 1 - axis;
+        ((State *)layer->state)->order[axis] = source;
         shape.dims[axis] = input->dims[source];
         strides[axis] = broadcast_stride(input, input->rank, source);
     }
+    layer->writes_plain = true;
     return set_walk(layer, &shape, strides);
+}
+
+/* It reads an image's pixels as they lie: turning them to channels-last is then only a copy. */
+static double cost_transpose(const Layer *layer, Layout layout) {
+    return layout == LAYOUT_PIXELS && has_layouts(layer->inputs[0]) ? 0 : INFINITY;
+}
+
+static void prepare_transpose(Layer *layer) {
+    if (layer->layout != LAYOUT_PIXELS)
+        return;
+    State *state = layer->state;
+    const Shape *input = &layer->inputs[0]->shape;
+    ptrdiff_t strides[MAX_RANK];
+    for (int axis = 0; axis < input->rank; axis++) {
+        int source = state->order[axis];
+        ptrdiff_t plain = (ptrdiff_t)shape_span(input, source + 1, input->rank);
+        strides[axis] = source == 0 ? plain : source == 1 ? 1 : plain * input->dims[1];
+    }
+    start_walk(&state->walk, input->rank, layer->outputs->shape.dims, strides);
+}
+
+static bool infer_expand(Layer *layer, Error *error) {
+    const Shape *input = &layer->inputs[0]->shape;
+    Integers sizes;
+    Shape wanted, shape;
+    if (!read_integers(&sizes, layer, "shape", 1, error) ||
+        !shape_make(&wanted, sizes.items, sizes.count, error) ||
+        !broadcast_shapes(&shape, input, &wanted, error))
+        return false;
+    ptrdiff_t strides[MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++)
+        strides[axis] = broadcast_stride(input, shape.rank, axis);
+    return set_walk(layer, &shape, strides);
+}
+
+static bool infer_tile(Layer *layer, Error *error) {
+    const Shape *input = &layer->inputs[0]->shape;
+    Integers repeats;
+    if (!read_integers(&repeats, layer, "repeats", 1, error) ||
+        !expect_count(layer->inputs[1], (size_t)input->rank, "repeats", error))
+        return false;
+    Shape shape = *input;
+    int64_t sizes[2 * MAX_RANK];
+    ptrdiff_t strides[2 * MAX_RANK] = {0};
+    for (size_t axis = 0; axis < (size_t)input->rank; axis++) {
+        sizes[2 * axis] = input->dims[axis] ? CLAMP(repeats.items[axis], -1, 2 * MAX_ELEMENTS) : 1;
+        sizes[2 * axis + 1] = input->dims[axis];
+        strides[2 * axis + 1] = broadcast_stride(input, input->rank, (int)axis);
+        shape.dims[axis] *= sizes[2 * axis];
+    }
+    if (!shape_check(&shape, error))
+        return false;
+    if (shape_count(&shape) > 0)
+        start_walk(&((State *)layer->state)->walk, 2 * input->rank, sizes, strides);
+    return set_output_shape(layer, &shape);
+}
+
+enum { TO_SPACE, TO_DEPTH };
+
+/* The channels of the deep side are rows x columns x channels of a block, or have those first. */
+static bool infer_blocks(Layer *layer, Error *error) {
+    static const char *const MODES[] = {"DCR", "CRD", NULL};
+    const int64_t *in = layer->inputs[0]->shape.dims;
+    int64_t b = node_int(layer->node, "blocksize", 0);
+    bool to_space = layer_kind(layer) == TO_SPACE;
+    int channels_first;
+    if (!expect_rank(layer->inputs[0], 4, 4, error) ||
+        !read_choice(&channels_first, layer, "mode", MODES, error))
+        return false;
+    if (b < 1 || b > INT16_MAX || (to_space ? in[1] % (b * b) : in[2] % b || in[3] % b))
+        return INVALID(error, "its blocks do not divide the shape %s",
+                       shape_text(&layer->inputs[0]->shape).text);
+    int64_t n = in[0], c = to_space ? in[1] / (b * b) : in[1];
+    int64_t h = to_space ? in[2] : in[2] / b, w = to_space ? in[3] : in[3] / b;
+    ptrdiff_t plane = h * w, image = c * b * b * plane, across = channels_first ? plane : c * plane;
+    Walk *walk = &((State *)layer->state)->walk;
+    if (to_space)
+        start_walk(
+            walk, 6, (int64_t[]){n, c, h, b, w, b},
+            (ptrdiff_t[]){image, channels_first ? b * b * plane : plane, w, b * across, 1, across});
+    else if (channels_first)
+        start_walk(walk, 6, (int64_t[]){n, c, b, b, h, w},
+                   (ptrdiff_t[]){image, b * b * plane, w * b, 1, w * b * b, b});
+    else
+        start_walk(walk, 6, (int64_t[]){n, b, b, c, h, w},
+                   (ptrdiff_t[]){image, w * b, 1, b * b * plane, w * b * b, b});
+    return set_output_dims(
+        layer, to_space ? (int64_t[]){n, c, h * b, w * b} : (int64_t[]){n, c * b * b, h, w}, 4,
+        error);
 }
 
 /* Returns how many elements the slice takes, and moves `start` and `step` into range. */
@@ -80,33 +185,26 @@ static bool infer_slice(Layer *layer, Error *error) {
     return set_walk(layer, &shape, strides);
 }
 
-static void copy_runs(const Run *run, Range runs, float *scratch) {
-    (void)scratch;
-    const State *state = run->layer->state;
-    size_t size = type_size(run->layer->outputs->type);
-    walk_copy(&state->walk, runs, run->outputs[0],
-              (const char *)run->inputs[0] + state->start * size, size);
-}
-
 static bool run_strided(const Run *run, Error *error) {
     (void)error;
-    const Walk *walk = &((const State *)run->layer->state)->walk;
-    run_in_parallel(run, copy_runs, walk_run_count(walk), walk_run_length(walk) + 20);
+    const State *state = run->layer->state;
+    size_t size = type_size(run->layer->outputs->type);
+    walk_copy_all(run, &state->walk, run->outputs[0],
+                  (const char *)run->inputs[0] + state->start * (ptrdiff_t)size, size);
     return true;
 }
 
-const Operator op_transpose = {
-    .required_inputs = 1,
-    .state_size = sizeof(State),
-    .infer = infer_transpose,
-    .run = run_strided,
-};
+#define STRIDED .state_size = sizeof(State), .run = run_strided
 
-const Operator op_slice = {
-    .required_inputs = 1,
-    .optional_inputs = 4,
-    .state_size = sizeof(State),
-    .shape_inputs = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 4,
-    .infer = infer_slice,
-    .run = run_strided,
-};
+const Operator op_transpose = {STRIDED, .required_inputs = 1, .infer = infer_transpose,
+                               .cost = cost_transpose, .prepare = prepare_transpose};
+const Operator op_slice = {STRIDED, .required_inputs = 1, .optional_inputs = 4,
+                           .shape_inputs = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 4, .infer = infer_slice};
+const Operator op_expand = {STRIDED, .required_inputs = 2, .shape_inputs = 1 << 1,
+                            .infer = infer_expand};
+const Operator op_tile = {STRIDED, .required_inputs = 2, .shape_inputs = 1 << 1,
+                          .infer = infer_tile};
+const Operator op_depth_to_space = {STRIDED, .required_inputs = 1, KIND(TO_SPACE),
+                                    .infer = infer_blocks};
+const Operator op_space_to_depth = {STRIDED, .required_inputs = 1, KIND(TO_DEPTH),
+                                    .infer = infer_blocks};

@@ -12,8 +12,8 @@ typedef struct {
 /* Zeroed, it is one run of one element. */
 typedef struct {
     int rank;
-    size_t sizes[MAX_RANK];
-    Offsets strides[MAX_RANK];
+    size_t sizes[2 * MAX_RANK];
+    Offsets strides[2 * MAX_RANK];
 } Walk;
 
 /* Adds the next axis inward, merged with the one before where all tensors allow. */
@@ -30,5 +30,12 @@ static inline Offsets walk_steps(const Walk *walk) {
     return walk->rank ? walk->strides[walk->rank - 1] : (Offsets){{0}};
 }
 
-/* Copies runs from tensor 1 to tensor 0. */
-void walk_copy(const Walk *walk, Range runs, void *to, const void *from, size_t element_size);
+/* Where the tensors are at element `index` of the whole walk. */
+Offsets walk_element(const Walk *walk, size_t index);
+
+/* Over `whole`, for tensors that are broadcast to it. A shape may be NULL. */
+Walk walk_broadcast(const Shape *whole, const Shape *const shapes[WALK_TENSORS]);
+
+/* Copies from tensor 1 to tensor 0, on the run's threads. */
+void walk_copy_all(const Run *run, const Walk *walk, void *to, const void *from,
+                   size_t element_size);

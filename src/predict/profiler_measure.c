@@ -110,7 +110,7 @@ static bool measure_picture(Trial *trial, const Model *model, const Buffer *jpeg
         double times[3];
         for (size_t run = 0; run < COUNT_OF(times); run++) {
             double start = clock_seconds();
-            if (!output->data || !layer_run_alone(layer, trial->workers, error))
+            if (!output->data || !layer_run_alone(layer, trial->workers, 0, error))
                 return false;
             times[run] = clock_seconds() - start;
         }

@@ -52,7 +52,7 @@ static bool connect_inputs(Backprop *backprop, BackpropStep *step, bool *is_affe
     IdList inputs = step->layer.node->inputs;
     for (size_t i = 0; i < inputs.count; i++) {
         int id = inputs.ids[i];
-        if (id == NONE || input_is_in(step->layer.op->shape_inputs, i))
+        if (id == NONE || (i > 0 && step->layer.op->role == ROLE_ACTIVATION))
             continue;
         if (backprop->graph->values[id].is_weight && !backprop->gradients[id]) {
             if (!(backprop->gradients[id] = floats_like(backprop, id, error)))

@@ -10,6 +10,7 @@ typedef __m256 Mask;
 
 INLINE Vec vec_splat(float x) { return _mm256_set1_ps(x); }
 INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE Vec vec_sqrt(Vec v) { return _mm256_sqrt_ps(v); }
 INLINE Mask vec_less(Vec a, Vec b) { return _mm256_cmp_ps(a, b, _CMP_LT_OQ); }
 INLINE Mask mask_and(Mask a, Mask b) { return _mm256_and_ps(a, b); }
 INLINE unsigned mask_bits(Mask mask) { return (unsigned)_mm256_movemask_ps(mask); }

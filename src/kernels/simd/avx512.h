@@ -10,6 +10,7 @@ typedef __mmask16 Mask;
 
 INLINE Vec vec_splat(float x) { return _mm512_set1_ps(x); }
 INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE Vec vec_sqrt(Vec v) { return _mm512_sqrt_ps(v); }
 INLINE Mask vec_less(Vec a, Vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
 INLINE Mask mask_and(Mask a, Mask b) { return a & b; }
 INLINE unsigned mask_bits(Mask mask) { return mask; }
@@ -28,3 +29,11 @@ INLINE Vec vec_odds_mixed(Vec a, Vec b) {
     return _mm512_permutex2var_ps(a, odds, b);
 }
 INLINE Vec vec_unmix(Vec v) { return v; }
+
+#define HAS_PARTIAL_VECTORS
+INLINE Vec vec_load_partial(const float *from, size_t count) {
+    return _mm512_maskz_loadu_ps((Mask)((1U << count) - 1), from);
+}
+INLINE void vec_store_partial(float *to, Vec v, size_t count) {
+    _mm512_mask_storeu_ps(to, (Mask)((1U << count) - 1), v);
+}

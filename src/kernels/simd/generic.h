@@ -1,5 +1,6 @@
 /* Vectors for any CPU, through the compiler's vector extension. This header also states what each
- * instruction set's header provides; + - * / work on a Vec in all of them. */
+ * instruction set's header provides; + - * / work on a Vec in all of them. One
+ * that can load and store fewer than LANES floats defines HAS_PARTIAL_VECTORS (see vector.h). */
 #pragma once
 
 enum { LANES = 4, REGISTERS = 16 };
@@ -11,6 +12,12 @@ INLINE Vec vec_splat(float x) { return x - (Vec){0}; }
 
 /* a * b + c, with one rounding or two. */
 INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return a * b + c; }
+
+INLINE Vec vec_sqrt(Vec v) {
+    for (int i = 0; i < LANES; i++)
+        v[i] = sqrtf(v[i]);
+    return v;
+}
 
 INLINE Mask vec_less(Vec a, Vec b) { return a < b; }
 INLINE Mask mask_and(Mask a, Mask b) { return a & b; }

@@ -10,6 +10,7 @@ typedef uint32x4_t Mask;
 
 INLINE Vec vec_splat(float x) { return vdupq_n_f32(x); }
 INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return vfmaq_f32(c, a, b); }
+INLINE Vec vec_sqrt(Vec v) { return vsqrtq_f32(v); }
 INLINE Mask vec_less(Vec a, Vec b) { return vcltq_f32(a, b); }
 INLINE Mask mask_and(Mask a, Mask b) { return vandq_u32(a, b); }
 INLINE unsigned mask_bits(Mask mask) { return vaddvq_u32(vandq_u32(mask, (Mask){1, 2, 4, 8})); }
