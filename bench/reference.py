@@ -34,3 +34,23 @@ def seeded_picture(seed: int, side: int = 224) -> Array:
         for cells in (1, 4, 14, 56, side)
     ]
     return np.asarray(sum(octaves) / 2, np.float32)
+
+
+def sample_inputs(path: Path, seed: int = 0) -> dict[str, Array]:
+    """From NAME.npz beside the model, shifted by the seed; or else a classifier's picture."""
+    if not path.with_suffix(".npz").exists():
+        return {"input": seeded_picture(seed)}
+    saved = np.load(path.with_suffix(".npz"))
+    return {
+        name: np.roll(array, 3 * seed, int(np.argmax(array.shape))) if array.ndim else array
+        for name, array in saved.items()
+    }
+
+
+def worst_error(actual: list[Array], expected: list[Array]) -> float:
+    return max(relative_error(*pair) for pair in zip(actual, expected, strict=True))
+
+
+def tolerance_for(outputs: list[Array]) -> float:
+    """A float16 result cannot agree more closely than its own rounding: two of its steps."""
+    return max(2**-9 if array.dtype == np.float16 else TOLERANCE for array in outputs)

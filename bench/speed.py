@@ -6,15 +6,16 @@ from pathlib import Path
 import onnxruntime
 
 from binding import Model, Session
-from reference import TOLERANCE, open_reference, relative_error, seeded_picture
+from reference import open_reference, sample_inputs, tolerance_for, worst_error
 from timing import interleaved_medians
 
 
 def compare(path: Path, threads: int, rounds: int) -> str:
-    inputs = {"input": seeded_picture(0)}
+    inputs = sample_inputs(path)
     ours, theirs = Session(Model(path), threads), open_reference(path, threads)
-    error = relative_error(ours.run(inputs)[0], theirs.run(None, inputs)[0])
-    if error > TOLERANCE:
+    expected = theirs.run(None, inputs)
+    error = worst_error(ours.run(inputs), expected)
+    if error > tolerance_for(expected):
         raise SystemExit(f"{path} differs from ONNX Runtime by {error:.1e}")
     cleave, peer = interleaved_medians(
         [lambda: ours.run(inputs), lambda: theirs.run(None, inputs)], rounds

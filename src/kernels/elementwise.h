@@ -45,6 +45,16 @@ INLINE Vec vec_activate(Vec x, Activation activation, const ActivationKind kind)
 
 INLINE void activate_as(Activation activation, const float *input, float *output, size_t count,
                         const ActivationKind kind) {
+    for (const size_t step = (size_t)CHAINS * LANES; kind >= ACTIVATION_SIGMOID && count >= step;
+         count -= step, input += step, output += step) {
+        Vec results[CHAINS];
+        UNROLLED
+        for (size_t i = 0; i < CHAINS; i++)
+            results[i] = vec_activate(vec_load(input + i * LANES), activation, kind);
+        UNROLLED
+        for (size_t i = 0; i < CHAINS; i++)
+            vec_store(output + i * LANES, results[i]);
+    }
     FOR_EACH_VECTOR(
         at, lanes, count,
         vec_store_first(output + at,
@@ -54,7 +64,7 @@ INLINE void activate_as(Activation activation, const float *input, float *output
 #define ACTIVATE_AS(kind)                                                                          \
     case kind: activate_as(a, input, output, count, kind); break
 
-static void activate(Activation a, const float *input, float *output, size_t count) {
+INTERLEAVED static void activate(Activation a, const float *input, float *output, size_t count) {
     switch (a.kind) {
         ACTIVATE_AS(ACTIVATION_NONE);
         ACTIVATE_AS(ACTIVATION_CLAMP);

@@ -3,36 +3,42 @@
 
 #include "kernels/vector.h"
 
-enum { GEMM_ROWS = 6, GEMM_VECTORS = REGISTERS / 8 };
+/* A panel of one vector takes more rows, so that there are enough sums to hide their latency. */
+enum { GEMM_ROWS = 6, NARROW_ROWS = 8, GEMM_VECTORS = REGISTERS / 8 };
 
 typedef struct {
-    const float *rows[GEMM_ROWS];
+    const float *rows[NARROW_ROWS];
     size_t offset; /* into the output and the residual */
     const char *prefetch;
     size_t prefetch_step;
 } GemmTile;
 
-/* For a last vector that is not whole. */
-static void gemm_finish_narrow(const GemmJob *job, size_t offset, const Vec *sums) {
-    for (size_t at = 0; at < job->columns; at += LANES) {
-        Vec v = sums[at / LANES];
-        if (job->residual)
-            v += vec_load_first(job->residual + offset + at, job->columns - at);
-        vec_store_first(job->output + offset + at, vec_clamp(v, job->clamp), job->columns - at);
+/* For a last vector that is not whole. Without partial vectors, a copy in each tile would be large.
+ */
+#ifdef HAS_PARTIAL_VECTORS
+INLINE
+#else
+static
+#endif
+void gemm_finish_narrow(const GemmJob *job, size_t offset, const Vec *sums, const int vectors) {
+    for (int v = 0; v < vectors; v++) {
+        size_t at = offset + (size_t)v * LANES, count = job->columns - (size_t)v * LANES;
+        Vec total = job->residual ? sums[v] + vec_load_first(job->residual + at, count) : sums[v];
+        vec_store_first(job->output + at, vec_clamp(total, job->clamp), count);
     }
 }
 
-INLINE void gemm_finish(const GemmJob *job, size_t offset, Vec sums[GEMM_ROWS][GEMM_VECTORS],
+INLINE void gemm_finish(const GemmJob *job, size_t offset, Vec sums[NARROW_ROWS][GEMM_VECTORS],
                         const int rows, const int vectors) {
     const Clamp clamp = job->clamp;
     const size_t stride = job->output_stride;
     if (job->columns % LANES) {
-        Vec spilled[GEMM_ROWS][GEMM_VECTORS];
+        Vec spilled[NARROW_ROWS][GEMM_VECTORS];
         UNROLLED
         for (int i = 0; i < rows * vectors; i++)
             spilled[i / vectors][i % vectors] = sums[i / vectors][i % vectors];
         for (int r = 0; r < rows; r++)
-            gemm_finish_narrow(job, offset + r * stride, spilled[r]);
+            gemm_finish_narrow(job, offset + r * stride, spilled[r], vectors);
         return;
     }
     const float *residual = job->residual;
@@ -46,7 +52,7 @@ INLINE void gemm_finish(const GemmJob *job, size_t offset, Vec sums[GEMM_ROWS][G
 }
 
 INLINE void gemm_tile(const GemmJob *job, const GemmTile *tile, const int rows, const int vectors) {
-    Vec sums[GEMM_ROWS][GEMM_VECTORS];
+    Vec sums[NARROW_ROWS][GEMM_VECTORS];
     UNROLLED
     for (int i = 0; i < rows * vectors; i++)
         sums[i / vectors][i % vectors] =
@@ -80,7 +86,8 @@ INLINE void gemm_tile(const GemmJob *job, const GemmTile *tile, const int rows, 
 
 INLINE void gemm_panel(const GemmJob *job, const int vectors) {
     /* Even tiles: a last tile of one or two rows would wait on the latency of its sums. */
-    size_t count = job->rows.end - job->rows.begin, tiles = divide_up(count, GEMM_ROWS);
+    size_t count = job->rows.end - job->rows.begin,
+           tiles = divide_up(count, vectors == 1 ? NARROW_ROWS : GEMM_ROWS);
     size_t short_rows = count / tiles, long_tiles = count % tiles;
     size_t depth = job->runs_down.count * job->runs_across.count * job->run_length;
     size_t width = vectors * sizeof(Vec);
@@ -104,7 +111,9 @@ INLINE void gemm_panel(const GemmJob *job, const int vectors) {
         case 3: gemm_tile(job, &tile, 3, vectors); break;
         case 4: gemm_tile(job, &tile, 4, vectors); break;
         case 5: gemm_tile(job, &tile, 5, vectors); break;
-        default: gemm_tile(job, &tile, GEMM_ROWS, vectors);
+        case 6: gemm_tile(job, &tile, 6, vectors); break;
+        case 7: gemm_tile(job, &tile, 7, 1); break;
+        default: gemm_tile(job, &tile, NARROW_ROWS, 1);
         }
         tile.offset += rows * job->output_stride;
         tile.prefetch += depth * tile.prefetch_step;

@@ -37,8 +37,9 @@ INLINE Mask first_lanes(size_t count) {
     return vec_less(vec_load(COUNTING), vec_splat((float)count));
 }
 
-static float exponentiate(const float *input, float factor, float *output, size_t count) {
-    enum { AT_ONCE = 4 * LANES }; /* one maximum would wait on the one before */
+INTERLEAVED static float exponentiate(const float *input, float factor, float *output,
+                                      size_t count) {
+    enum { AT_ONCE = 4 * LANES }; /* one vector's steps wait on each other */
     Vec lowest = vec_splat(-INFINITY), peaks[4] = {lowest, lowest, lowest, lowest};
     size_t whole = count - count % AT_ONCE;
     for (size_t at = 0; at < whole; at += AT_ONCE) {
@@ -52,9 +53,20 @@ static float exponentiate(const float *input, float factor, float *output, size_
     });
     float peak = vec_peak(vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3])));
     Vec shift = vec_splat(peak == -INFINITY ? 0 : peak), total = vec_splat(0);
-    FOR_EACH_VECTOR(at, lanes, count, {
-        Vec v = vec_exp_negative((vec_load_first(input + at, lanes) - shift) * vec_splat(factor));
-        vec_store_first(output + at, v, lanes);
+    for (size_t at = 0; at < whole; at += AT_ONCE) {
+        Vec v[4];
+        UNROLLED
+        for (size_t i = 0; i < 4; i++)
+            v[i] = vec_exp_negative((vec_load(input + at + i * LANES) - shift) * vec_splat(factor));
+        UNROLLED
+        for (size_t i = 0; i < 4; i++)
+            vec_store(output + at + i * LANES, v[i]);
+        total += (v[0] + v[1]) + (v[2] + v[3]);
+    }
+    FOR_EACH_VECTOR(at, lanes, count - whole, {
+        Vec v = vec_load_first(input + whole + at, lanes);
+        v = vec_exp_negative((v - shift) * vec_splat(factor));
+        vec_store_first(output + whole + at, v, lanes);
         total += lanes < LANES ? vec_keep(first_lanes(lanes), v) : v;
     });
     return count > 4096 ? sum(output, count) : vec_sum(total);

@@ -6,11 +6,11 @@
 /* Separating evens from odds rotates an element's index by one bit; log2(LANES) rounds swap its
  * row and column. */
 INLINE void transpose_square(const float *input, size_t input_stride, float *output,
-                             size_t output_stride) {
+                             size_t output_stride, const size_t height, const size_t width) {
     Vec rows[LANES], next[LANES];
     UNROLLED
     for (size_t i = 0; i < LANES; i++)
-        rows[i] = vec_load(input + i * input_stride);
+        rows[i] = i < height ? vec_load_first(input + i * input_stride, width) : vec_splat(0);
     UNROLLED
     for (int round = 0; round < __builtin_ctz(LANES); round++) {
         UNROLLED
@@ -24,11 +24,23 @@ INLINE void transpose_square(const float *input, size_t input_stride, float *out
     }
     UNROLLED
     for (size_t i = 0; i < LANES; i++)
-        vec_store(output + i * output_stride, rows[i]);
+        if (i < width)
+            vec_store_first(output + i * output_stride, rows[i], height);
 }
 
 static void transpose(const float *input, size_t input_stride, size_t rows, size_t columns,
                       float *output, size_t output_stride) {
+#ifdef HAS_PARTIAL_VECTORS
+    if (MIN(rows, columns) < LANES &&
+        MIN(rows, (size_t)LANES) * MIN(columns, (size_t)LANES) >= (size_t)4 * LANES) {
+        for (size_t r = 0; r < rows; r += LANES)
+            for (size_t c = 0; c < columns; c += LANES)
+                transpose_square(input + r * input_stride + c, input_stride,
+                                 output + c * output_stride + r, output_stride, rows - r,
+                                 columns - c);
+        return;
+    }
+#endif
     if (rows < LANES || columns < LANES) {
         /* The long side is the inner loop. */
         for (size_t r = 0; rows < columns && r < rows; r++)
@@ -45,6 +57,7 @@ static void transpose(const float *input, size_t input_stride, size_t rows, size
             for (size_t r = strip; r < MIN(strip + STRIP, rows); r += LANES) {
                 size_t row = MIN(r, rows - LANES), column = MIN(c, columns - LANES);
                 transpose_square(input + row * input_stride + column, input_stride,
-                                 output + column * output_stride + row, output_stride);
+                                 output + column * output_stride + row, output_stride, LANES,
+                                 LANES);
             }
 }

@@ -18,7 +18,17 @@
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
 
+/* For long chains of dependent steps on several vectors. On x86 GCC writes one chain after the
+ * other unless asked, and the CPU cannot look far enough ahead to overlap them. */
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+#define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#else
+#define INTERLEAVED
+#endif
+
 #include SIMD_HEADER
+
+enum { CHAINS = REGISTERS / 8 };
 
 typedef float UnalignedVec __attribute__((vector_size(sizeof(Vec)), aligned(4)));
 typedef uint32_t VecBits __attribute__((vector_size(sizeof(Vec))));

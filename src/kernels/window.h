@@ -7,7 +7,7 @@
 
 #include "kernels/vector.h"
 
-enum { SLIDE = 7, LARGEST_SLIDING_WINDOW = 7 };
+enum { SLIDE = 7, WIDE = 6, LARGEST_SLIDING_WINDOW = 7 };
 
 /* What is constant in one compiled copy of the loops. A size of 0 is the copy for any window,
  * which computes one output at a time. */
@@ -131,6 +131,61 @@ INLINE size_t block_start(size_t wanted, size_t block, size_t total) {
     return total < block ? 0 : MIN(wanted, total - block);
 }
 
+/* Any window over pixels: one output, and `vectors` whole vectors of channels from c on. The
+ * positions are those that fall on the image. */
+INLINE void window_pixels_wide(const WindowJob *job, const Window *w, Range down, Range across,
+                               ptrdiff_t corner, float *output, size_t c, const size_t vectors,
+                               const bool is_max) {
+    const size_t channels = job->channels, step = w->x.dilation * channels;
+    Vec totals[WIDE];
+    UNROLLED
+    for (size_t v = 0; v < vectors; v++)
+        totals[v] = is_max ? vec_splat(-INFINITY) : vec_load(job->bias + c + v * LANES);
+    for (size_t ky = down.begin; ky < down.end; ky++) {
+        size_t input =
+            (size_t)corner + (ky * w->x.input * w->y.dilation) * channels + across.begin * step + c;
+        size_t weight = (ky * w->x.size + across.begin) * channels + c;
+        for (size_t kx = across.begin; kx < across.end; kx++, input += step, weight += channels) {
+            UNROLLED
+            for (size_t v = 0; v < vectors; v++)
+                totals[v] = window_fold(
+                    totals[v], vec_load(job->input + input + v * LANES),
+                    is_max ? totals[v] : vec_load(job->weights + weight + v * LANES), is_max);
+        }
+    }
+    UNROLLED
+    for (size_t v = 0; v < vectors; v++)
+        vec_store(output + c + v * LANES, vec_clamp(totals[v], job->clamp));
+}
+
+static Range positions_inside(const WindowAxis *axis, int first) {
+    int last = first + (axis->size - 1) * axis->dilation;
+    return (Range){first >= 0 ? 0 : divide_up((size_t)-first, (size_t)axis->dilation),
+                   last < axis->input
+                       ? (size_t)axis->size
+                       : divide_up((size_t)MAX(axis->input - first, 0), (size_t)axis->dilation)};
+}
+
+INLINE void window_pixels_row(const WindowJob *job, const Window *w, size_t y, const bool is_max) {
+    const size_t channels = job->channels, wide = (size_t)WIDE * LANES;
+    const int top = (int)y * w->y.stride - w->y.pad;
+    const Range down = positions_inside(&w->y, top);
+    float *output = job->output + y * w->x.output * channels;
+    for (int x = 0, left = -w->x.pad; x < w->x.output;
+         x++, left += w->x.stride, output += channels) {
+        Range across = positions_inside(&w->x, left);
+        ptrdiff_t corner = ((ptrdiff_t)top * w->x.input + left) * (ptrdiff_t)channels;
+        size_t c = 0;
+        for (; c + wide <= channels; c += wide)
+            window_pixels_wide(job, w, down, across, corner, output, c, WIDE, is_max);
+        for (; c + wide / 3 <= channels; c += wide / 3)
+            window_pixels_wide(job, w, down, across, corner, output, c, WIDE / 3, is_max);
+        for (; c < channels; c += LANES)
+            window_pixels_wide(job, w, down, across, corner, output, MIN(c, channels - LANES), 1,
+                               is_max);
+    }
+}
+
 INLINE void window_loops(const WindowJob *shared, const WindowKind s) {
     const WindowJob job = *shared; /* copies that the stores cannot alias */
     const Window w = *job.window;
@@ -141,6 +196,9 @@ INLINE void window_loops(const WindowJob *shared, const WindowKind s) {
                 for (size_t x = 0; x < width; x += LANES)
                     window_planes_block(&job, &w, (int)block_start(y, outputs, height),
                                         (int)block_start(x, LANES, width), c, s);
+    } else if (!s.size && job.channels >= LANES) {
+        for (size_t y = job.rows.begin; y < job.rows.end; y++)
+            window_pixels_row(&job, &w, y, s.is_max);
     } else {
         for (size_t y = job.rows.begin; y < job.rows.end; y++)
             for (size_t x = 0; x < width; x += outputs)

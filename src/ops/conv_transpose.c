@@ -140,21 +140,21 @@ static int source_of(const WindowAxis *axis, int output, int k) {
                                                                                 : -1;
 }
 
-static void add_products(const State *state, const float *restrict products, float *restrict row) {
+static void add_products(const Kernels *kernels, const State *state, const float *products,
+                         float *row) {
     const WindowAxis x = state->axes[2];
     size_t count = state->outputs, stride = state->groups * count;
-    for (int k = 0; k < x.size; k++) {
-        const float *from = products + k * count;
-        for (int i = 0, at = k * x.dilation - x.pad; i < x.input;
-             i++, at += x.stride, from += x.size * count) {
-            if (at < 0 || at >= x.output)
-                continue;
-            if (count == 1)
-                row[at * stride] += *from;
-            for (size_t m = 0; count > 1 && m < count; m++)
-                row[at * stride + m] += from[m];
-        }
+    /* Windows that tile the row make the products the row as it is. */
+    if (x.size == x.stride && x.dilation == 1 && x.pad == 0 && state->groups == 1) {
+        kernels->arithmetic(ARITHMETIC_ADD, (Operand){row, 1}, (Operand){products, 1}, NO_CLAMP,
+                            row, MIN(x.output, x.input * x.size) * count);
+        return;
     }
+    for (int i = 0; i < x.input; i++)
+        for (int k = 0, at = i * x.stride - x.pad; k < x.size;
+             k++, at += x.dilation, products += count)
+            for (size_t m = 0; at >= 0 && at < x.output && m < count; m++)
+                row[at * stride + m] += products[m];
 }
 
 /* `pixel` is the input row's first. */
@@ -182,7 +182,7 @@ static void add_input_row(const Run *run, size_t image, size_t pixel, size_t win
                                                state->channels);
         }
         panels_multiply(layer->machine->kernels, &product);
-        add_products(state, scratch, row + group * state->outputs);
+        add_products(layer->machine->kernels, state, scratch, row + group * state->outputs);
     }
 }
 

@@ -56,23 +56,15 @@ static size_t first_peak(const Number *line, size_t length) {
     return peak;
 }
 
-static double shifted_sum(const Number *line, size_t length, double shift) {
-    double sum = 0;
-    for (size_t i = 0; i < length; i++)
-        sum += exp(line[i].real - shift);
-    return sum;
-}
-
-double log_sum_exp(const Number *line, size_t length) {
-    double peak = line[first_peak(line, length)].real;
-    return peak + log(shifted_sum(line, length, peak));
-}
-
-static void take_softmax(Number *line, size_t length, int kind) {
+/* The peak's own term is left to log1p, so that it does not swallow the others. */
+void take_softmax(Number *line, size_t length, int kind) {
     size_t top = first_peak(line, length);
-    double peak = line[top].real, rest = log(shifted_sum(line, length, peak));
+    double peak = line[top].real, others = 0;
+    for (size_t i = 0; i < length; i++)
+        others += i == top ? 0 : exp(line[i].real - peak);
+    double shift = log1p(others);
     for (size_t i = 0; i < length; i++) {
-        double logarithm = line[i].real - peak - rest;
+        double logarithm = line[i].real - peak - shift;
         line[i].real = kind == LINE_HARDMAX   ? i == top
                        : kind == LINE_SOFTMAX ? exp(logarithm)
                                               : logarithm;

@@ -17,5 +17,5 @@ enum {
 bool infer_softmax(Layer *layer, Error *error);
 extern const Operator op_general_softmax;
 
-/* The logarithm of the sum of the exponentials. */
-double log_sum_exp(const Number *line, size_t length);
+/* In place, for the first three kinds. */
+void take_softmax(Number *line, size_t length, int kind);

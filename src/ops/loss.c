@@ -46,9 +46,8 @@ static bool run_loss(const Run *run, Error *error) {
     double total = 0, total_weight = 0;
     for (size_t i = 0; i < shape_count(&targets.shape); i++) {
         numbers_load(line, true, line_of(&scores, &state->lines, classes, i), classes);
-        double shift = layer_kind(run->layer) == OF_LOGITS ? log_sum_exp(line, classes) : 0;
-        for (size_t c = 0; c < classes; c++)
-            line[c].real -= shift;
+        if (layer_kind(run->layer) == OF_LOGITS)
+            take_softmax(line, classes, LINE_LOG_SOFTMAX);
         if (logarithms.data)
             numbers_store(line_of(&logarithms, &state->lines, classes, i), line, true, classes);
         int64_t target = tensor_integer(&targets, i);

@@ -145,7 +145,7 @@ static bool run_dynamic_quantize(const Run *run, Error *error) {
     size_t count = shape_count(&run->layer->inputs[X]->shape);
     float low = extreme_of(kernels, ARITHMETIC_MIN, x, count),
           high = extreme_of(kernels, ARITHMETIC_MAX, x, count);
-    float step = (high > low ? high - low : 1) / 255;
+    float step = high > low ? (high - low) / 255 : 1;
     ByteScale scale = {step, (int32_t)nearbyintf(fminf(fmaxf(-low / step, 0), 255)), false};
     kernels->quantize(x, scale, run->outputs[X], count);
     for (size_t i = SCALE; i <= ZERO; i++) {

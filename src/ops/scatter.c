@@ -38,6 +38,16 @@ static void update_element(const Tensor *tensor, size_t at, Binary kind, Number 
     numbers_store(place, &value, is_real, 1);
 }
 
+/* Unlike Div, a mean of integers rounds down. */
+static void divide_down(const Tensor *tensor, size_t at, uint32_t count) {
+    Number divisor = type_is_real(tensor->type) ? (Number){count} : (Number){.integer = count}, sum;
+    if (!type_is_real(tensor->type)) {
+        numbers_load(&sum, false, (Strand){tensor, (ptrdiff_t)at}, 1);
+        update_element(tensor, at, BINARY_SUB, binary_at(BINARY_MOD, tensor->type, sum, divisor));
+    }
+    update_element(tensor, at, BINARY_DIV, divisor);
+}
+
 static bool run_scatter(const Run *run, Error *error) {
     static const Binary KINDS[] = {0, BINARY_ADD, BINARY_MUL, BINARY_MAX, BINARY_MIN, BINARY_ADD};
     const Scatter *scatter = run->layer->state;
@@ -63,8 +73,7 @@ static bool run_scatter(const Run *run, Error *error) {
         }
     }
     for (size_t i = 0; i < counted; i++)
-        update_element(&output, i, BINARY_DIV,
-                       are_reals ? (Number){counts[i] + 1} : (Number){.integer = counts[i] + 1});
+        divide_down(&output, i, counts[i] + 1);
     return true;
 }
 
