@@ -24,12 +24,18 @@ static bool recipe_from_flags(char **text, const Options *options, Error *error)
     if (!option_number(&resize, options, FLAG_RESIZE, INT_MAX, error) ||
         !option_number(&crop, options, FLAG_CROP, INT_MAX, error))
         return false;
-    json_t *recipe =
-        json_pack("{ss*, so*, so*, ss*, so*}", "preset", option_text(options, FLAG_RECIPE),
-                  "resize", resize ? json_integer(resize) : NULL, "crop",
-                  crop ? json_integer(crop) : NULL, "filter", option_text(options, FLAG_FILTER),
-                  "bgr", option_text(options, FLAG_BGR) ? json_true() : NULL);
-    bool ok = (recipe || USAGE(error, "--recipe and --filter must be plain words")) &&
+    const char *given = option_text(options, FLAG_THRESHOLD);
+    double threshold = 0;
+    if (given && text_numbers(&threshold, 1, given) != 1)
+        return USAGE(error, "--threshold must be a number like 0.25, not '%s'", given);
+    json_t *recipe = json_pack(
+        "{ss*, so*, so*, ss*, so*, ss*, ss*, so*}", "preset", option_text(options, FLAG_RECIPE),
+        "resize", resize ? json_integer(resize) : NULL, "crop", crop ? json_integer(crop) : NULL,
+        "filter", option_text(options, FLAG_FILTER), "bgr",
+        option_text(options, FLAG_BGR) ? json_true() : NULL, "letterbox",
+        option_text(options, FLAG_LETTERBOX), "results", option_text(options, FLAG_RESULTS),
+        "threshold", given ? json_real(threshold) : NULL);
+    bool ok = (recipe || USAGE(error, "the names in a recipe must be plain words")) &&
               add_numbers(recipe, options, FLAG_MEAN, error) &&
               add_numbers(recipe, options, FLAG_STD, error);
     *text = ok && json_object_size(recipe) ? json_dumps(recipe, 0) : NULL;

@@ -3,12 +3,13 @@
 #include <stdatomic.h>
 
 #include "data/scores.h"
+#include "graph/number.h"
 #include "net/message.h"
 
 enum { TOP = 5 };
 
 typedef struct {
-    const float *scores;
+    Tensor scores;
     size_t count, classes[TOP];
     double probabilities[TOP];
     bool has_labels;
@@ -26,12 +27,13 @@ Tensor output_tensor(const cleave_session *session, size_t index) {
 static Ranking rank_classes(const cleave_session *session, const Model *model) {
     Tensor output = output_tensor(session, 0);
     size_t class_count = shape_count(&output.shape);
-    Ranking ranking = {output.data, .has_labels = model->label_count == class_count};
+    Ranking ranking = {output, .has_labels = model->label_count == class_count};
     if (cleave_model_output_count(model) != 1 || !tensor_is_scores(&output))
         return ranking;
     for (size_t c = 0; c < class_count; c++) {
         size_t at = ranking.count;
-        for (; at > 0 && ranking.scores[c] > ranking.scores[ranking.classes[at - 1]]; at--)
+        for (; at > 0 && tensor_real(&output, c) > tensor_real(&output, ranking.classes[at - 1]);
+             at--)
             if (at < TOP)
                 ranking.classes[at] = ranking.classes[at - 1];
         if (at < TOP)
@@ -40,7 +42,8 @@ static Ranking rank_classes(const cleave_session *session, const Model *model) {
     }
     Odds odds = scores_odds(&output);
     for (size_t i = 0; i < ranking.count; i++)
-        ranking.probabilities[i] = odds_probability(&odds, ranking.scores[ranking.classes[i]]);
+        ranking.probabilities[i] =
+            odds_probability(&odds, tensor_real(&output, ranking.classes[i]));
     static atomic_bool has_warned;
     if (model->label_count && !ranking.has_labels && !has_warned)
         print_note("warning: ignoring %zu labels for %zu classes", model->label_count, class_count);
@@ -61,20 +64,22 @@ static void print_placement(FILE *stream, cleave_report report) {
         fprintf(stream, ", after deploying %s", bytes_text(report.bytes_deployed).text);
 }
 
-void results_print(FILE *stream, const char *input, const cleave_session *session,
-                   const Model *model) {
+void results_print_heading(FILE *stream, const char *input, const cleave_session *session) {
     cleave_report report = cleave_session_report(session);
-    Ranking ranking = rank_classes(session, model);
     fprintf(stream, "%s: %.2f ms ", printable(input).text, report.latency_ms);
     print_placement(stream, report);
     fputc('\n', stream);
+}
+
+void results_print(FILE *stream, const cleave_session *session, const Model *model) {
+    Ranking ranking = rank_classes(session, model);
     for (size_t i = 0; i < ranking.count; i++) {
         size_t c = ranking.classes[i];
         if (ranking.has_labels)
             fprintf(stream, "  %5.1f%%  %s\n", 100 * ranking.probabilities[i],
                     cleave_model_label(model, c));
         else
-            fprintf(stream, "  %10.4g  class %zu\n", ranking.scores[c], c);
+            fprintf(stream, "  %10.4g  class %zu\n", tensor_real(&ranking.scores, c), c);
     }
     for (size_t i = 0; ranking.count == 0 && i < cleave_model_output_count(model); i++) {
         Tensor output = output_tensor(session, i);
@@ -89,7 +94,7 @@ static json_t *ranking_json(const Ranking *ranking, const Model *model) {
         size_t c = ranking->classes[i];
         json_array_append_new(
             top, json_pack("{sI, so, so*, so*}", "class", (json_int_t)c, "score",
-                           json_finite(ranking->scores[c]), "label",
+                           json_finite(tensor_real(&ranking->scores, c)), "label",
                            ranking->has_labels ? json_text(cleave_model_label(model, c)) : NULL,
                            "probability",
                            ranking->has_labels ? json_finite(ranking->probabilities[i]) : NULL));

@@ -5,7 +5,7 @@
 #include "data/image_format.h"
 
 static const ImageFormat *find_format(ImageFile file) {
-    const ImageFormat *const formats[] = {&format_jpeg, &format_png};
+    const ImageFormat *const formats[] = {&format_jpeg, &format_png, &format_ppm};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         size_t length = strlen(formats[i]->signature);
         if (file.size >= length && memcmp(file.data, formats[i]->signature, length) == 0)

@@ -1,4 +1,4 @@
-/* JPEG and PNG files, as upright 8-bit pixels. */
+/* JPEG, PNG and PPM files, as upright 8-bit pixels. */
 #pragma once
 
 #include "base/memory.h"

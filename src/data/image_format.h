@@ -19,7 +19,11 @@ typedef struct {
     bool (*strip)(Buffer *stripped, ImageFile file, int orientation, Error *error);
 } ImageFormat;
 
-extern const ImageFormat format_jpeg, format_png;
+extern const ImageFormat format_jpeg, format_png, format_ppm;
+
+/* Returns where the pixels start, or 0 if the file does not begin with a whole header. */
+size_t ppm_read_header(ImageHeader *header, ImageFile file);
+bool ppm_append_header(Buffer *file, size_t width, size_t height, Error *error);
 
 /* How a JPEG segment, and libexif's input, introduce an EXIF block. */
 #define EXIF_PREFIX "Exif\0"

@@ -10,7 +10,7 @@
 /* Rows are narrowed in bands, turned so that each column is one run of bytes: four for a pixel. */
 enum { BAND_ROWS = 16, COLUMN_BYTES = 4 * BAND_ROWS };
 
-static const char *const FILTER_NAMES[] = {"bilinear", "bicubic"};
+static const char *const FILTER_NAMES[] = {"bilinear", "bicubic", "opencv"};
 
 const char *filter_name(Filter filter) { return FILTER_NAMES[filter]; }
 
@@ -18,7 +18,7 @@ bool filter_parse(Filter *filter, const char *name, Error *error) {
     for (*filter = 0; *filter < COUNT_OF(FILTER_NAMES); ++*filter)
         if (strcasecmp(name, FILTER_NAMES[*filter]) == 0)
             return true;
-    return INVALID(error, "the filter is '%s', but must be bilinear or bicubic", name);
+    return INVALID(error, "the filter is '%s', but must be bilinear, bicubic or opencv", name);
 }
 
 static double filter_at(Filter filter, double distance) {
@@ -136,6 +136,8 @@ static bool resample_width_first(const Image *target, const Image *source, Frami
 /* Like Pillow, this shortens a very tall image first: else all of its rows would be widened. */
 bool resample(const Image *target, const Image *source, Framing y, Framing x, Filter filter,
               const Kernels *kernels, Workers *workers, Error *error) {
+    if (filter == FILTER_OPENCV)
+        return resample_as_opencv(target, source, y, x, workers, error);
     if (source->height <= 100 * source->width || y.scaled >= source->height)
         return resample_width_first(target, source, y, x, filter, kernels, workers, error);
     Image shortened = *target;
