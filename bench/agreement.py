@@ -7,47 +7,47 @@ from pathlib import Path
 
 import onnx
 
-from binding import SPLIT, Model, Session, serving
-from reference import TOLERANCE, open_reference, relative_error, seeded_picture
+from binding import ON_DEVICE, Model, Session, serving
+from reference import TOLERANCE, open_reference, sample_inputs, tolerance_for, worst_error
 
 
-def random_cuts(path: Path, count: int) -> list[list[str]]:
+def random_cuts(path: Path, inputs: list[str], count: int) -> list[list[str]]:
     """Every fourth has a second cut, which brings the work back to the device."""
     graph = onnx.load(path).graph
-    ancestors: dict[str, set[str]] = {"input": set()}
+    ancestors: dict[str, set[str]] = {name: set() for name in inputs}
     for node in graph.node:
         if sources := [name for name in node.input if name in ancestors]:
             ancestors[node.output[0]] = set(sources).union(*(ancestors[name] for name in sources))
-    inner = [name for name in ancestors if name not in ("input", graph.output[0].name)]
+    used = set().union(*(ancestors.get(output.name, set()) for output in graph.output))
+    inner = [name for name in ancestors if name in used and name not in inputs]
     chance = random.Random(path.name)
     cuts = []
-    for index, first in enumerate(chance.sample(inner, min(count, len(inner)))):
+    for index in range(count):
+        first = chance.choice(inner)
         later = [name for name in inner if first in ancestors[name]]
         cuts.append([first, chance.choice(later)] if index % 4 == 3 and later else [first])
-    while len(cuts) < count:
-        cuts.append(sorted(chance.sample(inner, 2), key=inner.index))
     return cuts
 
 
 def check(path: Path, url: str, cut_count: int) -> bool:
-    pictures = [{"input": seeded_picture(seed)} for seed in (1, 2)]
+    feeds = [sample_inputs(path, seed) for seed in (1, 2)]
     reference = open_reference(path)
-    expected = [reference.run(None, picture)[0] for picture in pictures]
+    expected = [reference.run(None, feed) for feed in feeds]
     model = Model(path)
 
-    def worst_error(session: Session) -> float:
-        pairs = zip(pictures, expected, strict=True)
-        return max(relative_error(session.run(picture)[0], output) for picture, output in pairs)
+    def error_of(session: Session) -> float:
+        pairs = zip(feeds, expected, strict=True)
+        return max(worst_error(session.run(feed), outputs) for feed, outputs in pairs)
 
-    whole = max(worst_error(Session(model, threads)) for threads in (1, 2))
+    whole = max(error_of(Session(model, threads)) for threads in (1, 2))
     at_cuts = 0.0
-    for cuts in random_cuts(path, cut_count):
+    for cuts in random_cuts(path, list(feeds[0]), cut_count):
         session = Session(model, 2, url, cuts)
-        at_cuts = max(at_cuts, worst_error(session))
-        if session.report.placement != SPLIT:
-            raise SystemExit(f"{path} was not split at {cuts}")
-    contrast = relative_error(*expected)
-    ok = max(whole, at_cuts) <= TOLERANCE and contrast >= 100 * TOLERANCE
+        at_cuts = max(at_cuts, error_of(session))
+        if session.report.placement == ON_DEVICE:
+            raise SystemExit(f"{path} was not split at {cuts}: {session.report.warning}")
+    contrast, tolerance = worst_error(*expected), tolerance_for(expected[0])
+    ok = max(whole, at_cuts) <= tolerance and contrast >= 100 * TOLERANCE
     verdict = "ok" if ok else "FAILED"
     print(
         f"| {path.stem:25} | {whole:.1e} | {at_cuts:.1e} | {contrast:.2f} | {verdict} |", flush=True

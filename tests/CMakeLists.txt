@@ -1,4 +1,4 @@
-file(GLOB kernel_checks kernels/*.c)
+file(GLOB kernel_checks CONFIGURE_DEPENDS kernels/*.c)
 add_executable(check_kernels ${kernel_checks})
 target_link_libraries(check_kernels kernels m)
 add_test(NAME kernels COMMAND check_kernels)

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "cli/commands.h"
-#include "engine/program.h"
+#include "engine/runner.h"
 #include "graph/onnx_write.h"
 
 typedef struct {
@@ -14,11 +14,37 @@ typedef struct {
     Tensor *inferred;
 } Splitting;
 
+/* Past a shape that depends on data, only running shows a tensor's type. This runs on zeros. */
+static bool find_late_types(const Splitting *splitting, Tensor *values, Error *error) {
+    Model *model = (Model *)splitting->model;
+    const Graph *graph = &model->graph;
+    IdList late;
+    if (!id_list_create(&late, graph->value_count, splitting->pool, error))
+        return false;
+    for (size_t piece = 0; piece < splitting->division.count; piece++) {
+        IdList made = splitting->division.pieces[piece].outputs;
+        for (size_t i = 0; i < made.count; i++)
+            if (!splitting->inferred[made.ids[i]].type && !graph->values[made.ids[i]].tensor.type)
+                id_list_tally(&late, made.ids[i]);
+    }
+    for (size_t i = 0; late.count > 0 && i < graph->inputs.count; i++) {
+        Tensor *input = &values[graph->inputs.ids[i]];
+        if (!(input->data = pool_array(splitting->pool, tensor_bytes(input), 1, error)))
+            return false;
+    }
+    Runner *runner = runner_create(model, NULL, graph->inputs, late, error);
+    bool ok = runner && runner_run(runner, values, &(Meter){0}, error);
+    for (size_t i = 0; ok && i < late.count; i++)
+        splitting->inferred[late.ids[i]] = (Tensor){values[late.ids[i]].type, {UNKNOWN}};
+    runner_free(runner);
+    return ok || FAIL_IN(error, "finding the types at the cut");
+}
+
 /* Where an input's size is open, the sizes at the cuts are left open too. */
 static bool infer_declarations(Splitting *splitting, const Part *whole, Options *options,
                                Error *error) {
     const Graph *graph = &splitting->model->graph;
-    const Tensor *values = sample_shapes(splitting->model, options, error);
+    Tensor *values = sample_shapes(splitting->model, options, error);
     Program *program = values
                            ? program_plan(splitting->model, whole, values,
                                           machine_describe(splitting->model->kernels, NULL), error)
@@ -34,7 +60,7 @@ static bool infer_declarations(Splitting *splitting, const Part *whole, Options 
     for (size_t v = 0; splitting->inferred && is_open && v < graph->value_count; v++)
         for (int axis = 0; axis < MAX_RANK; axis++)
             splitting->inferred[v].shape.dims[axis] = UNKNOWN;
-    return splitting->inferred != NULL;
+    return splitting->inferred && find_late_types(splitting, values, error);
 }
 
 static bool divide(Splitting *splitting, Options *options, Error *error) {

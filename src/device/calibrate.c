@@ -137,7 +137,7 @@ static bool run_unchanged(Calibrator *calibrator, Reference *reference, Error *e
     const Tensor *output = run_from(calibrator, 0, error);
     if (!output)
         return false;
-    if (!tensor_is_scores(output))
+    if (output->type != CLEAVE_FLOAT32 || !tensor_is_scores(output))
         return UNSUPPORTED(error,
                            "the model is not a classifier: it gives %s %s, not one row of scores",
                            type_name(output->type), shape_text(&output->shape).text);

@@ -74,7 +74,9 @@ bool layer_infer(Layer *layer, const Graph *graph, const Node *node, Tensor *ten
 }
 
 bool layer_count_operations(const Layer *layer, double *total, double most, Error *error) {
-    *total += layer->macs + layer->window_reads + (double)shape_count(&layer->outputs->shape);
+    enum { MACS_PER_OPERATION = 16 };
+    *total += layer->macs / MACS_PER_OPERATION + layer->window_reads +
+              (double)shape_count(&layer->outputs->shape);
     return most == 0 || *total <= most ||
            FAIL(error, CLEAVE_ERROR_LIMIT,
                 "it takes more than the %.3g operations that fit the time limit", most);

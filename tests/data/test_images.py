@@ -5,7 +5,9 @@ import json
 import struct
 import zlib
 
+import cv2
 import numpy as np
+import onnx
 import pytest
 from PIL import Image, ImageOps, PngImagePlugin
 
@@ -158,3 +160,52 @@ def test_a_huge_image_is_refused_from_its_header():
     file[29:33] = struct.pack(">I", zlib.crc32(file[12:29]))
     with pytest.raises(CleaveError, match="50000x50000, past the limit"):
         pixels_seen(bytes(file))
+
+
+@pytest.mark.parametrize("size", [(640, 427), (100, 80), (33, 41), (50, 40), (1, 3)])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_the_opencv_filter_matches_opencv_to_the_bit(size, mode):
+    pixels = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), dtype=np.uint8)
+    image = Image.fromarray(pixels).convert(mode)
+    actual = pixels_seen(
+        encoded(image, "PNG"), recipe={"filter": "opencv"}, shape=(1, len(mode), 40, 50)
+    )
+    np.testing.assert_array_equal(actual, cv2.resize(np.asarray(image), (50, 40)))
+
+
+@pytest.mark.parametrize(
+    ("size", "place", "scaled", "corner"),
+    [
+        ((83, 61), "centre", (64, 47), (0, 8)),
+        ((30, 77), "centre", (25, 64), (19, 0)),
+        ((30, 77), "corner", (24, 64), (0, 0)),
+    ],
+)
+def test_a_letterbox_keeps_the_whole_image(size, place, scaled, corner, edge):
+    expected = Image.new("RGB", (64, 64), (114,) * 3)
+    expected.paste(photo(*size).resize(scaled, Image.Resampling.BILINEAR), corner)
+    model = pixel_model({"letterbox": place, "crop": 64})
+    for session in Session(model), Session(model, 1, edge, ["edge"]):
+        np.testing.assert_array_equal(pixels_seen(encoded(photo(*size), "PNG"), session), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_the_input_decides_type_and_layout(dtype, channels_last, edge):
+    b = Builder()
+    shape = [None, 61, 83, 3] if channels_last else [None, 3, 61, 83]
+    x = b.input("x", shape, onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+    model = Model(b.save(b.op("Identity", x), recipe='{"bgr": true}'))
+    pixels = np.asarray(photo())[None, ..., ::-1]
+    expected = (pixels if dtype == np.uint8 else pixels / np.float32(255)).astype(dtype)
+    for session in Session(model), Session(model, 1, edge, ["edge"]):
+        (actual,) = session.run_image(encoded(photo(), "PPM"))
+        np.testing.assert_array_equal(
+            actual if channels_last else actual.transpose(0, 2, 3, 1), expected, strict=True
+        )
+
+
+def test_sixteen_bits_keep_their_high_byte():
+    gray = np.random.default_rng(0).integers(0, 65536, (9, 7), dtype=np.uint16)
+    actual = pixels_seen(encoded(Image.fromarray(gray), "PNG"), shape=(1, 1, None, None))
+    np.testing.assert_array_equal(actual, gray >> 8)

@@ -24,18 +24,18 @@ def test_a_truncated_or_foreign_model(contents):
 def test_all_unsupported_operators_are_listed_at_once():
     b = Builder()
     branch = helper.make_graph(
-        [helper.make_node("Det", ["x"], ["d"])],
+        [helper.make_node("StringConcat", ["x"], ["d"])],
         "branch",
         [],
         [helper.make_empty_tensor_value_info("d")],
     )
     x = b.op(
         "Frobnicate",
-        b.op("Relu", b.op("DFT", b.op("DFT", b.input("x", [4])))),
+        b.op("Relu", b.op("Bernoulli", b.op("Bernoulli", b.input("x", [4])))),
         domain="com.example",
     )
     message = refusal("inspect", b.save(b.op("If", x, then_branch=branch, else_branch=branch)))
-    assert message.endswith("does not support: DFT, com.example.Frobnicate, If, Det")
+    assert message.endswith("does not support: Bernoulli, com.example.Frobnicate, StringConcat")
 
 
 @pytest.mark.parametrize(("kind", "most"), [("Conv", 3), ("Add", 2), ("MatMul", 2), ("Relu", 1)])
@@ -46,7 +46,7 @@ def test_a_surplus_input_is_refused(kind, most):
     assert message.endswith(f"{kind} 'y' has {most + 1} inputs, but takes at most {most}")
 
 
-@pytest.mark.parametrize("opset", [6, 1000])
+@pytest.mark.parametrize("opset", [0, 1000])
 def test_an_opset_out_of_range(opset):
     b = Builder(opset=opset)
     assert f"uses opset {opset}" in refusal("inspect", b.save(b.op("Relu", b.input("x", [4]))))

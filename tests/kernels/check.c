@@ -113,7 +113,8 @@ int main(void) {
                   CHECK(winograd),      CHECK(gather_patches), CHECK(window_pixels),
                   CHECK(window_planes), CHECK(activate),       CHECK(arithmetic),
                   CHECK(scale_shift),   CHECK(reductions),     CHECK(transpose),
-                  CHECK(blend_bytes)};
+                  CHECK(blend_bytes),   CHECK(normalization),  CHECK(columns),
+                  CHECK(halves),        CHECK(bytes)};
     size_t failures = 0;
     const Kernels *kernels;
     for (size_t build = 0; (kernels = kernels_available(build)); build++) {

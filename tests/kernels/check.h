@@ -32,4 +32,4 @@ typedef void Check(const Kernels *kernels);
 Check check_gemm, check_sparse, check_sparse_column, check_winograd;
 Check check_gather_patches, check_window_pixels, check_window_planes;
 Check check_activate, check_arithmetic, check_scale_shift, check_reductions, check_transpose;
-Check check_blend_bytes;
+Check check_blend_bytes, check_normalization, check_columns, check_halves, check_bytes;

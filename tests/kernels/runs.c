@@ -1,7 +1,7 @@
 /* The kernels that go along runs of floats. */
 #include "check.h"
 
-static size_t random_count(void) { return (size_t)random_int(1, random_int(0, 9) ? 70 : 3000); }
+static size_t random_count(void) { return (size_t)random_int(1, random_int(0, 9) ? 150 : 3000); }
 
 static float *wide_floats(size_t count) {
     float *floats = random_floats(count), scale = random_int(0, 1) ? 5 : 200;
@@ -19,12 +19,26 @@ static double activated(Activation activation, double x) {
     case ACTIVATION_HARD_SWISH: return x * ramp;
     case ACTIVATION_SIGMOID: return 1 / (1 + exp(-x));
     case ACTIVATION_SILU: return x / (1 + exp(-x));
+    case ACTIVATION_ABS: return fabs(x);
+    case ACTIVATION_NEGATE: return -x;
+    case ACTIVATION_SQUARE: return x * x;
+    case ACTIVATION_CUBE: return x * x * x;
+    case ACTIVATION_ROOT: return sqrt(x);
+    case ACTIVATION_RECIPROCAL: return 1 / x;
+    case ACTIVATION_EXP: return expf((float)x);
+    case ACTIVATION_TANH: return tanh(x);
+    case ACTIVATION_ERF: return erf(x);
+    case ACTIVATION_GELU: return x * (1 + erf(x / sqrt(2))) / 2;
+    case ACTIVATION_GELU_TANH:
+        return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+    case ACTIVATION_ELU: return activation.b * (x < 0 ? activation.a * expm1(x) : x);
+    case ACTIVATION_MISH: return x * tanh(log1p(exp(x)));
     default: return x;
     }
 }
 
 void check_activate(const Kernels *kernels) {
-    Activation activation = {(ActivationKind)random_int(ACTIVATION_NONE, ACTIVATION_SILU), 0.2F,
+    Activation activation = {(ActivationKind)random_int(ACTIVATION_NONE, ACTIVATION_MISH), 0.2F,
                              0.5F};
     size_t count = random_count();
     float *input = wide_floats(count), *output = nan_floats(count + 1);
@@ -39,7 +53,7 @@ static Operand random_operand(size_t count, size_t step) {
 }
 
 void check_arithmetic(const Kernels *kernels) {
-    Arithmetic kind = (Arithmetic)random_int(ARITHMETIC_ADD, ARITHMETIC_DIV);
+    Arithmetic kind = (Arithmetic)random_int(ARITHMETIC_ADD, ARITHMETIC_PRELU);
     size_t count = random_count();
     Operand a = random_operand(count, (size_t)random_int(0, 1));
     Operand b = random_operand(count, (size_t)random_int(0, 1));
@@ -48,7 +62,8 @@ void check_arithmetic(const Kernels *kernels) {
     kernels->arithmetic(kind, a, b, clamp, output, count);
     for (size_t i = 0; i < count; i++) {
         double x = a.data[i * a.step], y = b.data[i * b.step];
-        const double results[] = {x + y, x - y, x * y, x / y};
+        const double results[] = {
+            x + y, x - y, x * y, x / y, fmin(x, y), fmax(x, y), x < 0 ? x * y : x};
         expect(output[i], clamped(results[kind], clamp));
     }
     expect(output[count], NAN);

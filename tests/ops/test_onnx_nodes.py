@@ -1,67 +1,39 @@
 """ONNX's own node tests: a case is either refused as unsupported, or right."""
 
 import re
-import warnings
-from collections import Counter
-from pathlib import Path
 
-import numpy as np
-import onnx
 import pytest
-from onnx.backend.test.case.node import collect_testcases
 
-from binding import CleaveError, Model, Session
+import operators
 
-TABLE = (Path(__file__).parents[2] / "src/ops/table.c").read_text()
-OPERATORS = set(re.findall(r'\{"", "(\w+)"', TABLE))
-
-# What docs/operators.md says is left out.
-LEFT_OUT = re.compile(
-    "runs on float32|not a tensor of a type|cannot convert|two spatial axes|training mode"
-    "|only for inference|does not compute|uses opset"
-)
-
-
-def as_array(value):
-    return (
-        onnx.numpy_helper.to_array(value)
-        if isinstance(value, onnx.TensorProto)
-        else np.asarray(value)
-    )
-
-
-def check(case):
-    onnx.save(case.model, "model.onnx")
-    session = Session(Model(Path("model.onnx")), 2)
-    for inputs, outputs in case.data_sets:
-        names = [value.name for value in case.model.graph.input]
-        actual = session.run({name: as_array(x) for name, x in zip(names, inputs, strict=True)})
-        for ours, theirs in zip(actual, map(as_array, outputs), strict=True):
-            np.testing.assert_allclose(
-                ours, theirs, rtol=case.rtol, atol=max(case.atol, 1e-6), strict=True
-            )
+# docs/operators.md explains each. They are held to the difference that they have.
+DIFFERING = {
+    r"test_logsoftmax_small_log_probability_.*_expanded.*": 4e-8,
+    r"test_dft_inverse(_opset19)?": 3e-6,
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": 0.2,
+}
 
 
 @pytest.fixture(scope="module")
-def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return [
-            case
-            for case in collect_testcases(None)
-            if {node.op_type for node in case.model.graph.node} <= OPERATORS | {"Constant"}
-        ]
+def outcome():
+    return operators.run_suite()
 
 
-def test_node_cases(cases, subtests):
-    passed = Counter()
-    for case in cases:
-        with subtests.test(case.name):
-            try:
-                check(case)
-                passed.update({node.op_type for node in case.model.graph.node} | {"all"})
-            except CleaveError as error:
-                if not LEFT_OUT.search(str(error)):
-                    raise
-    assert set(passed) >= OPERATORS
-    assert passed["all"] >= 216, passed
+def test_what_runs_is_right(outcome):
+    for name, difference in outcome.differing.items():
+        allowed = [most for pattern, most in DIFFERING.items() if re.fullmatch(pattern, name)]
+        assert difference <= max(allowed, default=0), name
+
+
+def test_four_fifths_of_the_suite_pass(outcome):
+    assert outcome.passed >= 0.8 * outcome.total
+
+
+def test_every_standard_operator_of_the_table_has_passed(outcome):
+    assert {
+        name for domain, name, _ in operators.operator_table() if domain == '""'
+    } <= outcome.shown
+
+
+def test_the_manual_is_current(outcome):
+    assert operators.PAGE.read_text() == operators.page(outcome), "run bench/operators.py"
