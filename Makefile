@@ -10,7 +10,7 @@ HEADLINE := mobilenet_v2 resnet18 resnet50 mobilenet_v2_pruned resnet50_pruned
 build = cmake -S . -B $(1) $(2) --log-level=WARNING && MAKEFLAGS=--no-print-directory nice cmake --build $(1) --parallel $(JOBS)
 
 .PHONY: all packages test-packages demo test strict sanitized test-release test-sanitized test-neon \
-	lint format models check-models bench clean
+	lint format models check-models check-corpus bench clean
 
 all:
 	@$(call build,build)
@@ -77,6 +77,12 @@ models: .venv/bench.installed
 
 check-models: models all
 	$(PYTHON) bench/agreement.py build/models/*.onnx
+
+check-corpus: .venv/bench.installed all
+	$(PYTHON) bench/images.py $(DATA)/images
+	$(PYTHON) bench/corpus.py $(DATA) build/corpus
+	$(PYTHON) bench/transformer_models.py build/corpus
+	$(PYTHON) bench/agreement.py build/corpus/*.onnx
 
 bench: .venv/bench.installed
 	@$(MAKE) all

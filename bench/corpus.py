@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 
 from binding import Array
 
+PHOTO = "photos/full/000000000241.jpg"  # from COCO; it has faces of several sizes
 MEAN, STD = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
 
 
@@ -54,9 +55,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--photo", type=Path, help="one with faces (default: the first in DATA)")
     arguments = parser.parse_args()
-    photo = arguments.photo or min((arguments.data / "photos/full").glob("*.jpg"))
+    photo = arguments.data / PHOTO
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name, inputs in samples(Image.open(photo).convert("RGB")).items():
         link = arguments.folder / f"{name}.onnx"

@@ -133,12 +133,12 @@ static bool resample_width_first(const Image *target, const Image *source, Frami
     return ok;
 }
 
-/* Like Pillow, this shortens a very tall image first: else all of its rows would be widened. */
+/* Like Pillow 13, this shortens the image first if it loses over twice as many rows as columns. */
 bool resample(const Image *target, const Image *source, Framing y, Framing x, Filter filter,
               const Kernels *kernels, Workers *workers, Error *error) {
     if (filter == FILTER_OPENCV)
         return resample_as_opencv(target, source, y, x, workers, error);
-    if (source->height <= 100 * source->width || y.scaled >= source->height)
+    if (y.scaled >= source->height || source->height - y.scaled + 2 * x.scaled <= 2 * source->width)
         return resample_width_first(target, source, y, x, filter, kernels, workers, error);
     Image shortened = *target;
     shortened.width = source->width;

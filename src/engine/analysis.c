@@ -42,8 +42,8 @@ static bool hold_source(Analysis *analysis, int id, Pool *known, Error *error) {
     if (!held->narrow_type || !source->data)
         return true;
     if ((held->data = pool_aligned(known, tensor_bytes(held), 1, error)))
-        analysis->machine->kernels->widen(source->data, source->type == CLEAVE_BFLOAT16, held->data,
-                                          shape_count(&held->shape));
+        analysis->here.kernels->widen(source->data, source->type == CLEAVE_BFLOAT16, held->data,
+                                      shape_count(&held->shape));
     return held->data != NULL;
 }
 
@@ -108,6 +108,7 @@ static bool fold_if_known(Analysis *analysis, Layer *layer, Pool *known, Error *
             analysis->is_constant[outputs.ids[i]] = is_known && is_constant;
         }
     }
+    layer->machine = is_known ? &analysis->here : layer->machine;
     return !is_known || layer_run_alone(layer, NULL, known->limit, error) ||
            FAIL_IN(error, "%s", node_text(analysis->graph, layer->node).text);
 }

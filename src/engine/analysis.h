@@ -9,8 +9,9 @@
 
 typedef struct {
     const Graph *graph;
-    const Part *part; /* without what is left, once it has run */
-    const Machine *machine;
+    const Part *part;       /* without what is left, once it has run */
+    const Machine *machine; /* which may only be described, without kernels to call */
+    Machine here;           /* computes what is known */
     Census *censuses;       /* the model's: one for each node */
     const bool *is_fixed;   /* the model's: one for each value */
     double most_operations; /* or 0 */

@@ -33,7 +33,8 @@ static const Layer *writer_of(const Match *m, int value) {
 }
 
 static int origin_of(const Match *m, int value) {
-    for (const Layer *layer; (layer = writer_of(m, value)) && layer_renames(layer);)
+    const Layer *layer;
+    for (int i = 0; i < MOST_MEMBERS && (layer = writer_of(m, value)) && layer_renames(layer); i++)
         value = input_of(layer, 0);
     return value;
 }

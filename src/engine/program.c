@@ -21,7 +21,8 @@ static Program *plan(const Model *model, const Part *part, const Tensor *values,
     *program = (Program){.pool.limit = model->limits.bytes,
                          .known.limit = model->limits.bytes,
                          .machine = machine,
-                         .analysis = {&model->graph, part, &program->machine, censuses,
+                         .analysis = {&model->graph, part, &program->machine,
+                                      machine_describe(model->kernels, NULL), censuses,
                                       model->is_fixed, model->limits.operations}};
     Analysis *analysis = &program->analysis;
     Schedule *schedule = &program->schedule;

@@ -39,7 +39,8 @@ static bool infer_dropout_with_mask(Layer *layer, Error *error) {
 static bool run_dropout_with_mask(const Run *run, Error *error) {
     (void)error;
     memcpy(run->outputs[0], run->inputs[0], tensor_bytes(run->layer->outputs));
-    memset(run->outputs[1], true, shape_count(&run->layer->outputs->shape));
+    if (run->outputs[1])
+        memset(run->outputs[1], true, shape_count(&run->layer->outputs->shape));
     return true;
 }
 

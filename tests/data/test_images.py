@@ -88,7 +88,9 @@ def test_a_png_may_have_its_orientation_after_the_pixels(edge):
     np.testing.assert_array_equal(pixels_seen(late, session), upright(early))
 
 
-@pytest.mark.parametrize("size", [(640, 427), (375, 500), (33, 40), (64, 64), (1001, 67)])
+@pytest.mark.parametrize(
+    "size", [(640, 427), (375, 500), (33, 40), (64, 64), (1001, 67), (70, 700)]
+)
 @pytest.mark.parametrize("method", ["bilinear", "bicubic"])
 @pytest.mark.parametrize("mode", ["RGB", "L"])
 def test_resize_and_crop_match_to_the_bit(size, method, mode):

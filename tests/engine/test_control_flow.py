@@ -9,6 +9,7 @@ from onnx import numpy_helper
 
 from binding import ON_DEVICE, CleaveError, Model, Session, serving
 from helpers import assert_close, cleave, cleave_json, expected_outputs, refusal
+from wire import call, request, upload
 
 RANDOM = np.random.default_rng(0)
 
@@ -93,7 +94,7 @@ def test_a_loop_may_grow_what_it_carries(edge):
 def test_a_server_stops_a_loop_at_its_time_limit():
     path = saved(
         """g (float[1] x) => (float[1] y) {
-            most = Constant<value_int = 3000000>()
+            most = Constant<value_int = 1000000000000>()
             y = Loop(most, "", x) <body = b (int64 i, bool on, float[1] a) => (bool c, float[1] d) {
                 d = Neg(a)
                 c = Identity(on)
@@ -101,9 +102,9 @@ def test_a_server_stops_a_loop_at_its_time_limit():
         }"""
     )
     with serving(Path("store"), flags=["--time-limit", "20ms"]) as server:
-        session = Session(Model(path), 1, server.url, ["edge"], deadline_ms=100)
-        with pytest.raises(CleaveError, match="time limit|deadline"):
-            session.run({"x": noise(1)})
+        target = upload(server.url, path.read_bytes())
+        status, reply = call(server.url, "POST", target, request((1,), bytes(4)))
+        assert (status, b"time limit" in reply) == (400, True), reply
 
 
 def test_scan_follows_its_axes_and_directions(edge):

@@ -186,7 +186,9 @@ def test_a_quantised_model(form):
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_a_perceptron_from_scikit_learn(classes, dtype, edge):
     rows = np.random.default_rng(0).normal(3, 2, (60, 5)).astype(dtype)
-    network = (MLPClassifier if classes else MLPRegressor)((8,), max_iter=30, random_state=0)
+    network = (MLPClassifier if classes else MLPRegressor)(
+        hidden_layer_sizes=(8,), max_iter=30, random_state=0
+    )
     pipeline = make_pipeline(StandardScaler(), network)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
