@@ -8,6 +8,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import onnx
 from PIL import Image, ImageDraw
 
 from binding import Array
@@ -51,6 +52,18 @@ def samples(photo: Image.Image) -> dict[str, dict[str, Array]]:
     }
 
 
+def write_float32_twin(half: Path, twin: Path) -> None:
+    model = onnx.load(half)
+    for weight in model.graph.initializer:
+        wide = onnx.numpy_helper.to_array(weight).astype(np.float32)
+        weight.CopyFrom(onnx.numpy_helper.from_array(wide, weight.name))
+    for value in (*model.graph.input, *model.graph.output, *model.graph.value_info):
+        value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    onnx.save(model, twin)
+    inputs = {name: x.astype(np.float32) for name, x in np.load(half.with_suffix(".npz")).items()}
+    np.savez(twin.with_suffix(".npz"), allow_pickle=False, **inputs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -63,6 +76,8 @@ def main() -> None:
         link.unlink(missing_ok=True)
         link.symlink_to((arguments.data / "models" / link.name).resolve())
         np.savez(link.with_suffix(".npz"), allow_pickle=False, **inputs)
+    half = arguments.folder / "squeezenet_fp16.onnx"
+    write_float32_twin(half, half.with_stem("squeezenet_fp32"))
 
 
 if __name__ == "__main__":

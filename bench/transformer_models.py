@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
@@ -48,7 +49,26 @@ def minilm(path: Path) -> dict[str, Array]:
     return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * tokens}
 
 
-MODELS = {"minilm_l6": minilm, "whisper_tiny": whisper, "vit_b16": vit, "detr_resnet50": detr}
+def pruned_minilm(path: Path) -> dict[str, Array]:
+    """With the smallest 90% of each MatMul's weights set to zero, and no retraining."""
+    inputs, model = minilm(path), onnx.load(path)
+    multiplied = {node.input[1] for node in model.graph.node if node.op_type == "MatMul"}
+    for weight in model.graph.initializer:
+        if weight.name in multiplied:
+            values = onnx.numpy_helper.to_array(weight)
+            kept = np.abs(values) >= np.quantile(np.abs(values), 0.9)
+            weight.CopyFrom(onnx.numpy_helper.from_array(values * kept, weight.name))
+    onnx.save(model, path)
+    return inputs
+
+
+MODELS = {
+    "minilm_l6": minilm,
+    "minilm_l6_pruned": pruned_minilm,
+    "whisper_tiny": whisper,
+    "vit_b16": vit,
+    "detr_resnet50": detr,
+}
 
 
 def main() -> None:

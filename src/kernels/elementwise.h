@@ -23,8 +23,8 @@ INLINE Vec vec_activate(Vec x, Activation activation, const ActivationKind kind)
     case ACTIVATION_LEAKY_RELU: return vec_select(vec_less(x, vec_splat(0)), a * x, x);
     case ACTIVATION_HARD_SIGMOID: return vec_clamp(vec_fma(a, x, b), (Clamp){0, 1});
     case ACTIVATION_HARD_SWISH: return x * vec_clamp(vec_fma(a, x, b), (Clamp){0, 1});
-    case ACTIVATION_SIGMOID: return vec_sigmoid(x);
-    case ACTIVATION_SILU: return x * vec_sigmoid(x);
+    case ACTIVATION_SIGMOID: return vec_over_logistic(vec_splat(1), x);
+    case ACTIVATION_SILU: return vec_over_logistic(x, x);
     case ACTIVATION_ABS: return vec_abs(x);
     case ACTIVATION_NEGATE: return -x;
     case ACTIVATION_SQUARE: return x * x;
@@ -45,16 +45,6 @@ INLINE Vec vec_activate(Vec x, Activation activation, const ActivationKind kind)
 
 INLINE void activate_as(Activation activation, const float *input, float *output, size_t count,
                         const ActivationKind kind) {
-    for (const size_t step = (size_t)CHAINS * LANES; kind >= ACTIVATION_SIGMOID && count >= step;
-         count -= step, input += step, output += step) {
-        Vec results[CHAINS];
-        UNROLLED
-        for (size_t i = 0; i < CHAINS; i++)
-            results[i] = vec_activate(vec_load(input + i * LANES), activation, kind);
-        UNROLLED
-        for (size_t i = 0; i < CHAINS; i++)
-            vec_store(output + i * LANES, results[i]);
-    }
     FOR_EACH_VECTOR(
         at, lanes, count,
         vec_store_first(output + at,
@@ -64,7 +54,7 @@ INLINE void activate_as(Activation activation, const float *input, float *output
 #define ACTIVATE_AS(kind)                                                                          \
     case kind: activate_as(a, input, output, count, kind); break
 
-INTERLEAVED static void activate(Activation a, const float *input, float *output, size_t count) {
+static void activate(Activation a, const float *input, float *output, size_t count) {
     switch (a.kind) {
         ACTIVATE_AS(ACTIVATION_NONE);
         ACTIVATE_AS(ACTIVATION_CLAMP);

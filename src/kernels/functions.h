@@ -9,9 +9,9 @@ INLINE Vec vec_with_sign(Vec size, Vec of) {
     return (Vec)((VecBits)size | ((VecBits)of & 0x80000000U));
 }
 
-INLINE Vec vec_sigmoid(Vec x) {
-    Vec small = vec_exp_negative(vec_min(-x, x)), one = vec_splat(1);
-    return vec_select(vec_less(x, vec_splat(0)), small, one) / (one + small);
+/* `factor` times the sigmoid of x. */
+INLINE Vec vec_over_logistic(Vec factor, Vec x) {
+    return factor / (vec_splat(1) + vec_exp_in_range(vec_clamp(-x, (Clamp){-87, 89})));
 }
 
 /* Half of any exponent that matters is in the range of vec_exp_negative's arithmetic. */
@@ -53,8 +53,8 @@ INLINE Vec vec_gelu(Vec x) {
 
 /* (1 + tanh(y)) / 2 is the sigmoid of 2 y. */
 INLINE Vec vec_gelu_tanh(Vec x) {
-    return x * vec_sigmoid(vec_splat((float)(M_2_SQRTPI * M_SQRT2)) *
-                           vec_fma(vec_splat(0.044715F) * x, x * x, x));
+    return vec_over_logistic(x, vec_splat((float)(M_2_SQRTPI * M_SQRT2)) *
+                                    vec_fma(vec_splat(0.044715F) * x, x * x, x));
 }
 
 /* e^x - 1 for x <= 0, without cancelling. */

@@ -41,13 +41,22 @@ INLINE void gemm_finish(const GemmJob *job, size_t offset, Vec sums[NARROW_ROWS]
             gemm_finish_narrow(job, offset + r * stride, spilled[r], vectors);
         return;
     }
-    const float *residual = job->residual;
-    float *output = job->output;
+    /* Row by row from moving pointers: else the compiler works out and spills every address. */
+    const float *residual = job->residual ? job->residual + offset : NULL;
+    float *output = job->output + offset;
+    if (residual) {
+        UNROLLED
+        for (int r = 0; r < rows; r++, residual += stride) {
+            UNROLLED
+            for (int v = 0; v < vectors; v++)
+                sums[r][v] += vec_load(residual + (size_t)v * LANES);
+        }
+    }
     UNROLLED
-    for (int i = 0; i < rows * vectors; i++) {
-        size_t at = offset + i / vectors * stride + (size_t)(i % vectors) * LANES;
-        Vec v = sums[i / vectors][i % vectors];
-        vec_store(output + at, vec_clamp(residual ? v + vec_load(residual + at) : v, clamp));
+    for (int r = 0; r < rows; r++, output += stride) {
+        UNROLLED
+        for (int v = 0; v < vectors; v++)
+            vec_store(output + (size_t)v * LANES, vec_clamp(sums[r][v], clamp));
     }
 }
 

@@ -37,8 +37,7 @@ INLINE Mask first_lanes(size_t count) {
     return vec_less(vec_load(COUNTING), vec_splat((float)count));
 }
 
-INTERLEAVED static float exponentiate(const float *input, float factor, float *output,
-                                      size_t count) {
+static float exponentiate(const float *input, float factor, float *output, size_t count) {
     enum { AT_ONCE = 4 * LANES }; /* one vector's steps wait on each other */
     Vec lowest = vec_splat(-INFINITY), peaks[4] = {lowest, lowest, lowest, lowest};
     size_t whole = count - count % AT_ONCE;

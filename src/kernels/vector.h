@@ -18,17 +18,7 @@
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
 
-/* For long chains of dependent steps on several vectors. On x86 GCC writes one chain after the
- * other unless asked, and the CPU cannot look far enough ahead to overlap them. */
-#if defined(__GNUC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
-#define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
-#else
-#define INTERLEAVED
-#endif
-
 #include SIMD_HEADER
-
-enum { CHAINS = REGISTERS / 8 };
 
 typedef float UnalignedVec __attribute__((vector_size(sizeof(Vec)), aligned(4)));
 typedef uint32_t VecBits __attribute__((vector_size(sizeof(Vec))));
@@ -117,8 +107,8 @@ INLINE Vec vec_polynomial(Vec x, const float *coefficients, const size_t count) 
     return total;
 }
 
-/* e^x for x <= 0, to about one part in 10^7; zero where the result would be denormal. */
-INLINE Vec vec_exp_negative(Vec x) {
+/* e^x, to about one part in 10^7, for x from -87 to 88.3. From there to 89 it is infinity. */
+INLINE Vec vec_exp_in_range(Vec x) {
     /* Adding 1.5 * 2^23 leaves round(x / ln 2) in the low bits; 127 is the exponent's bias. */
     Vec rounder = vec_splat(0x1.8p23F + 127);
     Vec shifted = vec_fma(x, vec_splat(1.44269504F), rounder);
@@ -127,5 +117,10 @@ INLINE Vec vec_exp_negative(Vec x) {
     Vec r = vec_fma(n, vec_splat(2.12194440e-4F), vec_fma(n, vec_splat(-0.693359375F), x));
     static const float TAYLOR[] = {1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 0.5F, 1, 1};
     Vec series = vec_polynomial(r, TAYLOR, COUNT_OF(TAYLOR));
-    return vec_select(vec_less(x, vec_splat(-87)), vec_splat(0), series * power_of_two);
+    return series * power_of_two;
+}
+
+/* Zero where the result would be denormal. */
+INLINE Vec vec_exp_negative(Vec x) {
+    return vec_select(vec_less(x, vec_splat(-87)), vec_splat(0), vec_exp_in_range(x));
 }

@@ -1,4 +1,4 @@
-"""Transformers, recurrent, quantised and 16-bit models, and scikit-learn's, against ONNX Runtime."""
+"""Transformers, recurrent, quantised and 16-bit and scikit-learn models, against ONNX Runtime."""
 
 import warnings
 from pathlib import Path
