@@ -8,18 +8,18 @@ import numpy as np
 import onnx
 from PIL import Image, ImageOps
 
-from binding import Model, Session
+from binding import Array, Model, Session
 
 PIXELS = """<ir_version: 10, opset_import: ["" : 20]>
 pixels (uint8[1, H, W, 3] x) => (uint8[1, H, W, 3] y) { y = Identity(x) }"""
 
 
-def as_pillow_decodes(path: Path) -> Image.Image:
+def as_pillow_decodes(path: Path) -> Array:
     """Pillow keeps the high byte of 16-bit colour, but would clip 16-bit gray to 255."""
     image = ImageOps.exif_transpose(Image.open(path))
     if image.mode == "I;16":
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return image.convert("RGB")
+    return np.asarray(image.convert("RGB"))
 
 
 def main() -> None:

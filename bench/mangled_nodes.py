@@ -16,10 +16,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx.backend.test.case.node import collect_testcases
 
 from binding import Array, CleaveError, Model, Session
-from operators import as_array, operator_table
+from operators import as_array, node_cases, operator_table
 
 NUMBERS = [0, 1, 2, 3, 7, -1, -2, -9, 40, 2**31, -(2**31), 2**63 - 1, -(2**63)]
 REALS = [0, -1, 0.3, 1e-30, 1e30, np.inf, -np.inf, np.nan]
@@ -93,7 +92,7 @@ def main() -> None:
     held = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
     cases = [
         case
-        for case in collect_testcases()
+        for case in node_cases()
         if len(case.model.graph.node) == 1
         and case.model.graph.node[0].op_type in known
         and all(value.type.tensor_type.elem_type in held for value in case.model.graph.input)

@@ -77,11 +77,16 @@ def difference(case: Any, path: Path) -> float:
     return worst
 
 
+def node_cases() -> list[Any]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return list(collect_testcases())
+
+
 def run_suite() -> Outcome:
     outcome = Outcome()
-    with warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
-        warnings.simplefilter("ignore")
-        for case in collect_testcases():
+    with tempfile.TemporaryDirectory() as folder, np.errstate(invalid="ignore"):
+        for case in node_cases():
             outcome.total += 1
             try:
                 gap = difference(case, Path(folder) / "case.onnx")

@@ -178,7 +178,8 @@ static bool read_frame_size(FrameSource *source, const char *text, Error *error)
     long width = text ? strtol(text, &end, 10) : 0,
          height = end && *end == 'x' ? strtol(end + 1, &end, 10) : 0;
     *source = (FrameSource){stdin, (size_t)width, (size_t)height};
-    return !text || (!*end && MIN(width, height) > 0 && MAX(width, height) <= MAX_JPEG_SIDE) ||
+    return !text ||
+           (end && !*end && MIN(width, height) > 0 && MAX(width, height) <= MAX_JPEG_SIDE) ||
            USAGE(error, "--frame-size must look like 640x480, not '%s'", text);
 }
 

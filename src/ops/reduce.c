@@ -140,7 +140,7 @@ static void reduce_floats(const Run *run, Range results, float *scratch) {
     const Kernels *kernels = run->layer->machine->kernels;
     const State *state = run->layer->state;
     Arithmetic step = (Arithmetic)step_of(reduction_of(run->layer));
-    size_t stride = (size_t)walk_steps(&state->reduced).of[0];
+    size_t stride = (size_t)MAX(walk_steps(&state->reduced).of[0], 1);
     for (size_t i = results.begin, count; i < results.end; i += count) {
         const float *input = (const float *)run->inputs[0] + walk_element(&state->kept, i).of[0];
         float *output = (float *)run->outputs[0] + i;

@@ -33,8 +33,8 @@ size_t resize_tap_count(const Resize *resize, const ResizeAxis *axis);
 /* Fills that many taps, whose offsets are positions. False if the output lies outside the input. */
 bool resize_find_taps(const Resize *resize, const ResizeAxis *axis, int64_t output, Tap *taps);
 
-/* Keys's cubic at a distance, with his coefficient. */
-double cubic_weight(double distance, double coefficient);
+/* Keys's cubic at a distance, with his coefficient `a`. */
+double cubic_weight(double distance, double a);
 
 static inline float blend_one(const float *from, const Tap *taps, size_t count) {
     float total = 0;

@@ -13,10 +13,16 @@ typedef struct {
     bool is_inverse, is_one_sided;
 } State;
 
+static Complex complex_of(double real, double imaginary) {
+    Complex number;
+    memcpy(&number, ((double[]){real, imaginary}), sizeof number);
+    return number;
+}
+
 /* Without the checks for infinities that the compiler would add. */
 static Complex times(Complex a, Complex b) {
-    return CMPLX(creal(a) * creal(b) - cimag(a) * cimag(b),
-                 creal(a) * cimag(b) + cimag(a) * creal(b));
+    return complex_of(creal(a) * creal(b) - cimag(a) * cimag(b),
+                      creal(a) * cimag(b) + cimag(a) * creal(b));
 }
 
 static size_t smallest_factor(size_t n) {
@@ -30,7 +36,7 @@ static size_t smallest_factor(size_t n) {
  * powers for. `spare` has room for the largest factor. */
 static void transform(Complex *to, const Complex *from, size_t n, size_t step, const Complex *roots,
                       Complex *spare) {
-    if (n == 1) {
+    if (n <= 1) {
         *to = *from;
         return;
     }
@@ -130,8 +136,8 @@ static void load_points(const Run *run, Complex *points, size_t outer, size_t fr
         if (mirrors && i > n / 2)
             points[i] = conj(points[n - i]);
         else if (first + i < state->lines.length)
-            points[i] =
-                CMPLX(tensor_real(&input, at), state->parts == 2 ? tensor_real(&input, at + 1) : 0);
+            points[i] = complex_of(tensor_real(&input, at),
+                                   state->parts == 2 ? tensor_real(&input, at + 1) : 0);
         else
             points[i] = 0;
         points[i] *= window.data ? tensor_real(&window, i) : 1;
@@ -163,7 +169,7 @@ static bool run_transform(const Run *run, Error *error) {
     const State *state = run->layer->state;
     for (size_t i = 0; i < state->length; i++) {
         double angle = (state->is_inverse ? 2 : -2) * M_PI * (double)i / (double)state->length;
-        ((Complex *)run->shared_scratch)[i] = CMPLX(cos(angle), sin(angle));
+        ((Complex *)run->shared_scratch)[i] = complex_of(cos(angle), sin(angle));
     }
     run_in_parallel(run, transform_lines,
                     state->lines.outer * state->frames * (state->lines.inner / state->parts),
