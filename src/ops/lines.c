@@ -11,7 +11,8 @@ typedef struct {
 
 static bool infer_along(Layer *layer, int64_t axis, Error *error) {
     const Shape *shape = &layer->inputs[0]->shape;
-    layer->window_reads = 30 * (double)shape_count(shape);
+    /* The form that has a general one beside it runs on vectors. */
+    layer->window_reads = layer->op->general ? 0 : 30 * (double)shape_count(shape);
     return read_lines(layer->state, shape, axis, error) && set_output_shape(layer, shape);
 }
 
