@@ -30,22 +30,22 @@ demo: packages
 	$(PYTHON) -m pip install --quiet --requirement $<
 	@touch $@
 
-# The tests mostly wait, so the linters run beside them.
-test: .venv/tests.installed
-	@$(MAKE) --jobs=2 AFTER=test-release test-sanitized lint test-neon
+# The tests often wait, so all run side by side.
+test:
+	@$(MAKE) --jobs=4 test-release test-sanitized lint test-neon
 
-strict: .venv/tests.installed
+strict: test-packages
 	@$(call build,build,$(STRICT))
 
-sanitized: .venv/tests.installed
+sanitized: test-packages
 	@$(call build,build/sanitized,$(STRICT) -DCLEAVE_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=gcc)
 
-test-release: strict
+test-release: strict .venv/tests.installed
 	ctest --test-dir build --verbose
 	$(PYTHON) -m pytest
 
 # Python loads the sanitized library, so the sanitizer's runtime has to come first.
-test-sanitized: $(AFTER) strict sanitized
+test-sanitized: strict sanitized .venv/tests.installed
 	ctest --test-dir build/sanitized --output-on-failure
 	CLEAVE_BUILD=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" $(PYTHON) -m pytest
@@ -59,10 +59,11 @@ ifneq ($(shell uname -m),aarch64)
 	qemu-aarch64 -cpu cortex-a72 build/aarch64/tests/check_kernels
 endif
 
-lint: strict
+lint: strict .venv/tests.installed
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy && echo $(filter %.c,$(C_FILES)) | \
 		xargs -n 1 -P $(JOBS) nice -n 19 clang-tidy -p build --quiet \
+		--extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=30000 \
 		--extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check

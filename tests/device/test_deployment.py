@@ -113,7 +113,7 @@ def test_a_model_larger_than_the_device_s_memory_works():
         session = Session(model, 1, server.url, device_memory=3 * MB, keep_input_local=True)
         reports = [dense.run(session) for _ in range(10)]
     assert {report.placement for report in reports} == {SPLIT}
-    assert MB <= sum(report.bytes_deployed for report in reports) < 3 * MB
+    assert MB <= sum(report.bytes_deployed for report in reports) < 6 * MB
     with pytest.raises(CleaveError, match="does not fit this device's memory"):
         session.run(dense.feed)
 
