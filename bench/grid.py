@@ -2,10 +2,8 @@
 fixed policies. This process is the device. The link and the slow device are emulated."""
 
 import argparse
-import itertools
 import json
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,12 +20,6 @@ POLICIES = ["ORT local", "ORT server", "Neurosurgeon", "DADS"]
 WARM_UP, PHOTOS, FAST = 5, 7, 100_000
 
 Rival = Callable[[bytes], object]
-
-
-def seconds_of(rival: Rival, photo: bytes) -> float:
-    start = time.perf_counter()
-    rival(photo)
-    return time.perf_counter() - start
 
 
 @dataclass
@@ -78,21 +70,25 @@ class Bench:
             )
         )
 
-    def time(self, rivals: list[Rival]) -> list[float]:
-        """Each one's mean over the same photos, or fewer if they are very slow. They take turns,
-        so that a change in the machine's speed meets them all."""
-        rounds: list[list[float]] = []
-        count = len(self.photos)
-        while (spent := sum(map(sum, rounds)) / len(rivals)) < 0.4 or len(rounds) < count:
-            if len(rounds) == 3 and spent > 3:
-                count = 3
-                break
-            photo = self.photos[len(rounds) % count]
-            rounds.append([seconds_of(rival, photo) for rival in rivals])
-        return [
-            1e3 * statistics.mean(statistics.median(times[i::count]) for i in range(count))
-            for times in zip(*rounds, strict=True)
-        ]
+    def time(self, rival: Rival, warm_up: int) -> float:
+        """The mean over the same photos for all, back to back; of fewer if it is very slow."""
+        for photo in self.photos[:warm_up]:
+            rival(photo)
+        times: list[float] = []
+        while len(times) < len(self.photos) or sum(times) < 0.4:
+            if len(times) == 3 and sum(times) > 3:
+                return 1e3 * statistics.mean(times)
+            start = time.perf_counter()
+            rival(self.photos[len(times) % len(self.photos)])
+            times.append(time.perf_counter() - start)
+        each = [statistics.median(times[i :: len(self.photos)]) for i in range(len(self.photos))]
+        return 1e3 * statistics.mean(each)
+
+    def time_pinned(self, cut: str, share: float, is_lossy: bool) -> float:
+        session = self.session(cut, is_lossy)
+        session.run_image(self.photos[0])
+        with slowed(share):
+            return self.time(session.run_image, 2)
 
     def cell(self, share: float, mbit: float, known: dict[object, float]) -> dict[str, Any]:
         row: dict[str, Any] = {"model": self.path.stem, "share": share, "mbit": mbit}
@@ -107,22 +103,21 @@ class Bench:
             for name, cut in cuts.items():
                 key = (cut, mbit if cut else None)
                 if key not in known:
-                    known[key] = self.time([partial(self.client.run, self.path, cut)])[0]
+                    known[key] = self.time(partial(self.client.run, self.path, cut), 0)
                 row[name] = known[key]
+        if "device" not in known:
+            known["device"] = self.time_pinned("device", share, is_lossy=False)
         for mode, flags in (("exact", ()), ("lossy", ("--calibration", self.calibration))):
-            pinned = {
-                cut: self.session(cut, bool(flags)) for cut in self.candidates(share, mbit, *flags)
-            }
-            for session, photo in itertools.product(pinned.values(), self.photos[:3]):
-                session.run_image(photo)
             with slowed(share):
                 auto = self.session("auto", bool(flags))
-                for photo in self.photos[:WARM_UP]:
-                    auto.run_image(photo)
-                row[mode], *times = self.time([s.run_image for s in (auto, *pinned.values())])
-            sent = [auto.report.cut, auto.report.codecs]
-            row[f"{mode} plan"] = b" ".join(filter(None, sent)).decode() or "device"
-            row[f"{mode} candidates"] = dict(zip(pinned, times, strict=True))
+                row[mode] = self.time(auto.run_image, WARM_UP)
+                sent = [auto.report.cut, auto.report.codecs]
+                row[f"{mode} plan"] = b" ".join(filter(None, sent)).decode() or "device"
+                del auto
+            row[f"{mode} candidates"] = {
+                cut: known[cut] if cut == "device" else self.time_pinned(cut, share, bool(flags))
+                for cut in self.candidates(share, mbit, *flags)
+            }
         return row
 
 
@@ -185,7 +180,7 @@ def main() -> None:
     rows = []
     with (
         tempfile.TemporaryDirectory() as store,
-        serving(Path(store), flags=["--allocate", "none"], log=subprocess.DEVNULL) as server,
+        serving(Path(store)) as server,
         policies.serving_onnx_runtime() as peer,
         shaped(server.url, FAST) as ours,
         shaped(peer, FAST) as theirs,
