@@ -58,6 +58,10 @@ int watch_for_stop(Error *error) {
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGQUIT);
+    struct sigaction hang_up; /* nohup ignores it, and blocking would undo that */
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+        sigaddset(&stops, SIGHUP);
     sigprocmask(SIG_BLOCK, &stops, NULL);
     signal(SIGPIPE, SIG_IGN); /* whoever reads the output may go away */
     signal(SIGTTIN, SIG_IGN); /* in the background, a terminal's input just ends */

@@ -21,7 +21,7 @@ Notes notes_from(const char *name);
 
 bool read_job(Job *job, const Options *options, Error *error);
 
-/* Gives a descriptor that becomes readable on SIGINT or SIGTERM; -1 is a failure. */
+/* Gives a descriptor that becomes readable on a signal to stop; -1 is a failure. */
 int watch_for_stop(Error *error);
 
 static inline bool json_flag(const json_t *object, const char *key) {

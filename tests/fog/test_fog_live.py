@@ -216,3 +216,31 @@ def test_readings_that_race_never_mix_in_a_round():
         site.feed("light", 400)
         wait_for(lambda: abs(values()[-1] - possible[-1]) < 1e-3)
     assert np.abs(values()[:, None] - possible).min(axis=1).max() < 1e-3
+
+
+def relay():
+    """An armed heater whose program keeps its last command, and fails while `broken` exists."""
+    script = 'test ! -e broken && echo "$1" > next && mv next relay'
+    site = thermostat(to="program", program=["sh", "-c", script, "sh"])
+    site.run("arm")
+    return site
+
+
+def wait_for_relay(command):
+    wait_for(lambda: Path("relay").exists() and Path("relay").read_text() == f"{command}\n", 30)
+
+
+def test_a_hang_up_or_quit_leaves_the_safe_state():
+    with relay() as site:
+        site.prefixes["heater"] = ("env", "--default-signal=HUP")
+        for number in (signal.SIGHUP, signal.SIGQUIT):
+            start_cold(site)
+            wait_for_relay("ON")
+            site.processes["heater"].send_signal(number)
+            assert site.processes["heater"].wait(30) == 0
+            assert Path("relay").read_text() == "OFF\n"
+            site.stop("heater")
+        site.prefixes["heater"] = ("nohup",)
+        start_cold(site)
+        site.processes["heater"].send_signal(signal.SIGHUP)
+        assert sense(site, 14)["command"] == "ON"
