@@ -1,4 +1,6 @@
 /* cleave fog node */
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/fog.h"
@@ -9,6 +11,38 @@ static void print_decision(void *context, json_t *decision) {
     (void)context;
     print_json(decision, &(Error){0});
     clearerr(stdout);
+}
+
+/* Opens a pipe or terminal anew, because O_NONBLOCK on the inherited one would reach every process
+ * that shares it. Where that is not allowed, has_room alone keeps a write from waiting. */
+static void stop_blocking(int descriptor) {
+    struct stat facts;
+    if (fstat(descriptor, &facts) != 0 || !(S_ISFIFO(facts.st_mode) || isatty(descriptor)))
+        return;
+    ShortText path = {""};
+    text_append(path.text, sizeof path, "/proc/self/fd/%d", descriptor);
+    int own = open(path.text, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (own < 0)
+        return;
+    dup2(own, descriptor);
+    close(own);
+}
+
+static bool has_room(int descriptor) {
+    struct pollfd output = {descriptor, POLLOUT};
+    return poll(&output, 1, 0) > 0 && (output.revents & POLLOUT);
+}
+
+static void offer_decision(void *context, json_t *decision) {
+    if (has_room(STDOUT_FILENO))
+        print_decision(context, decision);
+    else
+        json_decref(decision);
+}
+
+static void offer_note(void *name, const char *line) {
+    if (has_room(STDERR_FILENO))
+        print_note("%s: %s", (const char *)name, line);
 }
 
 static bool serve(const Topology *topology, Options *options, Error *error) {
@@ -33,6 +67,13 @@ static bool serve(const Topology *topology, Options *options, Error *error) {
     if (!settings.node || !read_job(&settings.job, options, error) ||
         (settings.stop = watch_for_stop(error)) < 0)
         return false;
+    /* Where the output is only a log, a stalled reader must not freeze the device. */
+    if (settings.node->action.kind != ACTION_PRINT) {
+        stop_blocking(STDOUT_FILENO);
+        stop_blocking(STDERR_FILENO);
+        settings.announce = offer_decision;
+        settings.notes.print = offer_note;
+    }
     bool ok = station_run(&settings, error) || FAIL_IN(error, "%s", name);
     close(settings.stop);
     return ok;

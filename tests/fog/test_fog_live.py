@@ -1,6 +1,7 @@
 """Running on live readings: what an actuator does, and when it takes its safe state."""
 
 import json
+import os
 import shutil
 import signal
 import socket
@@ -244,3 +245,18 @@ def test_a_hang_up_or_quit_leaves_the_safe_state():
         start_cold(site)
         site.processes["heater"].send_signal(signal.SIGHUP)
         assert sense(site, 14)["command"] == "ON"
+
+
+def test_a_stalled_reader_does_not_freeze_the_device():
+    os.mkfifo("stalled")
+    with open("stalled", "r+b", buffering=0) as pipe, relay() as site:
+        os.set_blocking(pipe.fileno(), False)
+        while pipe.write(bytes(4096)):
+            pass
+        site.prefixes["heater"] = ("sh", "-c", 'exec "$@" > stalled 2>&1', "sh")
+        site.start_all()
+        site.feed("light", 300)
+        site.feed("warmth", 15)
+        wait_for_relay("ON")
+        site.kill("fog-1")
+        wait_for_relay("OFF")
