@@ -1,9 +1,12 @@
 /* cleave fog status, cleave fog arm and cleave fog disarm */
 #include <errno.h>
 
+#include "base/clock.h"
 #include "cli/fog.h"
 #include "fog/document.h"
 #include "net/address.h"
+
+static const double POLL_SECONDS = 0.02;
 
 static void print_reading(const FogNode *node, const json_t *reading) {
     const json_t *value = json_object_get(reading, "value");
@@ -26,6 +29,8 @@ static void print_decision(const json_t *decision) {
            printable(json_word(decision, is_armed ? "command" : "would")).text);
     if (json_flag(decision, "safe"))
         printf(" (safe state: %s)", printable(json_word(decision, "reason")).text);
+    if (json_object_get(decision, "fault"))
+        printf(", NOT DELIVERED: %s", printable(json_word(decision, "fault")).text);
 }
 
 static void print_node(const FogNode *node, const json_t *reply) {
@@ -154,14 +159,38 @@ static bool arm_stopped(const Console *console, const FogNode *node, bool is_arm
     return ok;
 }
 
-static bool arm_one(const Console *console, const FogNode *node, bool is_armed, Error *error) {
+/* Whoever disarms a device is about to trust that it is off. */
+static bool await_delivery(Console *console, const FogNode *node, Error *error) {
+    const Topology *topology = console->links.topology;
+    size_t index = topology_index(topology, node);
+    for (double until = clock_seconds() + topology->timeout;;) {
+        const json_t *reply = console->replies[index],
+                     *decision = json_object_get(reply, "decision");
+        if (reply && (!decision || json_flag(decision, "delivered")))
+            return true;
+        const char *fault = reply ? json_word(decision, "fault") : console_fault(console, index);
+        if (*fault || clock_seconds() >= until)
+            return FAIL(error, CLEAVE_ERROR_NETWORK,
+                        "%s only watches, but its safe command is not delivered yet: %s",
+                        node->name, *fault ? fault : "there is no confirmation");
+        sleep_seconds(POLL_SECONDS);
+        if (!console_ask(console, (Range){index, index + 1}, json_pack("{s:s}", "type", "status"),
+                         topology->timeout, error))
+            return false;
+    }
+}
+
+static bool arm_one(Console *console, const FogNode *node, bool is_armed, Error *error) {
     const json_t *reply = console->replies[topology_index(console->links.topology, node)];
     if (json_object_get(reply, "error"))
         return INVALID(error, "%s", json_word(reply, "error"));
     if (!reply && !arm_stopped(console, node, is_armed, error))
         return false;
+    bool is_running = reply != NULL;
+    if (is_running && !is_armed && !await_delivery(console, node, error))
+        return false;
     printf("%s %s%s\n", node->name, is_armed ? "is armed" : "only watches",
-           reply ? "" : ", from its next start");
+           is_running ? "" : ", from its next start");
     return true;
 }
 

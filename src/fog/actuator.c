@@ -144,9 +144,9 @@ void actuator_start(Actuator *actuator, const FogNode *node, Mqtt *mqtt, bool is
     take_safe_state(actuator, "it has just started", now);
 }
 
-void actuator_stop(Actuator *actuator) {
+bool actuator_stop(Actuator *actuator, Error *error) {
     take_safe_state(actuator, "it is stopping", clock_seconds());
-    effector_finish(&actuator->effector);
+    return effector_finish(&actuator->effector, error);
 }
 
 /* Either way the device is told the safe state, so that it is known to be in it. */

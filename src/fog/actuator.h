@@ -29,8 +29,8 @@ typedef struct {
 void actuator_start(Actuator *actuator, const FogNode *node, Mqtt *mqtt, bool is_armed, Notes notes,
                     Announce *announce, void *context);
 
-/* It ends in the safe state. */
-void actuator_stop(Actuator *actuator);
+/* It ends in the safe state, and fails if the device could not be told. */
+bool actuator_stop(Actuator *actuator, Error *error);
 
 /* Disarming leaves the device in the safe state. */
 void actuator_arm(Actuator *actuator, bool is_armed);

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 
 static const double PROGRAM_SECONDS = 10, URGENT_SECONDS = 1, RETRY_SECONDS = 2,
-                    WATCH_SECONDS = 0.01;
+                    WATCH_SECONDS = 0.01, FINISH_SECONDS = 3;
 
 /* No shell comes between: the command is the last argument, whatever it holds. */
 static int spawn(pid_t *child, Names program, const char *command) {
@@ -43,6 +43,8 @@ static int spawn(pid_t *child, Names program, const char *command) {
 
 static void try_again_later(Effector *effector, const char *fault, double now) {
     note(effector->notes, "%s: %s", *effector->settings->program.items, fault);
+    snprintf(effector->fault.text, sizeof effector->fault.text, "%s: %s",
+             *effector->settings->program.items, fault);
     if (!effector->is_pending)
         effector->retry_at = now + RETRY_SECONDS;
     effector->is_pending = true;
@@ -56,6 +58,8 @@ static void watch_program(Effector *effector, double now) {
         kill(-effector->program, SIGKILL);
     if (ended != 0)
         effector->program = 0;
+    if (ended > 0 && status == 0)
+        *effector->fault.text = 0;
     if (ended > 0 && status != 0)
         try_again_later(effector, WIFEXITED(status) ? "it failed" : "it did not finish", now);
 }
@@ -93,9 +97,36 @@ void effector_command(Effector *effector, const char *command, bool is_urgent, d
     effector_serve(effector, now);
 }
 
-void effector_finish(Effector *effector) {
-    while (effector->program) {
-        sleep_seconds(WATCH_SECONDS);
-        effector_serve(effector, clock_seconds());
+bool effector_has_delivered(const Effector *effector) {
+    ActionKind kind = effector->settings->kind;
+    return kind == ACTION_PRINT || (!effector->is_pending && !effector->program &&
+                                    (kind != ACTION_MQTT || !effector->mqtt->unconfirmed));
+}
+
+const char *effector_fault(const Effector *effector) {
+    if (effector_has_delivered(effector))
+        return NULL;
+    if (effector->settings->kind == ACTION_MQTT)
+        return effector->mqtt->has_complained ? "there is no connection to the broker" : NULL;
+    return *effector->fault.text ? effector->fault.text : NULL;
+}
+
+bool effector_finish(Effector *effector, Error *error) {
+    bool uses_broker = effector->settings->kind == ACTION_MQTT;
+    double until = clock_seconds() + FINISH_SECONDS;
+    while (!effector_has_delivered(effector) && (effector->program || clock_seconds() < until)) {
+        struct pollfd broker = uses_broker ? mqtt_waits_for(effector->mqtt) : (struct pollfd){-1};
+        poll(&broker, 1, (int)(WATCH_SECONDS * 1000));
+        double now = clock_seconds();
+        if (uses_broker)
+            mqtt_serve(effector->mqtt, broker.revents, now);
+        effector_serve(effector, now);
     }
+    if (effector_has_delivered(effector))
+        return true;
+    const char *fault = effector_fault(effector);
+    if (uses_broker) /* without a goodbye, the broker sends the will */
+        effector->mqtt->is_connected = false;
+    return FAIL(error, CLEAVE_ERROR_SYSTEM, "the safe command was not delivered: %s",
+                fault ? fault : "the broker has not confirmed it");
 }

@@ -11,6 +11,7 @@ typedef struct {
     Mqtt *mqtt;
     Notes notes;
     ShortText command;
+    ShortText fault; /* of the program, until it next succeeds */
     bool is_pending, is_urgent;
     pid_t program; /* or 0 */
     double started_at, retry_at;
@@ -22,5 +23,11 @@ void effector_command(Effector *effector, const char *command, bool is_urgent, d
 /* Returns when to call it again. */
 double effector_serve(Effector *effector, double now);
 
-/* Waits until the last command has been tried. */
-void effector_finish(Effector *effector);
+/* Whether the broker has confirmed the last command, or the program has succeeded with it. */
+bool effector_has_delivered(const Effector *effector);
+
+/* What keeps the last command from being delivered; NULL if it is, or is just on its way. */
+const char *effector_fault(const Effector *effector);
+
+/* Tries for a few seconds more to deliver the last command. */
+bool effector_finish(Effector *effector, Error *error);

@@ -39,6 +39,13 @@ static void on_message(struct mosquitto *client, void *context,
                          (Span){message->payload, (size_t)message->payloadlen}, message->retain);
 }
 
+static void on_publish(struct mosquitto *client, void *context, int id) {
+    (void)client;
+    Mqtt *mqtt = context;
+    if (id == mqtt->unconfirmed)
+        mqtt->unconfirmed = 0;
+}
+
 static bool read_password(Mqtt *mqtt, const char *file, Error *error) {
     Path path;
     Buffer *password = &mqtt->password;
@@ -95,6 +102,7 @@ static int dial(Mqtt *mqtt) {
     mosquitto_connect_callback_set(client, on_connect);
     mosquitto_subscribe_callback_set(client, on_subscribe);
     mosquitto_message_callback_set(client, on_message);
+    mosquitto_publish_callback_set(client, on_publish);
     mosquitto_int_option(client, MOSQ_OPT_TCP_NODELAY, 1);
     int code = mosquitto_username_pw_set(client, broker->username, (char *)mqtt->password.data);
     Path authority;
@@ -148,6 +156,7 @@ double mqtt_serve(Mqtt *mqtt, short events, double now) {
 
 bool mqtt_publish(Mqtt *mqtt, const char *payload) {
     return mqtt->is_connected &&
-           mosquitto_publish(mqtt->client, NULL, mqtt->node->action.topic, (int)strlen(payload),
-                             payload, AT_LEAST_ONCE, false) == MOSQ_ERR_SUCCESS;
+           mosquitto_publish(mqtt->client, &mqtt->unconfirmed, mqtt->node->action.topic,
+                             (int)strlen(payload), payload, AT_LEAST_ONCE,
+                             false) == MOSQ_ERR_SUCCESS;
 }

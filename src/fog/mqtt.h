@@ -23,6 +23,7 @@ typedef struct {
     struct mosquitto *client;
     bool is_connected, has_complained;
     int refusal;
+    int unconfirmed; /* the id of the last message, until the broker has it; or 0 */
     double due_at;
 } Mqtt;
 

@@ -197,8 +197,6 @@ static bool open_station(Station *station, Error *error) {
 }
 
 static void close_station(Station *station) {
-    if (station->actuator.node)
-        actuator_stop(&station->actuator);
     station->sync_at = station->save_at = 0;
     write_what_is_due(station, clock_seconds());
     mqtt_stop(&station->mqtt);
@@ -223,6 +221,8 @@ bool station_run(const StationSettings *settings, Error *error) {
     bool ok = open_station(&station, error);
     if (ok)
         work_until_stopped(&station);
+    if (station.actuator.node)
+        ok = actuator_stop(&station.actuator, ok ? error : &(Error){0}) && ok;
     close_station(&station);
     return ok;
 }

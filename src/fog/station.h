@@ -20,6 +20,6 @@ typedef struct {
     void *context;
 } StationSettings;
 
-/* Returns when it is told to stop. It fails only at the start: later troubles become notes and
- * part of its status, and it carries on when it can. */
+/* Returns when it is told to stop. It fails at the start, or at the end if the safe command is not
+ * delivered. Other troubles become notes and part of its status, and it carries on when it can. */
 bool station_run(const StationSettings *settings, Error *error);

@@ -35,6 +35,16 @@ static json_t *describe_reading(const Source *source) {
                      source_seconds_left(source, now) == 0);
 }
 
+static json_t *describe_decision(const Actuator *actuator) {
+    json_t *json = actuator_describe(actuator);
+    const char *fault = effector_fault(&actuator->effector);
+    json_object_set_new(json, "delivered",
+                        json_boolean(effector_has_delivered(&actuator->effector)));
+    if (fault)
+        json_object_set_new(json, "fault", json_text(fault));
+    return json;
+}
+
 static json_t *describe(const Station *station) {
     const NodeState *state = &station->member.state;
     const Progress *progress = &state->progress;
@@ -50,7 +60,7 @@ static json_t *describe(const Station *station) {
         (json_int_t)progress->steps, "kept_epoch", (json_int_t)progress->candidates->epoch,
         "kept_loss", progress->candidates->loss, "result", station->result, "reading",
         senses ? describe_reading(&station->source) : NULL, "decision",
-        station->actuator.node ? actuator_describe(&station->actuator) : NULL, "unsent",
+        station->actuator.node ? describe_decision(&station->actuator) : NULL, "unsent",
         (json_int_t)uplink_unsent(&station->uplink), "will_retry", station->will_retry);
 }
 

@@ -260,3 +260,16 @@ def test_a_stalled_reader_does_not_freeze_the_device():
         wait_for_relay("ON")
         site.kill("fog-1")
         wait_for_relay("OFF")
+
+
+def test_an_undelivered_command_is_no_success():
+    with relay() as site:
+        start_cold(site)
+        wait_for_relay("ON")
+        Path("broken").touch()
+        disarming = site.ask("disarm")
+        assert disarming.returncode == 1
+        assert "not delivered yet: sh: it failed" in disarming.stderr
+        assert "NOT DELIVERED: sh: it failed" in site.run("status")
+        with pytest.raises(RuntimeError, match=r"(?s)exited with 1.*was not delivered"):
+            site.stop("heater")
