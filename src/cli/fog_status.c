@@ -155,6 +155,8 @@ static bool arm_stopped(const Console *console, const FogNode *node, bool is_arm
         return FAIL(error, CLEAVE_ERROR_NETWORK, "%s is unchanged: %s", node->name, fault);
     Home home;
     bool ok = home_open(&home, topology, node, error) && home_set_armed(&home, is_armed, error);
+    if (ok && !is_armed && home_owes_safe_command(&home))
+        print_note("%s is not running, and sends its safe command when it next starts", node->name);
     home_close(&home);
     return ok;
 }

@@ -36,6 +36,19 @@ void actuator_repeat(Actuator *actuator) {
     if (actuator->is_armed)
         effector_command(&actuator->effector, actuator->command.text, is_safe(actuator),
                          clock_seconds());
+    else if (actuator->is_releasing)
+        effector_command(&actuator->effector, actuator->node->action.safe, true, clock_seconds());
+}
+
+void actuator_release(Actuator *actuator) {
+    const FogNode *node = actuator->node;
+    actuator->is_releasing = node->action.safe != NULL;
+    actuator_repeat(actuator);
+    if (actuator->is_releasing && node->action.kind == ACTION_PRINT)
+        actuator->announce(actuator->context,
+                           json_pack("{s:s, s:b, s:s, s:b, s:s}", "node", node->name, "armed",
+                                     false, "command", node->action.safe, "safe", true, "reason",
+                                     "it was disarmed"));
 }
 
 static void switch_to(Actuator *actuator, const char *command, double now) {
@@ -43,7 +56,8 @@ static void switch_to(Actuator *actuator, const char *command, double now) {
         return;
     set_text(&actuator->command, command);
     actuator->switched_at = now;
-    actuator_repeat(actuator);
+    if (actuator->is_armed)
+        actuator_repeat(actuator);
 }
 
 /* This switch never waits. */
@@ -159,7 +173,11 @@ void actuator_arm(Actuator *actuator, bool is_armed) {
     set_text(&actuator->command, safe);
     actuator->switched_at = now;
     actuator->is_held_back = !is_safe(actuator);
-    effector_command(&actuator->effector, safe, true, now);
+    actuator->is_releasing = false;
+    if (is_armed)
+        effector_command(&actuator->effector, safe, true, now);
+    else
+        actuator_release(actuator);
     set_will(actuator);
     actuator->announce(actuator->context, actuator_describe(actuator));
 }

@@ -13,6 +13,7 @@ typedef struct {
     Announce *announce;
     void *context;
     bool is_armed;
+    bool is_releasing; /* it is disarmed, and its safe command is still to be delivered */
 
     ShortText command; /* the one in force, or that would be if it were armed */
     double switched_at;
@@ -34,6 +35,9 @@ bool actuator_stop(Actuator *actuator, Error *error);
 
 /* Disarming leaves the device in the safe state. */
 void actuator_arm(Actuator *actuator, bool is_armed);
+
+/* For one that starts disarmed, and may have left its device on. */
+void actuator_release(Actuator *actuator);
 
 /* Sends the command in force again, for a device that may have missed it. */
 void actuator_repeat(Actuator *actuator);

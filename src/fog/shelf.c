@@ -75,25 +75,46 @@ bool home_write(const Home *home, const char *name, json_t *value, Error *error)
            (fsync(home->descriptor) == 0 || FAIL_ERRNO(error, "cannot write %s", path.text));
 }
 
-bool home_is_armed(const Home *home) {
+static json_t *read_arming(const Home *home) {
     Error ignored;
     Path path;
-    json_t *json = home_file(&path, home, ARMED_FILE, &ignored)
-                       ? document_read(path.text, STATE_FORMAT, &ignored)
-                       : NULL;
+    return home_file(&path, home, ARMED_FILE, &ignored)
+               ? document_read(path.text, STATE_FORMAT, &ignored)
+               : NULL;
+}
+
+static bool write_arming(const Home *home, bool is_armed, bool owes_safe, Error *error) {
+    return home_write(home, ARMED_FILE,
+                      json_pack("{s:i, s:I, s:b, s:b}", "format", STATE_FORMAT, "shape",
+                                (json_int_t)home->topology->shape, "armed", is_armed, "owes_safe",
+                                owes_safe),
+                      error);
+}
+
+bool home_is_armed(const Home *home) {
+    json_t *json = read_arming(home);
     bool is_armed = json_is_true(json_object_get(json, "armed")) &&
                     json_whole(json, "shape") == home->topology->shape;
     json_decref(json);
     return is_armed;
 }
 
+bool home_owes_safe_command(const Home *home) {
+    json_t *json = read_arming(home);
+    bool owes = json_is_true(json_object_get(json, "armed")) ||
+                json_is_true(json_object_get(json, "owes_safe"));
+    json_decref(json);
+    return owes;
+}
+
 bool home_set_armed(const Home *home, bool is_armed, Error *error) {
     if (is_armed && !home->node->action.safe)
         return INVALID(error, "%s has no \"safe\" command in topology.json", home->node->name);
-    return home_write(home, ARMED_FILE,
-                      json_pack("{s:i, s:I, s:b}", "format", STATE_FORMAT, "shape",
-                                (json_int_t)home->topology->shape, "armed", is_armed),
-                      error);
+    return write_arming(home, is_armed, is_armed || home_owes_safe_command(home), error);
+}
+
+bool home_set_released(const Home *home, Error *error) {
+    return write_arming(home, false, false, error);
 }
 
 static ShortText slot_name(const Shelf *shelf, size_t slot) {

@@ -38,6 +38,11 @@ bool home_write(const Home *home, const char *name, json_t *value, Error *error)
 bool home_is_armed(const Home *home);
 bool home_set_armed(const Home *home, bool is_armed, Error *error);
 
+/* From arming until home_set_released: the device may be in any state, whatever has disarmed the
+ * actuator since. */
+bool home_owes_safe_command(const Home *home);
+bool home_set_released(const Home *home, Error *error);
+
 #define WEIGHTS_SHELF "weights"
 #define CHECKPOINT_SHELF "checkpoint"
 

@@ -83,6 +83,10 @@ static double write_what_is_due(Station *station, double now) {
         station->saved_rounds = station->live_rounds;
         ok = home_write(&station->home, "last.json", station_last_round(station), &error) && ok;
     }
+    if (station->actuator.is_releasing && effector_has_delivered(&station->actuator.effector)) {
+        station->actuator.is_releasing = false;
+        ok = home_set_released(&station->home, &error) && ok;
+    }
     if (!ok)
         note(station->settings.notes, "%s", error.message);
     return fmin(journal->is_open && !journal->is_synced ? station->sync_at : INFINITY,
@@ -172,6 +176,9 @@ static bool open_devices(Station *station, Error *error) {
     if (node->role == FOG_ACTUATOR)
         actuator_start(&station->actuator, node, &station->mqtt, home_is_armed(&station->home),
                        settings->notes, settings->announce, settings->context);
+    if (node->role == FOG_ACTUATOR && !station->actuator.is_armed &&
+        home_owes_safe_command(&station->home))
+        actuator_release(&station->actuator);
     return true;
 }
 

@@ -273,3 +273,23 @@ def test_an_undelivered_command_is_no_success():
         assert "NOT DELIVERED: sh: it failed" in site.run("status")
         with pytest.raises(RuntimeError, match=r"(?s)exited with 1.*was not delivered"):
             site.stop("heater")
+
+
+@pytest.mark.parametrize("cause", ["disarm", "another shape"])
+def test_an_actuator_that_was_disarmed_while_dead_sends_its_safe_command_once(cause):
+    with relay() as site:
+        start_cold(site)
+        wait_for_relay("ON")
+        site.kill("heater")
+        if cause == "disarm":
+            site.run("disarm")
+        else:
+            with site.editing() as topology:
+                topology["activation"] = "tanh"
+        site.start("heater")
+        wait_for_relay("OFF")
+        site.stop("heater")
+        Path("relay").unlink()
+        site.start("heater")
+        assert not wait_for(lambda: site.status()["nodes"].get("heater"))["decision"]["armed"]
+    assert not Path("relay").exists()
