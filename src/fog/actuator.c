@@ -133,12 +133,24 @@ void actuator_doubt(Actuator *actuator, double seconds, const char *reason) {
     set_text(&actuator->expiry_reason, reason);
 }
 
+/* A device may have been away when the broker passed the command on. One that is still being
+ * delivered needs no repeat. */
+static double repeat_at(const Actuator *actuator) {
+    double seconds = actuator->node->action.repeat_seconds;
+    return actuator->is_armed && seconds > 0 && effector_has_delivered(&actuator->effector)
+               ? actuator->effector.commanded_at + seconds
+               : INFINITY;
+}
+
 double actuator_serve(Actuator *actuator, double now) {
     if (now >= actuator->valid_until)
         take_safe_state(actuator, actuator->expiry_reason.text, now);
     if (actuator->is_held_back && now >= may_switch_at(actuator))
         follow_answer(actuator, now);
-    return fmin(fmin(actuator->valid_until, effector_serve(&actuator->effector, now)),
+    if (now >= repeat_at(actuator))
+        actuator_repeat(actuator);
+    double due_at = fmin(actuator->valid_until, effector_serve(&actuator->effector, now));
+    return fmin(fmin(due_at, repeat_at(actuator)),
                 actuator->is_held_back ? may_switch_at(actuator) : INFINITY);
 }
 

@@ -93,7 +93,7 @@ void effector_command(Effector *effector, const char *command, bool is_urgent, d
     snprintf(effector->command.text, sizeof effector->command.text, "%s", command);
     effector->is_pending = true;
     effector->is_urgent = is_urgent;
-    effector->retry_at = now;
+    effector->commanded_at = effector->retry_at = now;
     effector_serve(effector, now);
 }
 

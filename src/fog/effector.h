@@ -14,7 +14,7 @@ typedef struct {
     ShortText fault; /* of the program, until it next succeeds */
     bool is_pending, is_urgent;
     pid_t program; /* or 0 */
-    double started_at, retry_at;
+    double commanded_at, started_at, retry_at;
 } Effector;
 
 /* An urgent command does not wait long for the program that runs the one before. */

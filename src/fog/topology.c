@@ -11,7 +11,7 @@ const char *const ROLE_NAMES[] = {"sensor", "fog", "actuator"};
 const char *const SQUASH_NAMES[] = {"sigmoid", "tanh", "relu"};
 const char *const MODE_NAMES[] = {"decentralised", "centralised"};
 
-static const double YEAR = 365 * 86400.0, LABEL_MAX_AGE = 600;
+static const double YEAR = 365 * 86400.0, LABEL_MAX_AGE = 600, MQTT_REPEAT_SECONDS = 10;
 
 static bool choose(size_t *index, const char *key, const char *word, const char *const *names,
                    size_t count, Error *error) {
@@ -72,15 +72,17 @@ static bool read_action(FogNode *node, json_t *json, Pool *pool, Error *error) {
     json_t *program = NULL, *commands = NULL, *safe = NULL;
     const char *to;
     size_t kind;
-    if (!document_unpack(json, error, "{s:s, s?s, s?o, s?o, s?o, s:F, s:F !}", "to", &to, "topic",
-                         &action->topic, "program", &program, "commands", &commands, "safe", &safe,
-                         "hysteresis", &action->hysteresis, "min_switch_seconds",
-                         &action->min_switch_seconds) ||
+    if (!document_unpack(json, error, "{s:s, s?s, s?o, s?o, s?o, s:F, s:F, s?F !}", "to", &to,
+                         "topic", &action->topic, "program", &program, "commands", &commands,
+                         "safe", &safe, "hysteresis", &action->hysteresis, "min_switch_seconds",
+                         &action->min_switch_seconds, "repeat_seconds", &action->repeat_seconds) ||
         !choose(&kind, "to", to, KINDS, COUNT_OF(KINDS), error) ||
         !read_names(&action->program, "program", program, pool, error) ||
         !read_names(&action->commands, "commands", commands, pool, error))
         return false;
     action->kind = (ActionKind)kind;
+    if (kind == ACTION_MQTT && !json_object_get(json, "repeat_seconds"))
+        action->repeat_seconds = MQTT_REPEAT_SECONDS;
     action->safe = json_string_value(safe);
     if (!commands)
         action->commands = node->classes;
@@ -93,6 +95,8 @@ static bool read_action(FogNode *node, json_t *json, Pool *pool, Error *error) {
     return (kind != ACTION_PROGRAM || action->program.count > 0 ||
             INVALID(error, "\"program\" must list a program and its arguments")) &&
            within("hysteresis", action->hysteresis, 0, node->classes.count ? 0.99 : 1e30, error) &&
+           (action->repeat_seconds == 0 ||
+            within("repeat_seconds", action->repeat_seconds, 0.1, YEAR, error)) &&
            within("min_switch_seconds", action->min_switch_seconds, 0, YEAR, error);
 }
 

@@ -49,6 +49,7 @@ typedef struct {
     Names commands;   /* one for each class */
     const char *safe; /* NULL if none is stated */
     double hysteresis, min_switch_seconds;
+    double repeat_seconds; /* 0 for never */
 } ActionSettings;
 
 typedef struct {

@@ -74,7 +74,7 @@ def broker():
 
 
 def test_commands_are_never_retained_or_sent_late(broker):
-    with thermostat("--broker", broker.address) as site:
+    with thermostat("--broker", broker.address, repeat_seconds=0) as site:
         broker.start()
         broker.watch()
         site.run("arm")
@@ -188,3 +188,18 @@ def test_trains_on_readings_and_labels_that_it_recorded(broker):
         site.stop()
         Path("test.csv").write_text("warmth,light,heater\n12,1,1\n17,0,1\n22,1,0\n28,2,0\n")
         assert site.json("eval", "test.csv")["accuracy"] == 1
+
+
+def test_a_device_that_was_away_gets_the_command_in_force(broker):
+    with thermostat("--broker", broker.address, repeat_seconds=0.1) as site:
+        broker.start()
+        site.run("arm")
+        site.start("heater")
+        wait_for(lambda: "PUBLISH from" in broker.log())
+        broker.watch()
+        wait_for(lambda: Path("commands").read_text().split()[:2] == ["OFF", "OFF"], 30)
+        site.run("disarm")
+        site.run("arm")
+        broker.stop()
+        wait_for(lambda: "NOT DELIVERED: there is no connection" in site.ask("status").stdout)
+        site.kill("heater")
