@@ -75,12 +75,16 @@ bool reading_parse(double *reading, const char *text, const Topology *topology, 
                    DecimalMarks *marks, Error *error) {
     double number = NAN, class_number;
     bool is_number = text_to_number(&number, text, marks);
+    /* A class's own spelling comes before another's that is the same number. */
     for (size_t c = 0; c < node->classes.count; c++) {
-        const char *name = node->classes.items[c];
         *reading = (double)c;
-        if (text_is_same_name(text, name) ||
-            (is_number && text_to_number(&class_number, name, &(DecimalMarks){0}) &&
-             class_number == number))
+        if (text_is_same_name(text, node->classes.items[c]))
+            return true;
+    }
+    for (size_t c = 0; is_number && c < node->classes.count; c++) {
+        *reading = (double)c;
+        if (text_to_number(&class_number, node->classes.items[c], &(DecimalMarks){0}) &&
+            class_number == number)
             return true;
     }
     *reading = NAN;

@@ -95,6 +95,11 @@ static bool add_sensor(Drafting *drafting, const ColumnSurvey *column, Error *er
             OUT_OF_MEMORY(error));
 }
 
+static bool stands_for(const char *text, double wanted) {
+    double number;
+    return text_to_number(&number, text, &(DecimalMarks){0}) && number == wanted;
+}
+
 /* Only for a switch can the safe state be guessed. Other actuators cannot be armed without it. */
 static bool add_actuator(Drafting *drafting, const ColumnSurvey *column, Error *error) {
     Prediction prediction = drafting->setup->prediction;
@@ -105,8 +110,8 @@ static bool add_actuator(Drafting *drafting, const ColumnSurvey *column, Error *
     warn_of_suspect_least(drafting, column);
     if (!describe_column(node, column, has_classes, error))
         return false;
-    bool is_switch = has_classes && column->value_count == 2 &&
-                     text_equal(column->values[0], "0") && text_equal(column->values[1], "1");
+    bool is_switch = has_classes && column->value_count == 2 && stands_for(column->values[0], 0) &&
+                     stands_for(column->values[1], 1);
     json_t *action = topic_for(drafting, node, "to", "/set");
     json_object_update_new(action, json_pack("{s:o*, s:s?, s:f, s:i}", "commands",
                                              is_switch ? json_pack("[s, s]", "OFF", "ON") : NULL,

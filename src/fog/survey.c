@@ -26,40 +26,59 @@ static bool looks_like_date(const char *text) {
            (*mark == ':' || strchr(mark + 1, *mark));
 }
 
-static int compare_values(const char *a, const char *b) {
-    double first, second;
-    if (text_numbers(&first, 1, a) == 1 && text_numbers(&second, 1, b) == 1)
-        return (first > second) - (first < second);
+static int compare_names(const char *a, const char *b) {
     return text_is_same_name(a, b) ? 0 : strcasecmp(a, b);
 }
 
-static bool add_value(ColumnSurvey *column, const char *text, Pool *pool, Error *error) {
-    if (column->value_count > MAX_CLASSES)
+static int compare_values(const char *a, const char *b) {
+    double first, second;
+    if (text_to_number(&first, a, &(DecimalMarks){0}) &&
+        text_to_number(&second, b, &(DecimalMarks){0}))
+        return (first > second) - (first < second);
+    return compare_names(a, b);
+}
+
+/* The first spelling of each stays. */
+static bool add_distinct(const char **items, size_t *count, const char *text,
+                         int (*compare)(const char *, const char *), Pool *pool, Error *error) {
+    if (*count > MAX_CLASSES)
         return true;
     size_t place = 0;
-    for (size_t i = 0; i < column->value_count; i++) {
-        int order = compare_values(column->values[i], text);
+    for (size_t i = 0; i < *count; i++)
+        if (text_equal(items[i], text))
+            return true;
+    for (size_t i = 0; i < *count; i++) {
+        int order = compare(items[i], text);
         if (order == 0)
             return true;
         place += order < 0;
     }
-    memmove(&column->values[place + 1], &column->values[place],
-            (column->value_count++ - place) * sizeof *column->values);
-    return (column->values[place] = pool_text(pool, text, error)) != NULL;
+    memmove(&items[place + 1], &items[place], ((*count)++ - place) * sizeof *items);
+    return (items[place] = pool_text(pool, text, error)) != NULL;
 }
 
 static bool add_cell(Survey *survey, ColumnSurvey *column, const char *text, Error *error) {
     double number;
     bool is_number = text_to_number(&number, text, &(DecimalMarks){0});
-    if (is_number ? number_is_missing(number, survey->missing) : text_is_no_reading(text)) {
+    bool is_gap = is_number ? number_is_missing(number, survey->missing) : text_is_no_reading(text);
+    bool is_none = text_is_same_name(text, "none");
+    if ((!is_gap || is_none) &&
+        !add_distinct(column->names, &column->name_count, text, compare_names, survey->pool, error))
+        return false;
+    if (is_gap) {
         column->gaps++;
+        column->nones += is_none;
         return true;
     }
+    if (!add_distinct(column->values, &column->value_count, text, compare_values, survey->pool,
+                      error))
+        return false;
     if (!is_number) {
         column->texts++;
         column->dates += looks_like_date(text);
-        return add_value(column, text, survey->pool, error);
+        return true;
     }
+    column->truths += isalpha((uint8_t)*text) != 0;
     if (column->numbers == 0 || number < column->least) {
         column->least = number;
         column->least_count = 0;
@@ -68,10 +87,15 @@ static bool add_cell(Survey *survey, ColumnSurvey *column, const char *text, Err
     column->rises += column->numbers++ > 0 && number > column->last;
     column->fractions += number != floor(number);
     column->last = number;
-    ShortText plain = {""};
-    if (column->value_count <= MAX_CLASSES)
-        text_append(plain.text, sizeof plain, "%.15g", number);
-    return add_value(column, plain.text, survey->pool, error);
+    return true;
+}
+
+static void settle_kind(ColumnSurvey *column) {
+    if (!column_is_text(column))
+        return;
+    memcpy(column->values, column->names, sizeof column->values);
+    column->value_count = column->name_count;
+    column->gaps -= column->nones;
 }
 
 static bool add_row(void *context, const TableRow *row, Error *error) {
@@ -85,7 +109,11 @@ static bool add_row(void *context, const TableRow *row, Error *error) {
 bool survey_table(Survey *survey, const char *path, const char *known, const json_t *missing,
                   Pool *pool, Error *error) {
     *survey = (Survey){pool, missing};
-    return table_read(path, known, add_row, survey, error);
+    if (!table_read(path, known, add_row, survey, error))
+        return false;
+    for (size_t i = 0; i < survey->header.count; i++)
+        settle_kind(&survey->columns[i]);
+    return true;
 }
 
 /* Whether the name's last word is one of these. */

@@ -9,7 +9,10 @@ typedef struct {
     const char
         *values[MAX_CLASSES + 1]; /* the distinct ones, sorted; one too many if there are more */
     size_t value_count;
-    size_t rises; /* how often a number was greater than the one before */
+    const char *names[MAX_CLASSES + 1]; /* the same, should the column turn out to be text */
+    size_t name_count;
+    size_t truths, nones; /* numbers like "off" and gaps like "none", which in a text are classes */
+    size_t rises;         /* how often a number was greater than the one before */
     double last, least;
     size_t least_count;
 } ColumnSurvey;
@@ -28,7 +31,7 @@ bool survey_table(Survey *survey, const char *path, const char *known, const jso
 
 /* A few texts among numbers are mistakes. */
 static inline bool column_is_text(const ColumnSurvey *column) {
-    return column->texts > column->numbers;
+    return column->texts > column->numbers - column->truths;
 }
 
 /* Why it is not taken as an input unless asked for; NULL if it is. */

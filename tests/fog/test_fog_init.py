@@ -117,3 +117,19 @@ def test_the_compose_file_is_valid_and_gives_each_node_only_its_own_keys():
         assert f"\n  {name}:\n" in text
         assert text.count(f"/fog/keys/{name}.json") == 1
         assert (site.folder / "state" / name).is_dir()
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        ("none none none low high", ["high", "low", "none"]),
+        ("off off off low high", ["high", "low", "off"]),
+        ("01 02 10 1 2", ["01", "02", "10"]),
+    ],
+)
+def test_classes_keep_their_names(cells, classes):
+    rows = (f"{i % 7},{cell}\n" for i, cell in enumerate(cells.split() * 4))
+    init("a,y\n" + "".join(rows), "--target", "y", "--fog-nodes", 1)
+    site = Site("site")
+    assert site.topology["actuators"][0]["classes"] == classes
+    assert site.json("train", "table.csv", "--steps", 1)["rows"] == 20
