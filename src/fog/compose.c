@@ -27,6 +27,16 @@ static bool write_service(FILE *file, const Topology *topology, const FogNode *n
     return home_locate(&home, topology, node, error) && folder_create(home.path.text, error);
 }
 
+/* A container's zone is UTC, and devices that send local time mean the site's. */
+static ShortText local_zone(void) {
+    ShortText link = {""}, zone = {""};
+    const char *name = readlink("/etc/localtime", link.text, sizeof link.text - 1) > 0
+                           ? strstr(link.text, "zoneinfo/")
+                           : NULL;
+    text_append(zone.text, sizeof zone, "%s", name ? strchr(name, '/') + 1 : "UTC");
+    return zone;
+}
+
 bool compose_write(const Topology *topology, Error *error) {
     Path path;
     AtomicFile file = {0};
@@ -41,8 +51,10 @@ bool compose_write(const Topology *topology, Error *error) {
                 "  restart: unless-stopped\n"
                 "  read_only: true\n"
                 "  cap_drop: [ALL]\n"
+                "  environment:\n"
+                "    TZ: \"${TZ:-%s}\"\n"
                 "services:\n",
-                getuid(), getgid());
+                getuid(), getgid(), local_zone().text);
     for (size_t n = 0; ok && n < topology->node_count + topology->is_centralised; n++)
         ok = write_service(file.stream, topology, &topology->nodes[n], error);
     if (ok)

@@ -1,26 +1,73 @@
 #include "fog/source.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "fog/document.h"
 #include "fog/payload.h"
 #include "fog/reading.h"
 
-static const double COMPLAINT_SECONDS = 60;
+static const double COMPLAINT_SECONDS = 60, CLOCK_SLACK_SECONDS = 2;
+static const char PLACE_FILE[] = "source.json";
+enum { PLACE_BYTES = 320 };
 
-bool source_open(Source *source, const Topology *topology, const FogNode *node, Journal *journal,
-                 Notes notes, Error *error) {
+/* Overwrites one sector and does not sync it, so that it costs a memory card little. */
+static bool save_place(const Source *source, Error *error) {
+    char text[PLACE_BYTES];
+    const Stamp *stamp = &source->stamp;
+    int size = snprintf(text, sizeof text,
+                        "{\"format\": %d, \"time\": %.17e, \"value\": %.17e, \"dated\": %.17e}",
+                        STATE_FORMAT, stamp->time, stamp->value, stamp->dated);
+    memset(text + size, ' ', sizeof text - (size_t)size);
+    text[sizeof text - 1] = '\n';
+    return pwrite(source->place_file, text, sizeof text, 0) == sizeof text ||
+           FAIL_ERRNO(error, "cannot write %s", PLACE_FILE);
+}
+
+static bool restore_place(Source *source, const Home *home, Error *error) {
+    Path path;
+    if (!home_file(&path, home, PLACE_FILE, error))
+        return false;
+    Error fault;
+    json_t *place = NULL;
+    if (path_is_file(path.text) && file_stamp(path.text).size > 0 &&
+        !(place = document_read(path.text, STATE_FORMAT, &fault)))
+        note(source->notes, "%s; passing over it", fault.message);
+    source->stamp = (Stamp){json_number_value(json_object_get(place, "time")),
+                            json_number_value(json_object_get(place, "value")),
+                            json_number_value(json_object_get(place, "dated"))};
+    source->place_file =
+        open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC | (place ? 0 : O_TRUNC), 0666);
+    json_decref(place);
+    source->has_place_file = source->place_file >= 0;
+    return source->has_place_file ? save_place(source, error)
+                                  : FAIL_ERRNO(error, "cannot open %s", path.text);
+}
+
+bool source_open(Source *source, const Home *home, Journal *journal, Notes notes, Error *error) {
+    const Topology *topology = home->topology;
+    const FogNode *node = home->node;
     *source =
         (Source){topology, node, notes, journal, .reads_input = node->source.kind == SOURCE_STDIN};
     Path path;
-    return node->source.kind != SOURCE_CSV ||
-           (topology_path(&path, topology, node->source.file, error) &&
-            readings_load(&source->rows, path.text, topology, node, error));
+    if (node->source.kind == SOURCE_CSV &&
+        !(topology_path(&path, topology, node->source.file, error) &&
+          readings_load(&source->rows, path.text, topology, node, error)))
+        return false;
+    /* A full disk must not keep an actuator from starting in its safe state. */
+    Error fault;
+    if (node->source.kind != SOURCE_NONE && !restore_place(source, home, &fault))
+        note(notes, "%s", fault.message);
+    return true;
 }
 
 void source_close(Source *source) {
+    if (source->has_place_file)
+        close(source->place_file);
+    source->has_place_file = false;
     buffer_free(&source->rows);
     buffer_free(&source->input.bytes);
 }
@@ -46,26 +93,59 @@ static void record(Source *source, Record reading) {
         complain(source, error.message);
 }
 
-static void accept_reading(Source *source, double value, double time, double read_at) {
+static void keep_place(Source *source) {
+    Error error;
+    if (source->has_place_file && !save_place(source, &error))
+        complain(source, error.message);
+}
+
+static void use_reading(Source *source, double value, double read_at) {
     source->value = value;
     source->read_at = read_at;
     source->has_value = source->is_new = true;
+}
+
+static void accept_reading(Source *source, double value, double time, double read_at) {
+    use_reading(source, value, read_at);
     record(source, (Record){time, value});
 }
 
-/* A time in the future makes a reading no younger than new, and holds up no later reading. */
-static void take_stamped(Source *source, Payload payload) {
-    double wall = seconds_on(CLOCK_REALTIME), age = fmax(wall - payload.time, 0);
-    bool repeats_time = source->has_value && payload.time == source->stamp;
-    if ((repeats_time && payload.value == source->value) || payload.time <= 0 ||
-        (payload.time < source->stamp && source->stamp <= wall))
+/* A clock that was ahead and has been set right must not shut its device out for good. */
+static bool clock_was_reset(const Source *source, double time, double wall) {
+    double max_age = source->node->max_age;
+    return source->stamp.time > wall && wall > source->stamp.dated + max_age &&
+           time > wall - max_age;
+}
+
+/* The order goes by the device's clock, and a time in the future counts as the arrival. */
+static void take_stamped(Source *source, Payload payload, bool is_retained) {
+    double wall = seconds_on(CLOCK_REALTIME);
+    Stamp last = source->stamp;
+    if (payload.time > wall + CLOCK_SLACK_SECONDS) {
+        complain(source, "a reading's timestamp is in the future, so its age is unknown; check the "
+                         "device's clock and this node's time zone");
+        if (is_retained)
+            return;
+    }
+    if (payload.time <= 0 ||
+        (payload.time < last.time && (is_retained || !clock_was_reset(source, payload.time, wall))))
         return;
+    bool repeats_time = payload.time == last.time;
+    bool is_resent = repeats_time && payload.value == last.value;
+    if (is_resent && source->has_value)
+        return;
+    double dated = repeats_time ? last.dated : fmin(payload.time, wall),
+           age = fmax(wall - dated, 0);
     if (age > source->node->max_age)
         complain(source, "a reading's timestamp is past its maximum age; if the device's clock is "
                          "wrong, set the source's \"time\" to \"\"");
-    source->stamp = payload.time;
-    accept_reading(source, payload.value, payload.time,
-                   repeats_time ? source->read_at : clock_seconds() - age);
+    use_reading(source, payload.value,
+                repeats_time && source->has_value ? source->read_at : clock_seconds() - age);
+    if (is_resent) /* it was recorded before the restart */
+        return;
+    source->stamp = (Stamp){payload.time, payload.value, dated};
+    record(source, (Record){dated, payload.value});
+    keep_place(source);
 }
 
 void source_take_message(Source *source, Span bytes, bool is_retained) {
@@ -74,7 +154,7 @@ void source_take_message(Source *source, Span bytes, bool is_retained) {
     if (!payload_parse(&payload, bytes, source->topology, source->node, &error))
         complain(source, error.message);
     else if (!isnan(payload.value) && !isnan(payload.time))
-        take_stamped(source, payload);
+        take_stamped(source, payload, is_retained);
     else if (!isnan(payload.value) && !is_retained) /* which could be of any age */
         accept_reading(source, payload.value, seconds_on(CLOCK_REALTIME), clock_seconds());
 }

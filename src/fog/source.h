@@ -6,6 +6,13 @@
 #include "base/queue.h"
 #include "fog/journal.h"
 
+/* The latest message that carried a time. Both times are in seconds since 1970. */
+typedef struct {
+    double time; /* by the device's clock */
+    double value;
+    double dated; /* by this machine's: the same, or the arrival if that is earlier */
+} Stamp;
+
 /* Zeroed, it gives nothing. Times are those of clock_seconds. */
 typedef struct {
     const Topology *topology;
@@ -15,7 +22,9 @@ typedef struct {
 
     double value, read_at;
     bool has_value, is_new;
-    double stamp; /* the latest that a message has carried */
+    Stamp stamp;
+    int place_file; /* source.json, which lets a restart go on from here */
+    bool has_place_file;
     double complain_at;
 
     Queue input;
@@ -26,8 +35,7 @@ typedef struct {
     double row_due_at;
 } Source;
 
-bool source_open(Source *source, const Topology *topology, const FogNode *node, Journal *journal,
-                 Notes notes, Error *error);
+bool source_open(Source *source, const Home *home, Journal *journal, Notes notes, Error *error);
 void source_close(Source *source);
 
 /* A message that holds no reading changes nothing: the last one goes on ageing. */

@@ -167,7 +167,7 @@ static bool open_devices(Station *station, Error *error) {
     if (settings->stays_idle)
         return true;
     bool uses_mqtt = node->source.kind == SOURCE_MQTT || node->action.kind == ACTION_MQTT;
-    if (!source_open(&station->source, topology, node, records ? &station->journal : NULL,
+    if (!source_open(&station->source, &station->home, records ? &station->journal : NULL,
                      settings->notes, error) ||
         (uses_mqtt &&
          !mqtt_start(&station->mqtt, topology, node, (MqttEvents){on_broker, on_payload, station},

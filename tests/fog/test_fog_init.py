@@ -113,6 +113,7 @@ def test_the_compose_file_is_valid_and_gives_each_node_only_its_own_keys():
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     text = compose()
+    assert text.count("TZ: ") > len(site.names)
     for name in [*site.names, "cloud"]:
         assert f"\n  {name}:\n" in text
         assert text.count(f"/fog/keys/{name}.json") == 1

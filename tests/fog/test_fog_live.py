@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import struct
 import time
 from pathlib import Path
 
@@ -293,3 +294,49 @@ def test_an_actuator_that_was_disarmed_while_dead_sends_its_safe_command_once(ca
         site.start("heater")
         assert not wait_for(lambda: site.status()["nodes"].get("heater"))["decision"]["armed"]
     assert not Path("relay").exists()
+
+
+def recorded(name):
+    path = Path("site/state", name, "readings.bin")
+    return list(struct.iter_unpack("dd", path.read_bytes()[32:])) if path.exists() else []
+
+
+@pytest.mark.parametrize("lead", [-10, 3600])
+def test_the_order_of_readings_outlasts_a_restart_and_a_clock_that_is_ahead(lead):
+    now = time.time()
+    cold, warm, last = (
+        json.dumps({"time": now + lead + i, "warmth": w}) for i, w in enumerate((15, 25, 26))
+    )
+
+    def wait_for_reading(value):
+        wait_for(
+            lambda: (
+                site.status()["nodes"].get("warmth", {}).get("reading", {}).get("value") == value
+            )
+        )
+
+    with room() as site:
+        with site.editing() as topology:
+            topology["record"] = True
+        site.start("warmth")
+        site.feed("warmth", cold, warm, cold)
+        wait_for_reading(25)
+        site.kill("warmth")
+        site.start("warmth")
+        site.feed("warmth", cold, warm, last)
+        wait_for_reading(26)
+    assert [value for _, value in recorded("warmth")] == [15, 25, 26]
+    assert max(recorded("warmth"))[0] <= time.time()
+    assert ("in the future" in site.log("warmth")) == (lead > 0)
+
+
+def test_a_clock_that_is_set_back_is_followed_once_its_reading_is_stale():
+    with thermostat(warmth={"max_age_seconds": 0.3}) as site:
+        site.start("warmth")
+        site.feed("warmth", json.dumps({"time": time.time() + 3600, "warmth": 15}))
+
+        def follows():
+            site.feed("warmth", json.dumps({"time": time.time(), "warmth": 25}))
+            return site.status()["nodes"].get("warmth", {}).get("reading", {}).get("value") == 25
+
+        assert wait_for(follows, 30)

@@ -203,3 +203,12 @@ def test_a_device_that_was_away_gets_the_command_in_force(broker):
         broker.stop()
         wait_for(lambda: "NOT DELIVERED: there is no connection" in site.ask("status").stdout)
         site.kill("heater")
+
+
+def test_a_retained_reading_from_the_future_is_refused(broker):
+    with room("--broker", broker.address.replace("127.0.0.1", "localhost")) as site:
+        broker.start()
+        broker.publish("cleave/warmth", {"time": time.time() + 3600, "warmth": 15}, retain=True)
+        site.start("warmth")
+        wait_for(lambda: "in the future" in site.log("warmth"), 30)
+        assert site.status()["nodes"]["warmth"]["reading"]["value"] is None
