@@ -14,13 +14,53 @@ static const double COMPLAINT_SECONDS = 60, CLOCK_SLACK_SECONDS = 2;
 static const char PLACE_FILE[] = "source.json";
 enum { PLACE_BYTES = 320 };
 
+static size_t row_count(const Source *source) { return source->rows.size / sizeof(double); }
+
+static double pass_row(Source *source) {
+    double value = ((const double *)source->rows.data)[source->rows_taken++];
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    Random random = {source->rows_tag ^ bits};
+    source->rows_tag = (uint64_t)(random_fraction(&random) * 0x1p52);
+    return value;
+}
+
+static void pass_rows(Source *source, size_t end) {
+    while (source->rows_taken < MIN(end, row_count(source)))
+        pass_row(source);
+}
+
+/* The journal that a table's rows go to, or 0. */
+static uint64_t replay_series(const Source *source) {
+    return source->journal && row_count(source) > 0 ? source->journal->series : 0;
+}
+
+/* Goes on after the rows that are recorded, unless the table has become another. */
+static void resume_replay(Source *source, const json_t *place) {
+    if (!replay_series(source) || json_whole(place, "series") != replay_series(source))
+        return;
+    pass_rows(source, (size_t)json_whole(place, "rows"));
+    if (source->rows_tag != json_whole(place, "rows_tag")) {
+        source->rows_tag = source->rows_taken = 0;
+        return;
+    }
+    /* The journal is written first, and so may be ahead. */
+    for (uint64_t end = json_whole(place, "records");
+         end < source->journal->end && source->rows_taken < row_count(source);)
+        end += !isnan(pass_row(source));
+}
+
 /* Overwrites one sector and does not sync it, so that it costs a memory card little. */
 static bool save_place(const Source *source, Error *error) {
     char text[PLACE_BYTES];
     const Stamp *stamp = &source->stamp;
     int size = snprintf(text, sizeof text,
-                        "{\"format\": %d, \"time\": %.17e, \"value\": %.17e, \"dated\": %.17e}",
-                        STATE_FORMAT, stamp->time, stamp->value, stamp->dated);
+                        "{\"format\": %d, \"time\": %.17e, \"value\": %.17e, \"dated\": %.17e, "
+                        "\"series\": %llu, \"records\": %llu, \"rows\": %zu, \"rows_tag\": %llu}",
+                        STATE_FORMAT, stamp->time, stamp->value, stamp->dated,
+                        (unsigned long long)replay_series(source),
+                        (unsigned long long)(source->journal ? source->journal->end : 0),
+                        source->rows_taken, (unsigned long long)source->rows_tag);
     memset(text + size, ' ', sizeof text - (size_t)size);
     text[sizeof text - 1] = '\n';
     return pwrite(source->place_file, text, sizeof text, 0) == sizeof text ||
@@ -39,6 +79,7 @@ static bool restore_place(Source *source, const Home *home, Error *error) {
     source->stamp = (Stamp){json_number_value(json_object_get(place, "time")),
                             json_number_value(json_object_get(place, "value")),
                             json_number_value(json_object_get(place, "dated"))};
+    resume_replay(source, place);
     source->place_file =
         open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC | (place ? 0 : O_TRUNC), 0666);
     json_decref(place);
@@ -195,16 +236,25 @@ void source_read_input(Source *source) {
 }
 
 double source_row_due_at(const Source *source) {
-    return source->rows_taken < source->rows.size / sizeof(double) ? source->row_due_at : INFINITY;
+    return source->rows_taken < row_count(source) ? source->row_due_at : INFINITY;
 }
 
 void source_take_row(Source *source) {
     if (source_row_due_at(source) == INFINITY)
         return;
-    double value = ((const double *)source->rows.data)[source->rows_taken++];
+    double value = pass_row(source);
     source->row_due_at = clock_seconds() + source->node->source.period;
     if (!isnan(value))
         accept_reading(source, value, seconds_on(CLOCK_REALTIME), clock_seconds());
+    if (source->journal)
+        keep_place(source);
+}
+
+void source_skip_to_row(Source *source, size_t row) {
+    /* A round that was cut short leaves some nodes a row behind, which they have yet to record. */
+    if (source->rows_taken + 1 == row)
+        source_take_row(source);
+    pass_rows(source, row);
 }
 
 double source_seconds_left(const Source *source, double now) {

@@ -32,6 +32,7 @@ typedef struct {
 
     Buffer rows; /* of doubles */
     size_t rows_taken;
+    uint64_t rows_tag; /* of those that were taken, to know the table again */
     double row_due_at;
 } Source;
 
@@ -49,6 +50,9 @@ void source_read_input(Source *source);
 /* A CSV gives one row to each round. Returns INFINITY if no row is left. */
 double source_row_due_at(const Source *source);
 void source_take_row(Source *source);
+
+/* Catches up with the other nodes' tables. */
+void source_skip_to_row(Source *source, size_t row);
 
 /* How much longer the reading is young enough; 0 if it is not, or if there is none. */
 double source_seconds_left(const Source *source, double now);

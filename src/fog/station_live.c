@@ -51,20 +51,13 @@ static bool send_outputs(Station *station, Head head, Error *error) {
     return mesh_send(&station->mesh, station->mesh.after, ROUND_FORWARD, parts, 2, error);
 }
 
-static bool replays_tables(const Topology *topology) {
-    for (size_t n = 0; n < topology->layers->nodes.end; n++)
-        if (topology->nodes[n].source.kind != SOURCE_CSV)
-            return false;
-    return true;
-}
-
 /* Applies the policy for a missing reading. `renew_at` is when its outputs change with no news,
  * which between the rows of tables they must not. */
 static Head sense(Station *station, double *renew_at) {
     Source *source = &station->source;
     const FogNode *node = station->node;
     Scaling scaling = station->member.state.scaling;
-    bool goes_by_rows = replays_tables(station->topology);
+    bool goes_by_rows = topology_replays_tables(station->topology);
     if (goes_by_rows || clock_seconds() >= source_row_due_at(source))
         source_take_row(source);
     source->is_new = false;

@@ -65,6 +65,7 @@ static bool meet(Meeting *meeting, Error *error) {
     if (!mesh_share(&station->mesh, meeting->all, meeting->count * sizeof(Standing), error))
         return false;
     Holding weights[MAX_FOG_NODES] = {0}, checkpoints[MAX_FOG_NODES] = {0};
+    uint64_t row = 0;
     for (size_t n = 0; n < meeting->count; n++) {
         const Standing *standing = &meeting->all[n];
         if (standing->shape != meeting->all->shape)
@@ -72,8 +73,10 @@ static bool meet(Meeting *meeting, Error *error) {
                            name_of(meeting, 0), name_of(meeting, n));
         weights[n] = standing->weights;
         checkpoints[n] = standing->checkpoints;
-        station->source.rows_taken = MAX(station->source.rows_taken, standing->rows_replayed);
+        row = MAX(row, standing->rows_replayed);
     }
+    if (topology_replays_tables(station->topology))
+        source_skip_to_row(&station->source, (size_t)row);
     station->agreed_weights = holdings_in_common(weights, meeting->count);
     station->agreed_checkpoint = holdings_in_common(checkpoints, meeting->count);
     return true;

@@ -370,6 +370,13 @@ bool topology_path(Path *path, const Topology *topology, const char *written, Er
                            : path_format(path, error, "%s/%s", topology->folder, written);
 }
 
+bool topology_replays_tables(const Topology *topology) {
+    for (size_t n = 0; n < topology->layers->nodes.end; n++)
+        if (topology->nodes[n].source.kind != SOURCE_CSV)
+            return false;
+    return true;
+}
+
 size_t topology_first_neuron(const Topology *topology, const FogNode *node) {
     size_t first = 0;
     for (const FogNode *other = &topology->nodes[topology->layers[node->layer].nodes.begin];

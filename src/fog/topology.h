@@ -124,5 +124,8 @@ static inline size_t topology_inputs(const Topology *topology, const FogNode *no
     return node->layer == 0 ? 0 : topology->layers[node->layer - 1].width;
 }
 
+/* Whether every sensor reads a CSV, so that they go through their rows in step. */
+bool topology_replays_tables(const Topology *topology);
+
 /* Where the node's neurons start within its layer. */
 size_t topology_first_neuron(const Topology *topology, const FogNode *node);

@@ -340,3 +340,27 @@ def test_a_clock_that_is_set_back_is_followed_once_its_reading_is_stale():
             return site.status()["nodes"].get("warmth", {}).get("reading", {}).get("value") == 25
 
         assert wait_for(follows, 30)
+
+
+def test_a_replay_records_each_row_once_beside_other_sources():
+    warmth = write_table(rows=20)["warmth"].tolist()
+    rows = Path("room.csv").read_text().splitlines(keepends=True)
+    Path("day.csv").write_text("".join(rows[:6]))
+    with thermostat(warmth={"source": {"from": "csv", "file": "../day.csv", "period": 0}}) as site:
+        with site.editing() as topology:
+            topology["record"] = True
+            topology["actuators"][0]["labels"] = {"from": "csv", "file": "../room.csv"}
+        site.start_all()
+        wait_for(lambda: len(recorded("warmth")) == 5)
+        site.feed("light", 300)
+
+        def labels_are_ahead():
+            site.feed("light", 300)
+            return len(recorded("heater")) > 10
+
+        wait_for(labels_are_ahead)
+        site.kill("warmth")
+        Path("day.csv").write_text("".join(rows))
+        site.start("warmth")
+        wait_for(lambda: recorded("warmth")[-1][1] == warmth[-1])
+    assert [value for _, value in recorded("warmth")] == warmth
