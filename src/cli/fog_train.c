@@ -1,10 +1,13 @@
 /* cleave fog train and cleave fog eval, which run every node on this machine */
+#include <errno.h>
+
 #include "base/clock.h"
 #include "cli/fog_crew.h"
 #include "fog/document.h"
 #include "fog/reading.h"
 
-static const double POLL_SECONDS_PER_NODE = 0.003, ASK_SECONDS = 1, PROGRESS_SECONDS = 5;
+static const double POLL_SECONDS_PER_NODE = 0.003, ASK_SECONDS = 1, PROGRESS_SECONDS = 5,
+                    TIMEOUTS_TO_GIVE_UP = 6;
 
 /* Until the cloud has trained, the nodes rightly say that they have no weights. */
 static bool poll_nodes(Console *console, const Crew *crew, bool *are_done, Error *error) {
@@ -25,6 +28,58 @@ static bool poll_nodes(Console *console, const Crew *crew, bool *are_done, Error
     return true;
 }
 
+/* Describes the first link that is down. A process that does not listen yet may be loading a long
+ * table, and `is_starting` says so. */
+static bool find_broken_link(const Console *console, bool *is_starting, Error *fault) {
+    const Topology *topology = console->links.topology;
+    for (size_t n = 0; n < topology->node_count; n++)
+        if (!console->replies[n]) {
+            *is_starting = strstr(console_fault(console, n), strerror(ECONNREFUSED)) != NULL;
+            error_set(fault, CLEAVE_ERROR_NETWORK, "no link to %s: %s", topology->nodes[n].name,
+                      console_fault(console, n));
+            return true;
+        }
+    for (size_t n = 0; n < topology->node_count; n++) {
+        void *lost = json_object_iter(json_object_get(console->replies[n], "lost"));
+        const char *why = lost ? json_string_value(json_object_iter_value(lost))
+                               : json_word(console->replies[n], "cloud_fault");
+        if (!why || !*why)
+            continue;
+        *is_starting = !lost && strstr(why, strerror(ECONNREFUSED));
+        error_set(fault, CLEAVE_ERROR_NETWORK, "no link from %s to %s: %s", topology->nodes[n].name,
+                  lost ? json_object_iter_key(lost) : CLOUD_NAME, why);
+        return true;
+    }
+    return false;
+}
+
+typedef struct {
+    double broken_at, note_at; /* 0 while all is well */
+} LinkWatch;
+
+static bool watch_links(LinkWatch *watch, const Console *console, Error *error) {
+    double now = clock_seconds();
+    bool is_starting;
+    Error fault;
+    if (!find_broken_link(console, &is_starting, &fault)) {
+        *watch = (LinkWatch){0};
+        return true;
+    }
+    if (watch->note_at == 0)
+        watch->note_at = now + PROGRESS_SECONDS;
+    if (watch->broken_at == 0 || is_starting)
+        watch->broken_at = now;
+    if (now > watch->broken_at + TIMEOUTS_TO_GIVE_UP * console->links.topology->timeout) {
+        *error = fault;
+        return false;
+    }
+    if (now >= watch->note_at) {
+        print_note("waiting: %s", fault.message);
+        watch->note_at = now + PROGRESS_SECONDS;
+    }
+    return true;
+}
+
 /* Leaves each node's last status in the console, and the cloud's result in `run`. */
 static bool supervise(Crew *crew, Console *console, CloudRun *run, const char *table,
                       Error *error) {
@@ -32,10 +87,12 @@ static bool supervise(Crew *crew, Console *console, CloudRun *run, const char *t
     bool ok = readings_check(table, topology, error) && crew_check(crew, error) &&
               console_open(console, topology, error);
     double note_at = clock_seconds() + PROGRESS_SECONDS;
+    LinkWatch watch = {0};
     for (bool is_done = false; ok && !is_done;) {
         ok = crew_tend(crew, error);
         sleep_seconds(POLL_SECONDS_PER_NODE * (double)topology->node_count);
         ok = ok && poll_nodes(console, crew, &is_done, error) &&
+             watch_links(&watch, console, error) &&
              (!crew->has_cloud || cloud_run_poll(run, console, error));
         is_done = crew->has_cloud ? run->result != NULL : is_done;
         size_t epoch = crew->has_cloud

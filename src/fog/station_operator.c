@@ -45,23 +45,31 @@ static json_t *describe_decision(const Actuator *actuator) {
     return json;
 }
 
+static json_t *cloud_fault(const Station *station) {
+    const Link *link = &station->mesh.links.links[station->topology->node_count];
+    return link->is_dialled && !link->is_up && *link->fault.text ? json_text(link->fault.text)
+                                                                 : NULL;
+}
+
 static json_t *describe(const Station *station) {
     const NodeState *state = &station->member.state;
     const Progress *progress = &state->progress;
     bool senses = station->node->role == FOG_SENSOR && station->source.node;
-    return json_pack(
-        "{s:s, s:o*, s:o, s:I, s:I, s:I, s:I, s:{s:I, s:I, s:I, s:f}, s:O*, s:o*, s:o*, s:I, s:b}",
-        "phase", station->phase, "problem",
-        *station->problem.text ? json_text(station->problem.text) : NULL, "lost",
-        lost_neighbours(station), "weights", (json_int_t)station->agreed_weights, "version",
-        (json_int_t)state->version, "neurons",
-        (json_int_t)(state->neurons ? state->neurons : station->node->neurons), "rounds",
-        (json_int_t)station->live_rounds, "progress", "epoch", (json_int_t)progress->epoch, "steps",
-        (json_int_t)progress->steps, "kept_epoch", (json_int_t)progress->candidates->epoch,
-        "kept_loss", progress->candidates->loss, "result", station->result, "reading",
-        senses ? describe_reading(&station->source) : NULL, "decision",
-        station->actuator.node ? describe_decision(&station->actuator) : NULL, "unsent",
-        (json_int_t)uplink_unsent(&station->uplink), "will_retry", station->will_retry);
+    return json_pack("{s:s, s:o*, s:o, s:I, s:I, s:I, s:I, s:{s:I, s:I, s:I, s:f}, s:O*, s:o*, "
+                     "s:o*, s:I, s:b, s:o*}",
+                     "phase", station->phase, "problem",
+                     *station->problem.text ? json_text(station->problem.text) : NULL, "lost",
+                     lost_neighbours(station), "weights", (json_int_t)station->agreed_weights,
+                     "version", (json_int_t)state->version, "neurons",
+                     (json_int_t)(state->neurons ? state->neurons : station->node->neurons),
+                     "rounds", (json_int_t)station->live_rounds, "progress", "epoch",
+                     (json_int_t)progress->epoch, "steps", (json_int_t)progress->steps,
+                     "kept_epoch", (json_int_t)progress->candidates->epoch, "kept_loss",
+                     progress->candidates->loss, "result", station->result, "reading",
+                     senses ? describe_reading(&station->source) : NULL, "decision",
+                     station->actuator.node ? describe_decision(&station->actuator) : NULL,
+                     "unsent", (json_int_t)uplink_unsent(&station->uplink), "will_retry",
+                     station->will_retry, "cloud_fault", cloud_fault(station));
 }
 
 static json_t *list_weights(const Station *station) {

@@ -1,6 +1,7 @@
 """From a CSV file to a topology, and what is refused on the way."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -134,3 +135,16 @@ def test_classes_keep_their_names(cells, classes):
     site = Site("site")
     assert site.topology["actuators"][0]["classes"] == classes
     assert site.json("train", "table.csv", "--steps", 1)["rows"] == 20
+
+
+def test_training_names_a_link_that_never_comes_up():
+    site = room()
+    with site.editing() as topology:
+        topology["timeout_seconds"] = 0.2
+    path = site.folder / "keys/warmth.json"
+    file = json.loads(path.read_text())
+    file["keys"]["fog-2"] = file["keys"]["fog-1"]
+    path.write_text(json.dumps(file))
+    result = site.ask("train", "room.csv")
+    assert result.returncode == 1
+    assert re.search(r"no link (from \S+ )?to \S+: \w", result.stderr)
