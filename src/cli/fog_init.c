@@ -3,7 +3,12 @@
 #include "fog/keys.h"
 #include "fog/setup.h"
 
-enum { MAX_MISSING = 16, HIGHEST_FIRST_PORT = 65000, DEFAULT_HIDDEN = 8 };
+enum {
+    MAX_MISSING = 16,
+    HIGHEST_FIRST_PORT = 65000,
+    DEFAULT_HIDDEN = 8,
+    MAX_COMPOSE_BYTES = 16 << 20
+};
 
 /* A comma within a column's name is written twice. */
 static bool read_columns(Names *names, Options *options, Flag flag, Error *error) {
@@ -124,9 +129,34 @@ const Command command_fog_init = {
     LISTED(FLAG_TARGET, FLAG_INPUTS, FLAG_HIDDEN, FLAG_FOG_NODES, FLAG_MISSING, FLAG_ACTIVATION,
            FLAG_PREDICT, FLAG_BATCH, FLAG_BROKER, FLAG_PORT, FLAG_MODE)};
 
+/* A file that differs from the new one may hold the user's edits. */
+static bool renew_compose(const Topology *topology, Error *error) {
+    Path path, copy;
+    Buffer before = {0}, after = {0};
+    bool ok =
+        topology_path(&path, topology, "compose.yaml", error) &&
+        (!path_is_file(path.text) || file_read(path.text, MAX_COMPOSE_BYTES, &before, error)) &&
+        compose_write(topology, error) && file_read(path.text, MAX_COMPOSE_BYTES, &after, error);
+    if (ok && before.size > 0 &&
+        (before.size != after.size || memcmp(before.data, after.data, before.size) != 0)) {
+        size_t number = 0;
+        do
+            ok = path_format(&copy, error, "%s.%zu", path.text, ++number);
+        while (ok && path_is_file(copy.text));
+        ok = ok && file_write(copy.text, before.data, before.size, error);
+        if (ok)
+            print_note("the old Compose file is now %s; keep changes of your own in "
+                       "compose.override.yaml",
+                       copy.text);
+    }
+    buffer_free(&before);
+    buffer_free(&after);
+    return ok;
+}
+
 static bool renew(const Topology *topology, Options *options, Error *error) {
     (void)options;
-    return keys_create(topology, error) && compose_write(topology, error);
+    return keys_create(topology, error) && renew_compose(topology, error);
 }
 
 static bool run_keys(Options *options, Error *error) {
@@ -138,7 +168,7 @@ const Command command_fog_keys = {
     "DIR ",
     "replace all keys",
     "Writes new keys and a new compose.yaml, after nodes were added or a key was lost. Give each\n"
-    "node its new file, and restart it.",
+    "node its new file, and restart it. Keep your own changes in compose.override.yaml.",
     1,
     1,
     0,

@@ -45,6 +45,7 @@ bool compose_write(const Topology *topology, Error *error) {
     if (ok)
         fprintf(file.stream,
                 "# One container for each node. The image is built from deploy/Containerfile.\n"
+                "# `cleave fog keys` replaces this file: put changes in compose.override.yaml.\n"
                 "x-node: &node\n"
                 "  image: cleave:" CLEAVE_VERSION "\n"
                 "  user: \"%u:%u\"\n"

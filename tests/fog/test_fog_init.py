@@ -148,3 +148,13 @@ def test_training_names_a_link_that_never_comes_up():
     result = site.ask("train", "room.csv")
     assert result.returncode == 1
     assert re.search(r"no link (from \S+ )?to \S+: \w", result.stderr)
+
+
+def test_new_keys_keep_an_edited_compose_file():
+    site = room()
+    path = site.folder / "compose.yaml"
+    edited = path.read_text() + "# mine\n"
+    path.write_text(edited)
+    assert "compose.override.yaml" in site.ask("keys").stderr
+    site.run("keys")
+    assert [copy.read_text() for copy in site.folder.glob("compose.yaml.*")] == [edited]
