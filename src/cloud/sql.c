@@ -2,10 +2,13 @@
 
 #include <string.h>
 
+/* As libpq's "dbname=x password=y". A file of such a name can be given as ./NAME. */
+static bool looks_like_settings(const char *place) { return place[strcspn(place, "=/")] == '='; }
+
 Database *sql_open(const char *place, Error *error) {
     bool is_url = strncmp(place, "postgresql://", strlen("postgresql://")) == 0 ||
                   strncmp(place, "postgres://", strlen("postgres://")) == 0;
-    if (!is_url && strstr(place, "://")) {
+    if (!is_url && (strstr(place, "://") || looks_like_settings(place))) {
         error_set(error, CLEAVE_ERROR_USAGE, "a database is a file or a postgresql:// URL");
         return NULL;
     }

@@ -41,12 +41,13 @@ static bool read_names(Names *names, const char *key, const json_t *list, Pool *
     return ok || INVALID(error, "\"%s\" must be a list of texts", key);
 }
 
+/* It is not repeated, as it may be a URL with a password. */
 static bool check_address(const char *address, Error *error) {
     ShortText host;
     char *end;
     long port = strtol(address_split(&host, address), &end, 10);
-    return (*host.text && !*end && port >= 1 && port <= UINT16_MAX) ||
-           INVALID(error, "'%s' is not an address like 192.168.1.5:7500", address);
+    return (*host.text && !*end && port >= 1 && port <= UINT16_MAX && !strpbrk(address, "@/")) ||
+           INVALID(error, "the address must be like 192.168.1.5:7500, without a scheme or a login");
 }
 
 static bool read_source(SourceSettings *source, json_t *json, Error *error) {

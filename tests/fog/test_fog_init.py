@@ -158,3 +158,15 @@ def test_new_keys_keep_an_edited_compose_file():
     assert "compose.override.yaml" in site.ask("keys").stderr
     site.run("keys")
     assert [copy.read_text() for copy in site.folder.glob("compose.yaml.*")] == [edited]
+
+
+def test_a_password_in_the_wrong_place_is_refused_and_not_repeated():
+    for address in ("mqtt://me:secret@127.0.0.1:1883", "secret@127.0.0.1:1883"):
+        result = init("a,y\n1,0\n2,1\n", "--target", "y", "--broker", address, status=1)
+        assert "broker: the address must be" in result.stderr
+        assert "secret" not in result.stderr
+    room()
+    assert "secret" not in refusal(
+        "cloud", "site", "--database", "dbname=x password=secret", status=2
+    )
+    assert not list(Path().glob("dbname*"))
