@@ -67,6 +67,11 @@ static bool read_source(SourceSettings *source, json_t *json, Error *error) {
            (kind != SOURCE_MQTT || source->topic || INVALID(error, "MQTT needs a \"topic\""));
 }
 
+static bool check_command(const char *command, Error *error) {
+    return !command || strlen(command) < sizeof(ShortText) ||
+           FAIL(error, CLEAVE_ERROR_LIMIT, "a command may have %zu bytes", sizeof(ShortText) - 1);
+}
+
 static bool read_action(FogNode *node, json_t *json, Pool *pool, Error *error) {
     static const char *const KINDS[] = {"print", "mqtt", "program"};
     ActionSettings *action = &node->action;
@@ -91,6 +96,11 @@ static bool read_action(FogNode *node, json_t *json, Pool *pool, Error *error) {
         return INVALID(error, "\"commands\" needs one entry for each class");
     if (safe && !json_is_null(safe) && !action->safe)
         return INVALID(error, "\"safe\" must be a text in quotes");
+    for (size_t c = 0; c < action->commands.count; c++)
+        if (!check_command(action->commands.items[c], error))
+            return false;
+    if (!check_command(action->safe, error))
+        return false;
     if (kind == ACTION_MQTT && (!action->topic || !*action->topic || strpbrk(action->topic, "+#")))
         return INVALID(error, "MQTT needs a \"topic\" without wildcards");
     return (kind != ACTION_PROGRAM || action->program.count > 0 ||

@@ -88,6 +88,8 @@ def test_names_what_is_wrong_with_a_topology():
         ('"name": "light"', '"name": "../light"', "a name has letters"),
         ('"layer": 1', '"layer": 2', "layer by layer"),
         ('"from": "stdin"', '"from": "mqtt", "topic": "t"', 'there is no "broker"'),
+        ('"ON"', f'"{"x" * 200}"', "a command may have 199 bytes"),
+        ('"safe": "OFF"', f'"safe": "{"x" * 200}"', "a command may have 199 bytes"),
         ('"batch": 32', '"batch": 0', '"batch" must be from 1 to 1024'),
     ]:
         (site.folder / "topology.json").write_text(original.replace(old, new, 1))
