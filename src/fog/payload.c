@@ -100,5 +100,8 @@ bool payload_parse(Payload *payload, Span bytes, const Topology *topology, const
     } else if (size > 0) {
         text_append(text.text, sizeof text, "%.*s", (int)size, begin);
     }
-    return reading_parse(&payload->value, text.text, topology, node, &(DecimalMarks){0}, error);
+    DecimalMarks marks = {0};
+    return reading_parse(&payload->value, text.text, topology, node, &marks, error) &&
+           (!marks.has_doubtful_comma || node->classes.count > 0 ||
+            INVALID(error, "the comma in '%.60s' may mark thousands or decimals", text.text));
 }

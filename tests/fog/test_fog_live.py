@@ -364,3 +364,11 @@ def test_a_replay_records_each_row_once_beside_other_sources():
         site.start("warmth")
         wait_for(lambda: recorded("warmth")[-1][1] == warmth[-1])
     assert [value for _, value in recorded("warmth")] == warmth
+
+
+def test_a_comma_that_may_mark_thousands_is_refused():
+    with room() as site:
+        site.start("light")
+        site.feed("light", "1,5", "1,013")
+        wait_for(lambda: "may mark thousands or decimals" in site.log("light"), 30)
+        assert site.status()["nodes"]["light"]["reading"]["value"] == 1.5
