@@ -7,7 +7,7 @@
 #include "net/address.h"
 
 enum { AT_LEAST_ONCE = 1, KEEP_ALIVE_SECONDS = 5, MAX_PASSWORD_BYTES = 4096, REFUSED_TOPIC = 0x80 };
-static const double RETRY_SECONDS = 0.5, HOUSEKEEPING_SECONDS = 1;
+static const double RETRY_SECONDS = 0.5, HOUSEKEEPING_SECONDS = 1, LOOKUP_SECONDS = 0.01;
 
 static void on_connect(struct mosquitto *client, void *context, int refusal) {
     Mqtt *mqtt = context;
@@ -81,6 +81,7 @@ void mqtt_stop(Mqtt *mqtt) {
     if (!mqtt->node)
         return;
     hang_up(mqtt);
+    lookup_stop(&mqtt->lookup);
     buffer_free(&mqtt->password);
     mosquitto_lib_cleanup();
     mqtt->node = NULL;
@@ -92,7 +93,7 @@ void mqtt_set_will(Mqtt *mqtt, const char *will) {
         hang_up(mqtt);
 }
 
-static int dial(Mqtt *mqtt) {
+static int connect_to(Mqtt *mqtt, const char *number) {
     const BrokerSettings *broker = &mqtt->topology->broker;
     ShortText id = {""}, host;
     text_append(id.text, sizeof id, "cleave-%s-%s", mqtt->topology->id, mqtt->node->name);
@@ -114,7 +115,30 @@ static int dial(Mqtt *mqtt) {
         code = mosquitto_will_set(client, mqtt->node->action.topic, (int)strlen(mqtt->will),
                                   mqtt->will, AT_LEAST_ONCE, false);
     int port = (int)strtol(address_split(&host, broker->address), NULL, 10);
-    return code ? code : mosquitto_connect_async(client, host.text, port, KEEP_ALIVE_SECONDS);
+    /* The library checks a certificate against the host that it dials, so TLS needs the name. */
+    return code ? code
+                : mosquitto_connect_async(client, broker->ca_file ? host.text : number, port,
+                                          KEEP_ALIVE_SECONDS);
+}
+
+/* The library would wait for the name server, and the safe state with it. */
+static int dial(Mqtt *mqtt, double now) {
+    struct addrinfo *found;
+    if (!lookup_poll(&mqtt->lookup, mqtt->topology->broker.address, &found, &(Error){0}))
+        return MOSQ_ERR_EAI;
+    if (!found) {
+        mqtt->due_at = now + LOOKUP_SECONDS;
+        return 0;
+    }
+    /* A broker on a host with both kinds of address more often listens on IPv4. */
+    const struct addrinfo *chosen = found;
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
+        chosen = chosen->ai_next;
+    ShortText number;
+    int code = getnameinfo(chosen->ai_addr, chosen->ai_addrlen, number.text, sizeof number.text,
+                           NULL, 0, NI_NUMERICHOST);
+    freeaddrinfo(found);
+    return code ? MOSQ_ERR_EAI : connect_to(mqtt, number.text);
 }
 
 struct pollfd mqtt_waits_for(const Mqtt *mqtt) {
@@ -139,7 +163,7 @@ double mqtt_serve(Mqtt *mqtt, short events, double now) {
     bool is_due = now >= mqtt->due_at;
     if (is_due)
         mqtt->due_at = now + HOUSEKEEPING_SECONDS;
-    int code = mqtt->client ? exchange(mqtt, events, is_due) : is_due ? dial(mqtt) : 0;
+    int code = mqtt->client ? exchange(mqtt, events, is_due) : is_due ? dial(mqtt, now) : 0;
     if (code) {
         if (!mqtt->has_complained)
             note(mqtt->notes, "no broker at %s, and trying on: %s", mqtt->topology->broker.address,

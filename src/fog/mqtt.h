@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "fog/shelf.h"
+#include "net/lookup.h"
 
 typedef struct {
     void (*connected)(void *context);
@@ -20,6 +21,7 @@ typedef struct {
     Notes notes;
     Buffer password;
     const char *will;
+    Lookup lookup;
     struct mosquitto *client;
     bool is_connected, has_complained;
     int refusal;
