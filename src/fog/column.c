@@ -22,9 +22,16 @@ Scaling column_measure(const double *readings, const size_t *rows, size_t count,
         squares += step * (reading - mean);
     }
     double deviation = seen > 0 ? sqrt(squares / seen) : 0;
-    if (node->classes.count > 0)
-        return (Scaling){0, deviation > 0, true};
-    return (Scaling){(float)mean, (float)deviation, true};
+    if (node->classes.count == 0)
+        return (Scaling){(float)mean, (float)deviation, true};
+    Scaling scaling = {0, deviation > 0, true, node->role == FOG_SENSOR && seen > 0};
+    size_t counts[MAX_CLASSES] = {0};
+    for (size_t i = 0; i < count; i++)
+        if (!isnan(readings[rows[i]]))
+            counts[(size_t)readings[rows[i]]]++;
+    for (size_t c = 0; scaling.has_shares && c < node->classes.count; c++)
+        scaling.shares[c] = (float)((double)counts[c] / seen);
+    return scaling;
 }
 
 double column_impurity(const double *labels, const size_t *rows, size_t count,
@@ -45,7 +52,9 @@ void column_encode(float *outputs, double reading, const FogNode *node, Scaling 
     size_t classes = node->classes.count;
     for (size_t n = 0; n < node->neurons; n++) {
         double value = classes > 2 ? reading == (double)n : reading;
-        if (isnan(reading))
+        if (isnan(reading) && scaling.has_shares)
+            value = scaling.shares[classes > 2 ? n : 1];
+        else if (isnan(reading))
             value = classes ? 1 / (double)classes : scaling.mean;
         outputs[n] = (float)CLAMP(scaled(value, scaling), -1e30, 1e30);
     }

@@ -14,7 +14,7 @@ Scaling column_measure(const double *readings, const size_t *rows, size_t count,
 /* Gini's: how often a guess by the classes' shares is wrong. 0 for values. No label is missing. */
 double column_impurity(const double *labels, const size_t *rows, size_t count, const FogNode *node);
 
-/* No reading becomes the mean, or an equal share of each class. */
+/* No reading becomes the mean, or each class's share: an equal one if they are not known. */
 void column_encode(float *outputs, double reading, const FogNode *node, Scaling scaling);
 
 /* The value in its own unit, or the probability of each class. */

@@ -222,7 +222,7 @@ static void scale_sensor(NodeState *state, const FogNode *node, const Perceptron
             state->scaling = (Scaling){(float)(-shift / scale), (float)(1 / scale), shift != 0};
             continue;
         }
-        state->scaling.is_measured = node->classes.count > 0;
+        state->scaling.is_measured = false;
         for (size_t n = 0; n < layer->count; n++) {
             layer->biases[n] += layer->weights[n][i] * shift;
             layer->weights[n][i] *= scale;

@@ -99,6 +99,9 @@ json_t *state_to_json(const NodeState *state, const Topology *topology, const Fo
                                  json_pack("{s:f, s:f, s:b}", "mean", state->scaling.mean,
                                            "deviation", state->scaling.deviation, "measured",
                                            state->scaling.is_measured)) == 0;
+    if (ok && state->scaling.has_shares)
+        ok = json_object_set_new(json_object_get(json, "scaling"), "shares",
+                                 floats_to_json(state->scaling.shares, node->classes.count)) == 0;
     if (ok && state->inputs)
         ok = json_object_update_new(json, set_to_json(state, SET_CURRENT)) == 0;
     for (size_t set = 1; ok && set < sets_in_use(state); set++)
@@ -127,14 +130,17 @@ static bool set_from_json(NodeState *state, size_t set, const json_t *json, Erro
     return ok || INVALID(error, "each neuron needs %zu weights and a threshold", state->inputs);
 }
 
-static bool scaling_from_json(Scaling *scaling, json_t *json, Error *error) {
+static bool scaling_from_json(Scaling *scaling, json_t *json, size_t classes, Error *error) {
     int is_measured;
     double mean, deviation;
     if (!document_unpack(json, error, "{s:F, s:F, s:b}", "mean", &mean, "deviation", &deviation,
                          "measured", &is_measured))
         return FAIL_IN(error, "scaling");
     *scaling = (Scaling){(float)mean, (float)deviation, is_measured};
-    return true;
+    const json_t *shares = json_object_get(json, "shares");
+    scaling->has_shares = shares != NULL;
+    return !shares || floats_from_json(scaling->shares, classes, shares) ||
+           INVALID(error, "the scaling needs a share for each class");
 }
 
 static Candidate candidate_from_json(const json_t *json) {
@@ -176,7 +182,8 @@ bool state_from_json(NodeState *state, const json_t *json, const Topology *topol
     state->is_training = json_is_true(json_object_get(json, "training"));
     state->progress = progress_from_json(json_object_get(json, "progress"));
     bool ok = node->role == FOG_HIDDEN ||
-              scaling_from_json(&state->scaling, json_object_get(json, "scaling"), error);
+              scaling_from_json(&state->scaling, json_object_get(json, "scaling"),
+                                node->classes.count, error);
     for (size_t set = 0; ok && set < sets_in_use(state); set++)
         ok = set_from_json(state, set, set ? json_object_get(json, SET_NAMES[set]) : json, error);
     if (!ok)

@@ -11,6 +11,8 @@ enum { STATE_FORMAT = 1 };
 typedef struct {
     float mean, deviation; /* as precise as a file keeps them, so that a restart changes nothing */
     bool is_measured;      /* otherwise the mean is no stand-in for a missing reading */
+    bool has_shares;
+    float shares[MAX_CLASSES]; /* of a sensor's classes in training: the mean of their neurons */
 } Scaling;
 
 /* An epoch whose weights training may end with. */

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from fog_helpers import decision, heater_chance, room, thermostat, write_table
 
-from fog_site import wait_for
+from fog_site import Site, wait_for
 from helpers import cleave, expected_outputs
 
 
@@ -372,3 +372,16 @@ def test_a_comma_that_may_mark_thousands_is_refused():
         site.feed("light", "1,5", "1,013")
         wait_for(lambda: "may mark thousands or decimals" in site.log("light"), 30)
         assert site.status()["nodes"]["light"]["reading"]["value"] == 1.5
+
+
+def test_the_mean_of_classes_is_their_shares_in_training():
+    rows = (f"{'ab'[i % 10 == 0]},{i % 10}.5\n" for i in range(100))
+    Path("doors.csv").write_text("door,power\n" + "".join(rows))
+    with Site.create("site", "doors.csv", "--target", "power", "--fog-nodes", 1) as site:
+        with site.editing() as topology:
+            topology["sensors"][0]["when_missing"] = "mean"
+        site.run("train", "doors.csv", "--steps", 1)
+        site.start_all()
+        wait_for(lambda: any("value" in each for each in site.decisions("power")))
+    (stand_in,) = json.loads(Path("site/state/door/last.json").read_text())["outputs"]
+    assert 0 < stand_in <= 10 / 80
