@@ -149,8 +149,10 @@ def test_a_run_outlives_the_cloud_and_nodes_switch_only_together():
         site.kill("fog-2")
         with subprocess.Popen([COMMAND, "fog", "retrain", "site"]) as retraining:
             try:
-                wait_for(lambda: sqlite_rows(site, "SELECT * FROM runs"))
+                wait_for(lambda: (site.status()["cloud"] or {}).get("training_epoch"))
                 site.kill("cloud")
+                assert sqlite_rows(site, "SELECT state FROM runs") == [("waiting",)]
+                assert not sqlite_rows(site, "SELECT * FROM versions")
                 site.start("cloud")
                 wait_for(lambda: (site.status()["cloud"] or {}).get("version"))
                 assert not list(Path("site/state").glob("*/weights-?.json"))

@@ -1,6 +1,7 @@
 """Each node on a host of its own, as a network namespace, through a partition."""
 
 import os
+import signal
 import subprocess
 
 import pytest
@@ -55,7 +56,12 @@ def test_a_partition_during_training_and_during_inference(spread):
     with site:
         site.start_all("--train", "room.csv")
         wait_for((site.folder / "state/fog-2/checkpoint-b.json").exists)
-        ip(switch, "link set fog-2 nomaster")
+        # The training waits for a frozen node, however long `ip` takes to start.
+        site.processes["fog-2"].send_signal(signal.SIGSTOP)
+        try:
+            ip(switch, "link set fog-2 nomaster")
+        finally:
+            site.processes["fog-2"].send_signal(signal.SIGCONT)
         wait_for(lambda: "fog-2 is lost: it does not answer" in site.log("heater"))
         assert not list(site.folder.glob("state/*/weights-?.json"))
         ip(switch, "link set fog-2 master hub")
