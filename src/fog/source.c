@@ -10,7 +10,7 @@
 #include "fog/payload.h"
 #include "fog/reading.h"
 
-static const double COMPLAINT_SECONDS = 60, CLOCK_SLACK_SECONDS = 2;
+static const double COMPLAINT_SECONDS = 60, CLOCK_SLACK_SECONDS = 2, DAY = 86400;
 static const char PLACE_FILE[] = "source.json";
 enum { PLACE_BYTES = 320 };
 
@@ -151,11 +151,15 @@ static void accept_reading(Source *source, double value, double time, double rea
     record(source, (Record){time, value});
 }
 
-/* A clock that was ahead and has been set right must not shut its device out for good. */
+/* A clock that was ahead and has been set right must not shut its device out for good. A time that
+ * is still ahead is more likely an old message, unless the last one was wildly wrong. */
 static bool clock_was_reset(const Source *source, double time, double wall) {
-    double max_age = source->node->max_age;
-    return source->stamp.time > wall && wall > source->stamp.dated + max_age &&
-           time > wall - max_age;
+    const Stamp *last = &source->stamp;
+    double max_age = source->node->max_age, latest = wall + CLOCK_SLACK_SECONDS;
+    bool is_outdated = wall > last->dated + max_age, own_clock_went_back = last->dated > latest;
+    return last->time > wall && time > wall - max_age &&
+           (time <= latest ? is_outdated || own_clock_went_back
+                           : is_outdated && time < last->time - DAY);
 }
 
 /* The order goes by the device's clock, and a time in the future counts as the arrival. */
