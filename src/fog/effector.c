@@ -43,10 +43,11 @@ static int spawn(pid_t *child, Names program, const char *command) {
 
 static void try_again_later(Effector *effector, const char *fault, double now) {
     note(effector->notes, "%s: %s", *effector->settings->program.items, fault);
-    snprintf(effector->fault.text, sizeof effector->fault.text, "%s: %s",
-             *effector->settings->program.items, fault);
-    if (!effector->is_pending)
+    if (!effector->is_pending) { /* otherwise the fault is an earlier command's */
+        snprintf(effector->fault.text, sizeof effector->fault.text, "%s: %s",
+                 *effector->settings->program.items, fault);
         effector->retry_at = now + RETRY_SECONDS;
+    }
     effector->is_pending = true;
 }
 
@@ -90,6 +91,8 @@ double effector_serve(Effector *effector, double now) {
 }
 
 void effector_command(Effector *effector, const char *command, bool is_urgent, double now) {
+    if (is_urgent && !text_equal(command, effector->command.text))
+        *effector->fault.text = 0;
     snprintf(effector->command.text, sizeof effector->command.text, "%s", command);
     effector->is_pending = true;
     effector->is_urgent = is_urgent;
