@@ -138,7 +138,7 @@ def test_stores_trains_places_switches_and_rolls_back(database):
 def test_a_run_outlives_the_cloud_and_nodes_switch_only_together():
     write_table(rows=LONG_TABLE_ROWS)
     calm, site = (
-        room("--mode", "centralised", "--batch", 1, folder=name, epochs=100, patience=100)
+        room("--mode", "centralised", "--batch", 1, folder=name, epochs=250, patience=250)
         for name in ("calm", "site")
     )
     calm.run("train", "room.csv")

@@ -250,7 +250,7 @@ def test_a_hang_up_or_quit_leaves_the_safe_state():
 
 def test_a_stalled_reader_does_not_freeze_the_device():
     os.mkfifo("stalled")
-    with open("stalled", "r+b", buffering=0) as pipe, relay() as site:
+    with Path("stalled").open("r+b", buffering=0) as pipe, relay() as site:
         os.set_blocking(pipe.fileno(), False)
         while pipe.write(bytes(4096)):
             pass
