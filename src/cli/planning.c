@@ -60,7 +60,7 @@ static bool connect_session(cleave_session *session, const Options *options, con
             return false;
     if (urls.count > 0)
         return true;
-    for (Flag flag = 0; flag < FLAG_COUNT; flag++)
+    for (Flag flag = 0; flag < FLAG_HELP; flag++)
         if (GOAL_FLAGS & TAKES(flag) && option_text(options, flag))
             return USAGE(error, "--%s needs a server: add --edge URL", flag_name(flag));
     return edge.cut_count == 0 || cut_is_word(&edge, "auto") || cut_is_word(&edge, "device") ||

@@ -81,8 +81,9 @@ static int authorise(Call *call, const Route *route, Error *error) {
     if (route && route->audience == ANYONE && !http_header(exchange, "Content-Length") &&
         !http_header(exchange, "Transfer-Encoding"))
         return HTTP_OK;
-    if (!(exchange->is_trusted =
-              gate_admits(&call->server->gate, http_token(exchange).text, credential))) {
+    bool is_admitted = gate_admits(&call->server->gate, http_token(exchange).text, credential);
+    exchange->is_trusted = is_admitted;
+    if (!is_admitted) {
         if (!gate_is_sound(&call->server->gate, error))
             log_frequent_event(&call->server->log, "credentials_unreadable",
                                json_pack("{so}", "error", json_text(error->message)));
