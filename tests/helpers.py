@@ -50,6 +50,11 @@ def assert_close(actual, expected):
         assert relative_error(ours, theirs) <= TOLERANCE
 
 
+def classify(session):
+    assert session.run_image(DEMO_IMAGE.read_bytes())[0].argmax() == 9
+    return session.report
+
+
 def expected_outputs(path, inputs):
     return open_reference(Path(path)).run(None, inputs)
 

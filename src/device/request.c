@@ -323,14 +323,12 @@ static bool run_whole(Partner *partner, IdList inputs, Meter *meter, Error *erro
 bool partner_run(Partner *partner, IdList inputs, Meter *meter, double start, bool has_understudy,
                  Error *error) {
     const Decision *decision = &partner->decision;
-    bool is_pinned = pilot_is_pinned(partner->pilot);
     if (decision->wants_probe && decision->is_local && !errand_launch_probe(partner, error))
         return false;
-    if (decision->is_local ||
-        (partner->is_errand_out && decision->may_run_locally && !is_pinned && !has_understudy))
+    if (decision->is_local || (partner->is_errand_out && has_choice(partner) && !has_understudy))
         return run_whole(partner, inputs, meter, error);
     /* So that the first race does not begin with packing the weights. */
-    if (!is_pinned && decision->may_run_locally && !partner->has_offloaded &&
+    if (has_choice(partner) && !partner->has_offloaded &&
         !runner_has_program(partner->device->session->network)) {
         double before = clock_seconds();
         if (!run_whole(partner, inputs, &(Meter){0}, error))

@@ -16,7 +16,15 @@ import pytest
 
 from binding import ON_DEVICE, ON_EDGE, SPLIT, CleaveError, Model, Session, serving
 from heavy import Heavy
-from helpers import DEMO_IMAGE, DEMO_MODEL, Builder, assert_close, cleave_json, expected_outputs
+from helpers import (
+    DEMO_IMAGE,
+    DEMO_MODEL,
+    Builder,
+    assert_close,
+    classify,
+    cleave_json,
+    expected_outputs,
+)
 from peers import absent_server, relay
 from serving_helpers import (
     IS_SANITIZED,
@@ -30,11 +38,6 @@ from serving_helpers import (
     wait_until,
 )
 from wire import adder, call, header_of, message, request, upload
-
-
-def classify(session):
-    assert session.run_image(DEMO_IMAGE.read_bytes())[0].argmax() == 9
-    return session.report
 
 
 def cpu_ticks(pid):

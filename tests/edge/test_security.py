@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from binding import COMMAND, ON_DEVICE, ON_EDGE, Model, Session, serving
-from helpers import DEMO_IMAGE, DEMO_MODEL, cleave, cleave_json, refusal
+from helpers import DEMO_IMAGE, DEMO_MODEL, classify, cleave, cleave_json, refusal
 from peers import relay
 from serving_helpers import add_token, fetch, repeating, status_of, wait_until
 from wire import adder, call, digest_of, missing, request, upload
@@ -25,11 +25,6 @@ def address_of(server):
 
 def connect(join):
     return Session(Model(DEMO_MODEL), 1, join, ["edge"])
-
-
-def classify(session):
-    assert session.run_image(DEMO_IMAGE.read_bytes())[0].argmax() == 9
-    return session.report
 
 
 @pytest.fixture
