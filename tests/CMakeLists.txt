@@ -22,3 +22,6 @@ target_link_options(test_memory PRIVATE -Wl,--wrap=calloc,--wrap=posix_memalign)
 
 add_executable(cross_validate predict/cross_validate.c)
 target_link_libraries(cross_validate engine_objects network_objects)
+
+add_executable(resave graph/resave.c)
+target_link_libraries(resave engine_objects)

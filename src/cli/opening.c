@@ -1,8 +1,7 @@
 /* From flags to a model and its input shapes. */
-#include <strings.h>
-
 #include "base/file.h"
 #include "cli/commands.h"
+#include "graph/onnx_file.h"
 
 enum { MAX_LABELS_BYTES = 64 << 20, ASSUMED_SIDE = 224 };
 
@@ -62,10 +61,9 @@ static bool read_labels(Model *model, const char *path, Error *error) {
 }
 
 static Model *load_or_fetch(const Options *options, const char *recipe, Error *error) {
-    const char *name = options->operands.items[0], *extension = strrchr(name, '.');
+    const char *name = options->operands.items[0];
     Words servers = options->flags[FLAG_EDGE];
-    if (servers.count == 0 || strchr(name, '/') ||
-        (extension && strcasecmp(extension, ".onnx") == 0) || path_is_file(name))
+    if (servers.count == 0 || strchr(name, '/') || onnx_extension(name) || path_is_file(name))
         return cleave_model_load(name, recipe, error);
     return cleave_model_fetch(servers.items, servers.count, name, recipe, error);
 }

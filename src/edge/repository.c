@@ -1,9 +1,9 @@
 #include "edge/repository.h"
 
 #include <dirent.h>
-#include <strings.h>
 
 #include "base/clock.h"
+#include "graph/onnx_file.h"
 
 /* A device that has only its own layers of a withdrawn version could not go on without the rest. */
 enum { KEPT_FOR_DEVICES_SECONDS = 3600, MOST_KEPT_VERSIONS = 2 };
@@ -88,25 +88,40 @@ static int is_number(const struct dirent *entry) {
     return is_visible(entry) && !entry->d_name[strspn(entry->d_name, "0123456789")];
 }
 
-static void scan_entry(Repository *repository, char *name) {
-    Path path, file;
+/* Of several files that would be the same version, only the first counts. */
+static void consider_first(Repository *repository, const char *name, const char *version,
+                           const char *flat_file) {
+    const char *models = repository->options->models;
+    Path files[4];
     Error ignored;
-    if (!path_format(&path, &ignored, "%s/%s", repository->options->models, name))
+    if (!path_format(&files[0], &ignored, "%s/%s/%s/model.onnx", models, name, version) ||
+        !path_format(&files[1], &ignored, "%s.zst", files[0].text) ||
+        !path_format(&files[2], &ignored, "%s/%s.onnx", models, name) ||
+        !path_format(&files[3], &ignored, "%s/%s", models, flat_file ? flat_file : ""))
+        return;
+    for (size_t i = 0; i < (flat_file ? 4U : 2U); i++)
+        if (file_stamp(files[i].text).inode != 0) {
+            consider(repository, name, version, &files[i]);
+            return;
+        }
+}
+
+static void scan_entry(Repository *repository, const char *entry) {
+    Path path;
+    Error ignored;
+    if (!path_format(&path, &ignored, "%s/%s", repository->options->models, entry))
         return;
     struct dirent **versions;
     int count = scandir(path.text, &versions, is_number, versionsort);
     for (int i = 0; i < count; free(versions[i++]))
-        if (path_format(&file, &ignored, "%s/%s/model.onnx", path.text, versions[i]->d_name))
-            consider(repository, name, versions[i]->d_name, &file);
-    char *extension = strrchr(name, '.');
+        consider_first(repository, entry, versions[i]->d_name, NULL);
+    const char *extension = onnx_extension(entry);
     if (count >= 0) {
         free(versions);
-    } else if (extension && strcasecmp(extension, ".onnx") == 0) {
-        *extension = 0;
-        /* Otherwise two files would be the same version. */
-        if (path_format(&file, &ignored, "%s/%s/1/model.onnx", repository->options->models, name) &&
-            file_stamp(file.text).inode == 0)
-            consider(repository, name, "1", &path);
+    } else if (extension) {
+        ShortText name = {0};
+        text_append(name.text, sizeof name, "%.*s", (int)(extension - entry), entry);
+        consider_first(repository, name.text, "1", entry);
     }
 }
 

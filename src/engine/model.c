@@ -141,14 +141,26 @@ void model_hold(Model *model) {
     pthread_mutex_unlock(&model->lock);
 }
 
+static size_t loaded_bytes(const Graph *graph) {
+    size_t bytes = 0;
+    for (const Value *value = graph->values; value < graph->values + graph->value_count; value++)
+        bytes = add_sizes(bytes, value->tensor.data ? tensor_bytes(&value->tensor) : 0);
+    return bytes;
+}
+
+size_t model_weight_bytes(Model *model) {
+    pthread_mutex_lock(&model->lock);
+    size_t bytes = loaded_bytes(&model->graph) + model->packed.pool.bytes;
+    pthread_mutex_unlock(&model->lock);
+    return bytes;
+}
+
 bool model_lock_weights(Model *model, const Part *part, Error *error) {
     pthread_mutex_lock(&model->lock);
     if (!model->source.fetch)
         return true;
     const Value *values = model->graph.values;
-    size_t bytes = 0;
-    for (size_t v = 0; v < model->graph.value_count; v++)
-        bytes = add_sizes(bytes, values[v].tensor.data ? tensor_bytes(&values[v].tensor) : 0);
+    size_t bytes = loaded_bytes(&model->graph);
     for (size_t i = 0; i < part->weights.count; i++) {
         const Tensor *weight = &values[part->weights.ids[i]].tensor;
         bytes = add_sizes(bytes, weight->data ? 0 : tensor_bytes(weight));

@@ -71,6 +71,10 @@ void model_release(Model *model);
 /* Whether there is a hold besides the caller's. */
 bool model_is_shared(Model *model);
 
+/* What its weights take now: the packed ones, and the file's own while they are held. Those are
+ * dropped once the model is freed and each session has run, if the inputs' shapes are fixed. */
+size_t model_weight_bytes(Model *model);
+
 /* Between the two, the part's weights have their data. Call the second even if the first fails. */
 bool model_lock_weights(Model *model, const Part *part, Error *error);
 void model_unlock_weights(Model *model);

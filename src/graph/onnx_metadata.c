@@ -1,7 +1,6 @@
 #include "graph/onnx_metadata.h"
 
-#include "base/file.h"
-#include "graph/onnx_read.h"
+#include "graph/onnx_file.h"
 #include "onnx.pb-c.h"
 
 static bool is_replaced(const char *key, const Property *properties, size_t count) {
@@ -36,11 +35,11 @@ bool onnx_copy_with_metadata(const char *source, const char *target, const Prope
                              size_t count, Error *error) {
     Buffer bytes = {0};
     Pool pool = {0};
-    bool ok = file_read(source, MAX_MODEL_BYTES, &bytes, error);
+    bool ok = onnx_file_read(source, &bytes, error);
     Onnx__Envelope *model = ok ? onnx__envelope__unpack(NULL, bytes.size, bytes.data) : NULL;
     ok = ok && (model || INVALID(error, "%s is not an ONNX model", source)) &&
          pack_changed(&bytes, *model, properties, count, &pool, error) &&
-         file_write(target, bytes.data, bytes.size, error);
+         onnx_file_write(target, &bytes, error);
     onnx__envelope__free_unpacked(model, NULL);
     pool_free(&pool);
     buffer_free(&bytes);

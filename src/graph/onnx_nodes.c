@@ -10,7 +10,8 @@
 typedef struct {
     Graph *graph;
     const Onnx__Model *model;
-    size_t nodes, inlined_bytes; /* so far: functions that call each other multiply both */
+    WeightUpdate *update;
+    size_t nodes, expanded_bytes; /* so far: calls multiply both, and sparse tensors the bytes */
     Error *error;
 } Reader;
 
@@ -19,6 +20,17 @@ static bool read_graph(Reader *reader, Scope *scope, Onnx__Graph *source, Body *
 static bool check_depth(const Scope *scope, Error *error) {
     return scope->depth <= MAX_GRAPH_DEPTH ||
            FAIL(error, CLEAVE_ERROR_LIMIT, "graphs are nested more than %d deep", MAX_GRAPH_DEPTH);
+}
+
+static bool count_expansion(Reader *reader, size_t bytes) {
+    reader->expanded_bytes = add_sizes(reader->expanded_bytes, bytes);
+    return memory_fits(0, reader->expanded_bytes, reader->graph->pool.limit, reader->error);
+}
+
+static bool read_sparse_weight(Reader *reader, int id, const Onnx__SparseTensor *source) {
+    return onnx_declare_sparse_weight(reader->graph, id, source, reader->error) &&
+           count_expansion(reader, tensor_bytes(&reader->graph->values[id].tensor)) &&
+           onnx_fill_sparse_weight(&reader->graph->values[id], source, reader->error);
 }
 
 static bool read_ids(IdList *list, const Scope *scope, char **names, size_t count, Error *error) {
@@ -51,19 +63,20 @@ static bool compute_results(Graph *graph, Body *body, size_t first_node, Error *
 }
 
 static bool read_subgraph(Reader *reader, const Scope *outer, Attribute *attribute,
-                          ProtobufCBinaryData bytes) {
+                          ProtobufCBinaryData *bytes) {
     Error *error = reader->error;
     Scope scope = {reader->graph,   outer,       outer->depth + 1,
                    outer->function, outer->call, outer->caller};
     Body *body = POOL_NEW(&reader->graph->pool, Body, 1, error);
     if (!(attribute->body = body) || !check_depth(&scope, error))
         return false;
-    Onnx__Graph *source = onnx__graph__unpack(NULL, bytes.len, bytes.data);
+    Onnx__Graph *source = onnx__graph__unpack(NULL, bytes->len, bytes->data);
     if (!source)
         return INVALID(error, "the subgraph '%s' is damaged", attribute->name);
     size_t first_node = reader->graph->node_count;
     bool ok = read_graph(reader, &scope, source, body) &&
-              compute_results(reader->graph, body, first_node, error);
+              compute_results(reader->graph, body, first_node, error) &&
+              (!reader->update || onnx_store_subgraph(bytes, source, error));
     scope_free(&scope);
     onnx__graph__free_unpacked(source, NULL);
     return ok;
@@ -106,7 +119,7 @@ static bool read_attribute(Reader *reader, const Scope *scope, Attribute *attrib
     case ATTRIBUTE_TENSOR:
         return (attribute->tensor = onnx_read_tensor(source->t, pool, error)) ||
                FAIL_IN(error, "the attribute '%s'", attribute->name);
-    case ATTRIBUTE_GRAPH: return read_subgraph(reader, scope, attribute, source->g);
+    case ATTRIBUTE_GRAPH: return read_subgraph(reader, scope, attribute, &source->g);
     case 0: return INVALID(error, "the attribute '%s' has no type", attribute->name);
     default: return true; /* Only operators that the model is refused for have other kinds. */
     }
@@ -185,7 +198,7 @@ static bool read_operator(Reader *reader, const Scope *scope, const Onnx__Node *
     return graph_add_node(graph, &node, error);
 }
 
-static bool read_constant(const Reader *reader, const Scope *scope, const Onnx__Node *source) {
+static bool read_constant(Reader *reader, const Scope *scope, const Onnx__Node *source) {
     Onnx__Attribute *value =
         source->n_attribute == 1 ? scope_resolve(scope, source->attribute[0]) : NULL;
     int id;
@@ -193,7 +206,11 @@ static bool read_constant(const Reader *reader, const Scope *scope, const Onnx__
         return INVALID(reader->error, "Constant '%s' must have one value and one output",
                        source->name);
     return scope_find(&id, scope, source->output[0], reader->error) &&
-           onnx_add_constant(reader->graph, id, value, scope->call != NULL, reader->error);
+           (value->sparse_tensor ? read_sparse_weight(reader, id, value->sparse_tensor)
+                                 : onnx_add_constant(reader->graph, id, value, scope->call != NULL,
+                                                     reader->error)) &&
+           (!reader->update ||
+            onnx_store_constant(reader->update, scope, id, value, reader->error));
 }
 
 static const Onnx__Function *find_function(const Onnx__Model *model, const Onnx__Node *call) {
@@ -227,9 +244,8 @@ static bool inline_call(Reader *reader, const Scope *caller, const Onnx__Node *c
                         const Onnx__Function *function) {
     Error *error = reader->error;
     Scope scope = {reader->graph, NULL, caller->depth + 1, function, call, caller};
-    reader->inlined_bytes += onnx__function__get_packed_size(function);
     bool ok = check_depth(&scope, error) &&
-              memory_fits(0, reader->inlined_bytes, reader->graph->pool.limit, error) &&
+              count_expansion(reader, onnx__function__get_packed_size(function)) &&
               bind_arguments(&scope, function->input, function->n_input, call->input, call->n_input,
                              true, error) &&
               bind_arguments(&scope, function->output, function->n_output, call->output,
@@ -310,28 +326,37 @@ static bool read_declarations(Scope *scope, IdList *list, Onnx__ValueInfo **sour
     return true;
 }
 
-static bool read_graph(Reader *reader, Scope *scope, Onnx__Graph *source, Body *body) {
+static bool read_initializers(Reader *reader, Scope *scope, Onnx__Graph *source) {
     Error *error = reader->error;
-    if (source->n_sparse_initializer > 0)
-        return UNSUPPORTED(error, "sparse initializers are not supported: store the weights "
-                                  "densely, and Cleave will find their zeros");
-    for (size_t i = 0; i < source->n_initializer; i++) {
-        int id;
+    int id;
+    for (size_t i = 0; i < source->n_initializer; i++)
         if (!declare(&id, scope, source->initializer[i]->name, true, error) ||
             !onnx_add_weight(reader->graph, id, source->initializer[i], false, error))
             return false;
+    for (size_t i = 0; i < source->n_sparse_initializer; i++) {
+        const Onnx__SparseTensor *sparse = source->sparse_initializer[i];
+        if (!declare(&id, scope, sparse->values ? sparse->values->name : "", true, error) ||
+            !read_sparse_weight(reader, id, sparse))
+            return false;
     }
-    return read_declarations(scope, &body->inputs, source->input, source->n_input, true, error) &&
+    return !reader->update || onnx_store_initializers(reader->update, scope, source, error);
+}
+
+static bool read_graph(Reader *reader, Scope *scope, Onnx__Graph *source, Body *body) {
+    Error *error = reader->error;
+    return read_initializers(reader, scope, source) &&
+           read_declarations(scope, &body->inputs, source->input, source->n_input, true, error) &&
            read_nodes(reader, scope, source->node, source->n_node) &&
            read_declarations(scope, &body->outputs, source->output, source->n_output, false, error);
 }
 
-bool onnx_read_nodes(Graph *graph, const Onnx__Model *model, Error *error) {
+bool onnx_read_nodes(Graph *graph, const Onnx__Model *model, WeightUpdate *update, Error *error) {
     if (model->n_functions > MAX_FUNCTIONS)
         return FAIL(error, CLEAVE_ERROR_LIMIT, "has more than %d functions", MAX_FUNCTIONS);
     Scope scope = {graph};
     Body whole = {0};
-    bool ok = read_graph(&(Reader){graph, model, .error = error}, &scope, model->graph, &whole);
+    bool ok =
+        read_graph(&(Reader){graph, model, update, .error = error}, &scope, model->graph, &whole);
     graph->inputs = whole.inputs;
     graph->outputs = whole.outputs;
     scope_free(&scope);

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "graph/external_data.h"
+#include "graph/onnx_message.h"
 #include "graph/onnx_nodes.h"
 
 static bool check_definitions(const Graph *graph, bool *is_input, Error *error) {
@@ -40,7 +40,7 @@ static bool read_model(Graph *graph, const Onnx__Model *model, Error *error) {
     if (graph->opset < OLDEST_OPSET || graph->opset > NEWEST_OPSET)
         return UNSUPPORTED(error, "uses opset %" PRId64 ", and Cleave reads opsets %d to %d",
                            graph->opset, OLDEST_OPSET, NEWEST_OPSET);
-    if (!read_properties(graph, model, error) || !onnx_read_nodes(graph, model, error) ||
+    if (!read_properties(graph, model, error) || !onnx_read_nodes(graph, model, NULL, error) ||
         !graph_sort(graph, error))
         return false;
     bool *is_input = POOL_NEW(&graph->pool, bool, graph->value_count, error);
@@ -48,17 +48,15 @@ static bool read_model(Graph *graph, const Onnx__Model *model, Error *error) {
 }
 
 bool onnx_parse(Graph *graph, const void *bytes, size_t size, Error *error) {
-    Onnx__Model *model = onnx__model__unpack(NULL, size, bytes);
-    bool ok = model && model->graph && model->n_opset_import > 0
-                  ? read_model(graph, model, error)
-                  : INVALID(error, "not an ONNX model, or a truncated one");
+    Onnx__Model *model = onnx_unpack(bytes, size, error);
+    bool ok = model && read_model(graph, model, error);
     onnx__model__free_unpacked(model, NULL);
     return ok;
 }
 
 bool onnx_read(Graph *graph, const char *path, Error *error) {
     Buffer file = {0};
-    bool ok = file_read(path, MAX_MODEL_BYTES, &file, error) &&
+    bool ok = onnx_file_read(path, &file, error) &&
               (onnx_parse(graph, file.data, file.size, error) || FAIL_IN(error, "%s", path));
     buffer_free(&file);
     return ok && (external_data_load(graph, path, error) || FAIL_IN(error, "%s", path));

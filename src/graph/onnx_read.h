@@ -2,12 +2,10 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "graph/onnx_file.h"
 
 enum { OLDEST_OPSET = 1, NEWEST_OPSET = 29 };
 enum { MAX_NODES = 100000, MAX_FUNCTIONS = 4096, MAX_GRAPH_DEPTH = 32 };
-
-/* Protocol Buffers' own limit. Larger models keep their weights in external data. */
-#define MAX_MODEL_BYTES ((size_t)INT32_MAX)
 
 /* Both fill a zeroed graph, which the caller frees even on failure. Constant nodes become weights,
  * and a call of a local function becomes its nodes. onnx_parse opens no file: it leaves external

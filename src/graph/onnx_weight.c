@@ -1,8 +1,10 @@
 #include "graph/onnx_weight.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "graph/number.h"
 
 typedef struct {
     const void *items;
@@ -58,27 +60,33 @@ static bool read_location(Graph *graph, Value *value, const Onnx__Tensor *source
     return value->location || INVALID(error, "its external data has no location");
 }
 
-static bool read_weight(Graph *graph, Value *value, Onnx__Tensor *source, bool is_shared,
-                        Error *error) {
+static bool name_the_weight(const Value *weight, Error *error) {
+    return FAIL_IN(error, "the weight '%s'", weight->name);
+}
+
+static bool declare_weight(Graph *graph, int id, int32_t type, const int64_t *dims, size_t rank,
+                           Error *error) {
+    if (id == NONE)
+        return INVALID(error, "a constant has the name of an input that is left out");
+    Value *value = &graph->values[id];
     if (value->is_weight || value->producer != NONE)
-        return INVALID(error, "is defined twice");
+        return INVALID(error, "is defined twice") || name_the_weight(value, error);
     value->is_weight = true;
-    value->tensor.type = (ElementType)source->data_type;
-    if (!shape_make(&value->tensor.shape, source->dims, source->n_dims, error))
-        return false;
-    /* Left without data, and refused later together with the model's other unsupported parts. */
-    if (type_size(value->tensor.type) == 0)
-        return true;
-    return source->data_location == ONNX_DATA_IS_EXTERNAL
-               ? read_location(graph, value, source, error)
-               : read_data(&value->tensor, source, is_shared, error);
+    value->tensor.type = (ElementType)type;
+    return shape_make(&value->tensor.shape, dims, rank, error) || name_the_weight(value, error);
 }
 
 bool onnx_add_weight(Graph *graph, int id, Onnx__Tensor *source, bool is_shared, Error *error) {
-    if (id == NONE)
-        return INVALID(error, "a constant has the name of an input that is left out");
-    return read_weight(graph, &graph->values[id], source, is_shared, error) ||
-           FAIL_IN(error, "the weight '%s'", graph->values[id].name);
+    if (!declare_weight(graph, id, source->data_type, source->dims, source->n_dims, error))
+        return false;
+    Value *value = &graph->values[id];
+    /* Left without data, and refused later together with the model's other unsupported parts. */
+    if (type_size(value->tensor.type) == 0)
+        return true;
+    return (source->data_location == ONNX_DATA_IS_EXTERNAL
+                ? read_location(graph, value, source, error)
+                : read_data(&value->tensor, source, is_shared, error)) ||
+           name_the_weight(value, error);
 }
 
 bool onnx_add_constant(Graph *graph, int id, Onnx__Attribute *value, bool is_shared, Error *error) {
@@ -108,4 +116,88 @@ const Tensor *onnx_read_tensor(Onnx__Tensor *source, Pool *pool, Error *error) {
     ok = ok && (!data || (tensor.data = pool_copy(pool, data, tensor_bytes(&tensor), error)));
     free(data);
     return ok ? pool_copy(pool, &tensor, sizeof tensor, error) : NULL;
+}
+
+bool onnx_declare_sparse_weight(Graph *graph, int id, const Onnx__SparseTensor *source,
+                                Error *error) {
+    return declare_weight(graph, id, source->values ? source->values->data_type : CLEAVE_UNDEFINED,
+                          source->dims, source->n_dims, error);
+}
+
+/* One left out is an empty list. */
+static const Tensor *read_list(Onnx__Tensor *source, const char *role, Pool *pool, Error *error) {
+    static const Tensor EMPTY = {CLEAVE_INT64, {1}};
+    if (!source)
+        return &EMPTY;
+    const Tensor *list = NULL;
+    if (source->data_location == ONNX_DATA_IS_EXTERNAL)
+        error_set(error, CLEAVE_ERROR_UNSUPPORTED, "cannot be external data");
+    else
+        list = onnx_read_tensor(source, pool, error);
+    if (!list)
+        error_prefix(error, "its sparse %s", role);
+    return list;
+}
+
+/* ONNX asks for int64, but ONNX Runtime writes the narrowest type that fits. */
+static bool is_index_type(ElementType type) {
+    return type == CLEAVE_INT64 || type == CLEAVE_INT32 || type == CLEAVE_INT16 ||
+           type == CLEAVE_INT8;
+}
+
+/* `space` has one axis if an index counts elements, and is the weight's shape if it is a row of
+ * coordinates. */
+static bool read_position(int64_t *position, const Tensor *indices, size_t row, const Shape *space,
+                          Error *error) {
+    Number coordinates[MAX_RANK];
+    numbers_load(coordinates, false, (Strand){indices, (ptrdiff_t)row * space->rank, 1},
+                 (size_t)space->rank);
+    *position = 0;
+    for (int axis = 0; axis < space->rank; axis++) {
+        int64_t at = coordinates[axis].integer;
+        if (at < 0 || at >= space->dims[axis])
+            return INVALID(error,
+                           "its sparse index %" PRId64 " is out of range for a size of %" PRId64,
+                           at, space->dims[axis]);
+        *position = *position * space->dims[axis] + at;
+    }
+    return true;
+}
+
+static bool scatter(Tensor *dense, const Tensor *values, const Tensor *indices, Error *error) {
+    int64_t count = values->shape.dims[0];
+    bool is_flat = shape_equal(&indices->shape, &(Shape){1, {count}});
+    if (values->shape.rank != 1 || !is_index_type(indices->type) ||
+        !(is_flat || shape_equal(&indices->shape, &(Shape){2, {count, dense->shape.rank}})))
+        return INVALID(error,
+                       "its sparse values, of shape %s, do not go with %s indices of shape %s",
+                       shape_text(&values->shape).text, type_name(indices->type),
+                       shape_text(&indices->shape).text);
+    if (!(dense->data = memory_aligned(tensor_bytes(dense), error)))
+        return false;
+    memset(dense->data, 0, tensor_bytes(dense));
+    Shape space = is_flat ? (Shape){1, {(int64_t)shape_count(&dense->shape)}} : dense->shape;
+    size_t size = type_size(dense->type);
+    for (int64_t i = 0, position, last = -1; i < count; i++, last = position) {
+        if (!read_position(&position, indices, (size_t)i, &space, error))
+            return false;
+        if (position <= last)
+            return INVALID(error, "its sparse indices are not in ascending order");
+        memcpy((char *)dense->data + (size_t)position * size,
+               (const char *)values->data + (size_t)i * size, size);
+    }
+    return true;
+}
+
+bool onnx_fill_sparse_weight(Value *weight, const Onnx__SparseTensor *source, Error *error) {
+    if (type_size(weight->tensor.type) == 0)
+        return UNSUPPORTED(error,
+                           "its sparse values are missing, or of a type that Cleave cannot hold") ||
+               name_the_weight(weight, error);
+    Pool pool = {0};
+    const Tensor *values = read_list(source->values, "values", &pool, error);
+    const Tensor *indices = values ? read_list(source->indices, "indices", &pool, error) : NULL;
+    bool ok = indices && scatter(&weight->tensor, values, indices, error);
+    pool_free(&pool);
+    return ok || name_the_weight(weight, error);
 }

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/sizes.h"
-#include "graph/onnx_read.h"
+#include "graph/onnx_message.h"
 #include "graph/onnx_weight.h"
 
 /* From this version on, a weight need not be listed as an input. */
@@ -256,14 +256,7 @@ static bool write_model(Writer *writer, const OnnxExport *export, const External
     model.opset_import = (Onnx__Opset *[]){&standard, writer->uses_own_domain ? &own : &ml, &ml};
     model.n_opset_import = 1U + writer->uses_own_domain + writer->uses_ml_domain;
 
-    size_t size = onnx__model__get_packed_size(&model);
-    if (size > MAX_MODEL_BYTES)
-        return FAIL(writer->error, CLEAVE_ERROR_LIMIT, "an ONNX file cannot hold %s",
-                    bytes_text(size).text);
-    if (!buffer_resize(bytes, size, writer->error))
-        return false;
-    onnx__model__pack(&model, bytes->data);
-    return true;
+    return onnx_pack(&model, bytes, writer->error);
 }
 
 bool onnx_serialize(const OnnxExport *export, const ExternalPlace *places, Buffer *bytes,
