@@ -10,7 +10,7 @@ HEADLINE := mobilenet_v2 resnet18 resnet50 mobilenet_v2_pruned resnet50_pruned
 build = cmake -S . -B $(1) $(2) --log-level=WARNING && MAKEFLAGS=--no-print-directory nice cmake --build $(1) --parallel $(JOBS)
 
 .PHONY: all packages test-packages demo test strict sanitized test-release test-sanitized test-neon \
-	lint format models check-models check-corpus bench bench-fog clean
+	lint format models check-models check-corpus bench bench-fog bench-prune clean
 
 all:
 	@$(call build,build)
@@ -90,6 +90,14 @@ bench-fog: .venv/bench.installed all
 	$(PYTHON) bench/fog_agreement.py $(DATA)
 	$(PYTHON) bench/fog_accuracy.py $(DATA)
 	$(PYTHON) bench/fog_speed.py $(DATA)
+
+# DATA holds photos/a and photos/b. Each case but the size prunes for TIME.
+TIME := 45m
+bench-prune: .venv/bench.installed all
+	$(PYTHON) bench/models.py build/models resnet50 mobilenet_v2
+	$(PYTHON) bench/fashion.py build/fashion
+	for case in size fashion sparsity loss; do \
+		$(PYTHON) bench/pruning.py $(DATA) $$case --time $(TIME) || exit; done
 
 bench: .venv/bench.installed
 	@$(MAKE) all

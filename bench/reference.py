@@ -1,5 +1,6 @@
 """ONNX Runtime as the measure of right and of fast."""
 
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,13 @@ from binding import Array
 TOLERANCE = 1e-4
 
 
+def decompressed(path: Path) -> bytes:
+    return subprocess.check_output(["zstd", "--decompress", "--stdout", path])
+
+
 def open_reference(model: Path | bytes, threads: int = 2) -> onnxruntime.InferenceSession:
+    if isinstance(model, Path) and model.suffix == ".zst":
+        model = decompressed(model)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3

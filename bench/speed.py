@@ -10,13 +10,17 @@ from reference import open_reference, sample_inputs, tolerance_for, worst_error
 from timing import interleaved_medians
 
 
-def compare(path: Path, threads: int, rounds: int) -> str:
+def compare(path: Path, threads: int, rounds: int, rival_path: Path | None = None) -> str:
+    """With `rival_path`, ONNX Runtime is timed on that file instead."""
     inputs = sample_inputs(path)
-    ours, theirs = Session(Model(path), threads), open_reference(path, threads)
+    ours = Session(Model(path), threads)
+    theirs = open_reference(path, threads)
     expected = theirs.run(None, inputs)
     error = worst_error(ours.run(inputs), expected)
     if error > tolerance_for(expected):
         raise SystemExit(f"{path} differs from ONNX Runtime by {error:.1e}")
+    if rival_path:
+        theirs = open_reference(rival_path, threads)
     cleave, peer = interleaved_medians(
         [lambda: ours.run(inputs), lambda: theirs.run(None, inputs)], rounds
     )

@@ -66,8 +66,8 @@ typedef struct cleave_model cleave_model;
 /* One stream of requests, with its own memory and threads. One thread uses it at a time. */
 typedef struct cleave_session cleave_session;
 
-/* Loads an ONNX file. `recipe` is NULL, or a JSON object whose keys override those of the image
- * recipe in the file (docs/inputs.md). */
+/* Loads an ONNX file, which may be compressed with Zstandard. `recipe` is NULL, or a JSON object
+ * whose keys override those of the image recipe in the file (docs/inputs.md). */
 CLEAVE_API cleave_model *cleave_model_load(const char *path, const char *recipe,
                                            cleave_error *error);
 

@@ -96,13 +96,14 @@ static bool print_summary(const Bench *bench, bool as_json, Error *error) {
         usual = bench->placements[placement] > bench->placements[usual] ? placement : usual;
     const char *isa = bench->model->kernels->name;
     if (as_json)
-        return print_json(json_pack("{sf, sf, sf, sf, sI, sI, ss, ss, sI, sI}", "median_ms", middle,
-                                    "per_second", rate, "p99_ms", p99, "min_ms", times[0], "runs",
-                                    (json_int_t)runs, "threads", (json_int_t)threads, "isa", isa,
-                                    "placement", placement_name(usual), "bytes_up",
-                                    (json_int_t)(bench->bytes_up / runs), "bytes_deployed",
-                                    (json_int_t)bench->bytes_deployed),
-                          error);
+        return print_json(
+            json_pack("{sf, sf, sf, sf, sI, sI, ss, ss, sI, sI, sI}", "median_ms", middle,
+                      "per_second", rate, "p99_ms", p99, "min_ms", times[0], "runs",
+                      (json_int_t)runs, "threads", (json_int_t)threads, "isa", isa, "placement",
+                      placement_name(usual), "bytes_up", (json_int_t)(bench->bytes_up / runs),
+                      "bytes_deployed", (json_int_t)bench->bytes_deployed, "weight_bytes",
+                      (json_int_t)model_weight_bytes(bench->lanes.lanes->session->model)),
+            error);
     printf("median %.3f ms, p99 %.3f ms, fastest %.3f ms, %.1f a second (%zu runs, %zu thread%s, "
            "%s, %s",
            middle, p99, times[0], rate, runs, threads, threads == 1 ? "" : "s", isa,

@@ -1,10 +1,13 @@
 #include "engine/model.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "base/file.h"
 #include "engine/support.h"
 #include "graph/onnx_read.h"
+
+enum { BYTES_WORTH_RETURNING = 1 << 20 };
 
 static Model *model_create(Error *error) {
     const Kernels *kernels = kernels_select(error);
@@ -150,13 +153,15 @@ static size_t loaded_bytes(const Graph *graph) {
 
 size_t model_weight_bytes(Model *model) {
     pthread_mutex_lock(&model->lock);
-    size_t bytes = loaded_bytes(&model->graph) + model->packed.pool.bytes;
+    size_t bytes = loaded_bytes(&model->graph) + model->packed.pool.bytes + model->stash.pool.bytes;
     pthread_mutex_unlock(&model->lock);
     return bytes;
 }
 
 bool model_lock_weights(Model *model, const Part *part, Error *error) {
     pthread_mutex_lock(&model->lock);
+    if (!stash_restore(&model->stash, &model->graph, error))
+        return false;
     if (!model->source.fetch)
         return true;
     const Value *values = model->graph.values;
@@ -178,7 +183,8 @@ void model_unlock_weights(Model *model) {
     for (size_t v = 0; v < model->graph.value_count; v++) {
         Value *value = &model->graph.values[v];
         if (!model->is_read_in_place[v] &&
-            (model->weight_holders == 0 || (model->source.fetch && value->location))) {
+            ((model->weight_holders == 0 && !model->may_compile_again) ||
+             (model->source.fetch && value->location))) {
             free(value->tensor.data);
             value->tensor.data = NULL;
         }
@@ -186,11 +192,29 @@ void model_unlock_weights(Model *model) {
     pthread_mutex_unlock(&model->lock);
 }
 
-void model_release_weights(Model *model) {
-    pthread_mutex_lock(&model->lock);
-    model->weight_holders--;
-    model_unlock_weights(model);
+/* Freed blocks that lie below one in use would otherwise stay with the process. */
+static void return_free_memory(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
+
+static void end_weight_hold(Model *model, bool may_compile_again) {
+    pthread_mutex_lock(&model->lock);
+    model->may_compile_again |= may_compile_again;
+    bool should_trim =
+        --model->weight_holders == 0 && loaded_bytes(&model->graph) >= BYTES_WORTH_RETURNING;
+    if (model->weight_holders == 0 && model->may_compile_again && !model->has_stashed) {
+        stash_fill(&model->stash, &model->graph, model->is_read_in_place);
+        model->has_stashed = true;
+    }
+    model_unlock_weights(model);
+    if (should_trim)
+        return_free_memory();
+}
+
+void model_release_weights(Model *model) { end_weight_hold(model, false); }
+void model_set_weights_aside(Model *model) { end_weight_hold(model, true); }
 
 void model_release(Model *model) {
     pthread_mutex_lock(&model->lock);
@@ -201,6 +225,7 @@ void model_release(Model *model) {
     pthread_mutex_destroy(&model->lock);
     if (model->source.free)
         model->source.free(model->source.state);
+    stash_free(&model->stash);
     pack_cache_free(&model->packed);
     graph_free(&model->graph);
     free(model);

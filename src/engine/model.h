@@ -5,6 +5,7 @@
 
 #include "data/recipe.h"
 #include "engine/pack_cache.h"
+#include "engine/stash.h"
 #include "graph/part.h"
 
 #define LABELS_KEY "cleave.labels"
@@ -42,6 +43,9 @@ typedef struct cleave_model {
     Census *censuses;       /* for each node */
     bool *is_read_in_place; /* for each value: a program reads this weight as it is */
     size_t holders, weight_holders;
+    bool may_compile_again; /* with no holder of the weights left, they are stashed, not dropped */
+    bool has_stashed;       /* only once: a model whose shapes do change should not pay each time */
+    Stash stash;
 } Model;
 
 /* From bytes that name no file: the source, which it takes over even on failure, supplies each
@@ -68,11 +72,14 @@ void model_hold(Model *model);
 void model_release_weights(Model *model);
 void model_release(Model *model);
 
+/* Instead of model_release_weights, for a holder that will compile again if shapes change. */
+void model_set_weights_aside(Model *model);
+
 /* Whether there is a hold besides the caller's. */
 bool model_is_shared(Model *model);
 
-/* What its weights take now: the packed ones, and the file's own while they are held. Those are
- * dropped once the model is freed and each session has run, if the inputs' shapes are fixed. */
+/* What its weights take now: the packed ones, and the file's own. Those are dropped or stashed once
+ * the caller has freed the model and each session has run. */
 size_t model_weight_bytes(Model *model);
 
 /* Between the two, the part's weights have their data. Call the second even if the first fails. */

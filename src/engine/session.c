@@ -65,8 +65,11 @@ static bool run(Session *session, IdList inputs, Error *error) {
     session->has_outputs = offload->run ? offload->run(offload->state, inputs, &meter, error)
                                         : session_run_locally(session, inputs, &meter, error);
     session->latency_seconds = clock_seconds() - start - meter.setup_seconds;
-    if (session->holds_weights && !offload->run && runner_is_final(session->network)) {
-        model_release_weights(session->model);
+    if (session->holds_weights && !offload->run && session->has_outputs) {
+        if (runner_is_final(session->network))
+            model_release_weights(session->model);
+        else
+            model_set_weights_aside(session->model);
         session->holds_weights = false;
     }
     return session->has_outputs;

@@ -7,7 +7,8 @@
 #include "base/sizes.h"
 #include "base/text.h"
 
-enum { COMPRESSION_LEVEL = 3, LARGEST_WINDOW_LOG = 30 };
+/* On pruned weights, level 3 is worse than 1, and 9 saves 3% in ten times as long. */
+enum { COMPRESSION_LEVEL = 1, LARGEST_WINDOW_LOG = 30 };
 
 static const char *find_suffix(const char *name, const char *suffix) {
     size_t length = strlen(name), wanted = strlen(suffix);

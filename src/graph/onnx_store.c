@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "graph/number.h"
 #include "graph/onnx_weight.h"
 
 enum { FIRST_OPSET_WITH_SPARSE_CONSTANTS = 11, SPARSE_HEADER_BYTES = 64 };
@@ -52,16 +53,14 @@ static bool store_dense(Onnx__Tensor *stored, const Tensor *tensor, Error *error
     return true;
 }
 
-/* By their bits, so that -0 is kept. */
+/* Only counts them, without `values`. */
 static size_t gather_nonzeros(const Tensor *tensor, uint8_t *values, int64_t *indices) {
-    static const uint64_t ZERO = 0;
     size_t size = type_size(tensor->type), count = shape_count(&tensor->shape), found = 0;
     for (size_t i = 0; i < count; i++) {
-        const uint8_t *element = (const uint8_t *)tensor->data + i * size;
-        if (memcmp(element, &ZERO, size) == 0)
+        if (tensor_real(tensor, i) == 0)
             continue;
         if (values) {
-            memcpy(values + found * size, element, size);
+            memcpy(values + found * size, (const uint8_t *)tensor->data + i * size, size);
             indices[found] = (int64_t)i;
         }
         found++;

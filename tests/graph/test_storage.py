@@ -10,8 +10,17 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from binding import BUILD, CleaveError, Model, Session
-from helpers import DEMO_MODEL, assert_close, classify, cleave, expected_outputs, refusal
+from binding import BUILD, CleaveError, Model, Session, serving
+from helpers import (
+    DEMO_MODEL,
+    Builder,
+    assert_close,
+    classify,
+    cleave,
+    cleave_json,
+    expected_outputs,
+    refusal,
+)
 
 LIMIT = 1.4  # zeroes five in six of normal weights
 FEED = {"x": np.random.default_rng(1).normal(size=(2, 16)).astype("f"), "c": np.array(True)}
@@ -118,6 +127,16 @@ def test_annotate_reads_and_writes_compressed_files():
         assert "one\ntwo\n" in [entry.value for entry in saved.metadata_props]
 
 
+def test_a_server_publishes_compressed_models_unless_a_plain_one_has_the_name():
+    Path("models/nested/2").mkdir(parents=True)
+    for name in ("flat.onnx.zst", "nested/2/model.onnx.zst", "both.onnx"):
+        resave(DEMO_MODEL, f"models/{name}", limit=0)
+    resave(DEMO_MODEL, "models/both.onnx.zst", limit=np.inf)
+    with serving(Path("store"), flags=["--models", "models"]) as server:
+        for name in ("flat", "nested", "both"):
+            classify(Session(Model(name, edge=server.url)))
+
+
 def test_a_bad_compressed_file_is_refused():
     resave(DEMO_MODEL, "good.onnx.zst", limit=0)
     good = Path("good.onnx.zst").read_bytes()
@@ -222,3 +241,26 @@ def test_a_constant_of_a_function_changes_for_all_calls_or_none():
     assert not Path("out.onnx").exists()
     resave("in.onnx", "out.onnx")
     assert onnx.load("out.onnx") == network(LIMIT, calls=2)
+
+
+def pruned_layers(side):
+    b = Builder()
+    x = b.input("x", [1, 256, side, side])
+    for _ in range(8):
+        x = b.conv(x, 256, 256, sparsity=0.85)
+    return b, b.save(x)
+
+
+@pytest.mark.parametrize(("side", "share"), [(14, 0.35), ("side", 0.55)])
+def test_a_running_model_holds_no_dense_copy_of_pruned_weights(side, share):
+    _, path = pruned_layers(side)
+    (result,) = cleave_json("bench", path, "--runs", 1, "--shape", "1x256x14x14")
+    assert 0.15 < result["weight_bytes"] / path.stat().st_size < share
+
+
+def test_pruned_weights_come_back_for_another_shape():
+    b, path = pruned_layers("side")
+    session = Session(Model(path))
+    for side in (14, 1, 7):
+        feed = {"x": b.noise(1, 256, side, side)}
+        assert_close(session.run(feed), expected_outputs(path, feed))
