@@ -31,7 +31,7 @@ def convolution(inputs: int, outputs: int, size: int = 1, stride: int = 1) -> nn
     )
 
 
-class InvertedResidual(nn.Module):
+class InvertedResidual(nn.Module):  # type: ignore[misc]
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         wide = EXPANSION * inputs
