@@ -8,13 +8,25 @@
 typedef struct {
     float *values, *gradients;
     size_t count;
+    int value; /* its id in the graph */
 } Variable;
+
+typedef struct {
+    size_t batch;
+    int input;      /* any float32 value of the graph */
+    Shape example;  /* its shape for one example, with a first axis of 1 */
+    IdList outputs; /* any values; only the nodes between the input and these run */
+    /* BatchNormalization uses the batch's statistics, and moves its running ones. Else it is a
+     * fixed affine with a trainable scale and bias. */
+    bool updates_statistics;
+} BackpropSetup;
 
 typedef struct BackpropStep BackpropStep;
 
 typedef struct {
     Variable input, output; /* the input has gradients only if asked for */
-    Variable *parameters;   /* the graph's own weights, but not settings such as Clip's bounds */
+    Variable *outputs;
+    Variable *parameters; /* the graph's own weights, but not settings such as Clip's bounds */
     size_t parameter_count;
 
     Pool pool;
@@ -25,6 +37,9 @@ typedef struct {
     BackpropStep *steps;
     Buffer scratch;
 } Backprop;
+
+Backprop *backprop_create_part(Graph *graph, const BackpropSetup *setup, Workers *workers,
+                               Error *error);
 
 /* The graph is sorted, has its weights loaded, and outlives the result. It has one input and one
  * output, and the input's first axis is the batch. `workers` may be NULL. */

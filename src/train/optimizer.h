@@ -16,6 +16,11 @@ typedef struct {
     const Variable *parameters;
     size_t parameter_count, steps_taken;
     float *velocities, *squares; /* for every float of every parameter, in order */
+
+    /* The caller may change these after the start. The arrays have an entry for each parameter. */
+    float *rate_scales; /* 1 at first */
+    bool *keeps_zeros;  /* a weight that is exactly 0 stays 0 */
+    Workers *workers;
 } Optimizer;
 
 bool optimizer_start(Optimizer *optimizer, OptimizerSettings settings, const Variable *parameters,
