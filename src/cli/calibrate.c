@@ -18,7 +18,7 @@ static bool add_example(Calibrator *calibrator, const Example *example, Request 
            FAIL_IN(error, "%s", example->file.path);
 }
 
-static bool measure(Calibrator *calibrator, const Dataset *dataset, const Model *model,
+static bool measure(Calibrator *calibrator, const LabelledFiles *dataset, const Model *model,
                     Error *error) {
     Request request = {0};
     double last_note = clock_seconds();
@@ -91,13 +91,6 @@ static bool conclude(Calibrator *calibrator, const Options *options, Error *erro
     return ok;
 }
 
-static bool check_paths(const Options *options, const Dataset *dataset, Error *error) {
-    for (size_t i = 0; i < dataset->count; i++)
-        if (!check_not_overwritten(dataset->examples[i].file.path, options, FLAG_OUTPUT, error))
-            return false;
-    return check_output(options, FLAG_OUTPUT, error);
-}
-
 static bool run(Options *options, Error *error) {
     const char *data = option_text(options, FLAG_DATA), *output = option_text(options, FLAG_OUTPUT);
     if (!data || !output || !option_text(options, FLAG_TOLERANCE))
@@ -108,10 +101,10 @@ static bool run(Options *options, Error *error) {
     if (!option_amount(&tolerance, options, FLAG_TOLERANCE, UNIT_SHARE, error) ||
         !read_threads(&threads, options, error) || !(model = open_model(options, error)))
         return false;
-    Dataset dataset;
+    LabelledFiles dataset;
     Calibrator *calibrator = NULL;
     bool ok = dataset_list(&dataset, data, model, &options->pool, error) &&
-              check_paths(options, &dataset, error) &&
+              dataset_check_kept(&dataset, options, FLAG_OUTPUT, error) && check_output(options, FLAG_OUTPUT, error) &&
               (calibrator = calibrator_create(model, threads, tolerance, dataset.count, error)) &&
               measure(calibrator, &dataset, model, error) && conclude(calibrator, options, error);
     calibrator_free(calibrator);

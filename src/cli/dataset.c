@@ -62,7 +62,7 @@ static bool add_name(json_t *index, const char *name, size_t length, size_t exam
 }
 
 /* Finds an example by its path within the folder, its name, or its name without the extension. */
-static json_t *index_names(const Dataset *dataset, const char *folder) {
+static json_t *index_names(const LabelledFiles *dataset, const char *folder) {
     json_t *index = json_object();
     for (size_t i = 0; i < dataset->count; i++) {
         const char *path = dataset->examples[i].file.path + strlen(folder), *name = path_name(path);
@@ -76,7 +76,7 @@ static json_t *index_names(const Dataset *dataset, const char *folder) {
     return index;
 }
 
-static Example *find_example(const Dataset *dataset, const json_t *index, const char *path) {
+static Example *find_example(const LabelledFiles *dataset, const json_t *index, const char *path) {
     for (const char *rest = path; rest; rest = strpbrk(rest, "/\\")) {
         rest += strspn(rest, "/\\");
         const json_t *found = json_object_get(index, rest);
@@ -107,7 +107,7 @@ static char find_separator(const char *text) {
 }
 
 /* A line that names no input, such as a header, is passed over. */
-static bool read_lines(const Dataset *dataset, char *text, const json_t *index, const Model *model,
+static bool read_lines(const LabelledFiles *dataset, char *text, const json_t *index, const Model *model,
                        Error *error) {
     char separator = find_separator(text);
     bool has_match = false;
@@ -124,7 +124,7 @@ static bool read_lines(const Dataset *dataset, char *text, const json_t *index, 
     return has_match || INVALID(error, "no line starts with the name of an input");
 }
 
-static bool read_label_table(const Dataset *dataset, const char *folder, const Model *model,
+static bool read_label_table(const LabelledFiles *dataset, const char *folder, const Model *model,
                              Pool *pool, Error *error) {
     static const char *const NAMES[] = {"labels.tsv", "labels.csv"};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
@@ -145,7 +145,7 @@ static bool read_label_table(const Dataset *dataset, const char *folder, const M
 }
 
 /* Name order often follows the classes, and a measurement may stop early. */
-static void shuffle(const Dataset *dataset) {
+static void shuffle(const LabelledFiles *dataset) {
     unsigned short seed[3] = {1, 2, 3};
     for (size_t left = dataset->count; left > 1; left--) {
         Example *chosen = &dataset->examples[(size_t)nrand48(seed) % left], kept = *chosen;
@@ -154,17 +154,24 @@ static void shuffle(const Dataset *dataset) {
     }
 }
 
-bool dataset_list(Dataset *dataset, const char *folder, const Model *model, Pool *pool,
+bool dataset_list(LabelledFiles *dataset, const char *folder, const Model *model, Pool *pool,
                   Error *error) {
     Buffer list = {0};
     bool ok = add_examples(&list, folder, NONE, pool, error) &&
               add_subfolders(&list, folder, model, pool, error) &&
               (list.size || INVALID(error, "the folder %s has no JPEG, PNG or .npy files", folder));
-    *dataset = (Dataset){ok ? pool_copy(pool, list.data, list.size, error) : NULL,
+    *dataset = (LabelledFiles){ok ? pool_copy(pool, list.data, list.size, error) : NULL,
                          list.size / sizeof(Example)};
     buffer_free(&list);
     if (!dataset->examples || !read_label_table(dataset, folder, model, pool, error))
         return false;
     shuffle(dataset);
+    return true;
+}
+
+bool dataset_check_kept(const LabelledFiles *dataset, const Options *options, Flag flag, Error *error) {
+    for (size_t i = 0; i < dataset->count; i++)
+        if (!check_not_overwritten(dataset->examples[i].file.path, options, flag, error))
+            return false;
     return true;
 }

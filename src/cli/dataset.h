@@ -11,8 +11,11 @@ typedef struct {
 typedef struct {
     Example *examples;
     size_t count;
-} Dataset;
+} LabelledFiles;
 
 /* The files in the folder and its subfolders, shuffled the same way each time. */
-bool dataset_list(Dataset *dataset, const char *folder, const Model *model, Pool *pool,
+bool dataset_list(LabelledFiles *dataset, const char *folder, const Model *model, Pool *pool,
                   Error *error);
+
+/* The flag's output is none of the files. */
+bool dataset_check_kept(const LabelledFiles *dataset, const Options *options, Flag flag, Error *error);

@@ -6,7 +6,7 @@ enum { EXIT_USAGE = 2 };
 static const Command *const COMMANDS[] = {
     &command_run,       &command_serve,    &command_deploy,  &command_token, &command_inspect,
     &command_bench,     &command_split,    &command_profile, &command_plan,  &command_compare,
-    &command_calibrate, &command_annotate, &command_cloud};
+    &command_calibrate, &command_prune, &command_annotate, &command_cloud};
 
 static void print_overview(FILE *stream) {
     fputs("Runs an ONNX model on this device, on an edge server, or split between them.\n\n"

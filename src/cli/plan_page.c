@@ -1,30 +1,12 @@
-/* Draws an outlook as one web page, with no script and nothing to fetch. */
-#include "base/file.h"
+/* Draws an outlook as one web page. */
+#include "cli/page.h"
 #include "cli/planning.h"
 
-static const char HEAD[] =
-    "<!doctype html><html lang=en><meta charset=utf-8><meta name=viewport "
-    "content='width=device-width'>"
-    "<style>body{font:15px/1.45 system-ui,sans-serif;max-width:960px;margin:2em auto;padding:0 "
-    "1em;color:#222;background:#fff}"
-    "h2{margin:1.8em 0 .3em;font-size:1.15em}svg{font-size:12px;max-width:100%;height:auto}"
-    ".device{fill:#2a6fb0;background:#2a6fb0}.link{fill:#999;background:#999}.edge{fill:#e08a1e;"
-    "background:#e08a1e}"
-    "i{display:inline-block;height:.8em;min-width:1px}p i{width:.8em;margin:0 .3em 0 .8em}"
-    "table{width:100%;border-collapse:collapse;font-size:13px}td,th{padding:1px "
-    "8px;text-align:right;white-space:nowrap}"
-    "td:first-child,th:first-child,.bar{text-align:left}.bar{width:50%}.best{background:#fff3c4;"
-    "font-weight:600}.barred{opacity:.45}"
-    "path{fill:none;stroke:#bbb}.curve{stroke:#222;stroke-width:2}.local{stroke:#2a6fb0;stroke-"
-    "dasharray:5 4}</style>";
-
-static void put_text(FILE *page, const char *text) {
-    for (; *text; text++)
-        if (strchr("<>&'\"", *text))
-            fprintf(page, "&#%d;", *text);
-        else
-            fputc(*text, page);
-}
+static const char STYLE[] =
+    ".device{fill:#2a6fb0;background:#2a6fb0}.link{fill:#999;background:#999}"
+    ".edge{fill:#e08a1e;background:#e08a1e}.best{background:#fff3c4;font-weight:600}"
+    ".barred{opacity:.45}.curve{stroke:#222;stroke-width:2}"
+    ".local{stroke:#2a6fb0;stroke-dasharray:5 4}";
 
 static void draw_candidates(FILE *page, const Outlook *outlook) {
     double local = outlook->candidates->estimate.seconds, scale = local;
@@ -177,14 +159,10 @@ static void draw_rates(FILE *page, Outlook *outlook) {
 bool write_plan_page(Outlook *outlook, const char *title, const char *path, Error *error) {
     const Link *link = &outlook->conditions.link;
     AtomicFile file;
-    if (!atomic_file_open(&file, path, error))
+    if (!page_open(&file, path, title, STYLE, error))
         return false;
     FILE *page = file.stream;
-    fprintf(page, "%s<title>", HEAD);
-    put_text(page, title);
-    fputs("</title><h1>", page);
-    put_text(page, title);
-    fputs("</h1><p>The plan is <b>", page);
+    fputs("<p>The plan is <b>", page);
     put_text(page, course_plan_name(&outlook->course, &outlook->best).text);
     fprintf(page, "</b>: %.1f ms, against %.1f ms on the device alone.",
             1e3 * outlook->best.estimate.seconds, 1e3 * outlook->candidates->estimate.seconds);
@@ -195,8 +173,5 @@ bool write_plan_page(Outlook *outlook, const char *title, const char *path, Erro
     bool ok = draw_graph(page, outlook, error);
     draw_rates(page, outlook);
     draw_candidates(page, outlook);
-    ok = ok && (!ferror(page) || FAIL_ERRNO(error, "cannot write %s", path)) &&
-         atomic_file_commit(&file, error);
-    atomic_file_close(&file);
-    return ok;
+    return page_close(&file, ok, error);
 }

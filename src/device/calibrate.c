@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "device/calibrate_cuts.h"
-#include "device/calibrate_loss.h"
+#include "data/accuracy.h"
 #include "engine/runner.h"
 #include "net/manifest.h"
 
@@ -205,7 +205,7 @@ static size_t judge_cut(Finding *findings, const Calibrator *calibrator, size_t 
         if (trial->tally.count == 0)
             continue;
         double inputs = (double)trial->tally.count;
-        Loss loss = tally_loss(&trial->tally, &calibrator->baseline);
+        AccuracyLoss loss = tally_loss(&trial->tally, &calibrator->baseline);
         is_allowed &= !trial->has_failed && loss_is_within(loss, calibrator->tolerance);
         findings[count++] = (Finding){{tensor, codec_name(codec), trial->bytes / inputs, loss.mean,
                                        (double)trial->tally.agreed / inputs},

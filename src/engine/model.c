@@ -39,8 +39,8 @@ static bool find_fixed_values(Model *model, Error *error) {
 
 static Model *model_finish(Model *model, bool ok, Error *error) {
     Graph *graph = &model->graph;
-    if (ok && find_fixed_values(model, error) &&
-        pack_cache_start(&model->packed, graph->node_count, error) &&
+    model->packed.node_count = graph->node_count;
+ if (ok && find_fixed_values(model, error) &&
         (model->censuses = POOL_NEW(&graph->pool, Census, graph->node_count, error)) &&
         (model->is_read_in_place = POOL_NEW(&graph->pool, bool, graph->value_count, error)))
         return model;
@@ -226,9 +226,14 @@ void model_release(Model *model) {
     if (model->source.free)
         model->source.free(model->source.state);
     stash_free(&model->stash);
-    pack_cache_free(&model->packed);
+    pack_cache_clear(&model->packed);
     graph_free(&model->graph);
     free(model);
+}
+
+void model_forget_packs(Model *model) {
+    pack_cache_clear(&model->packed);
+    memset(model->censuses, 0, model->graph.node_count * sizeof *model->censuses);
 }
 
 bool model_is_shared(Model *model) {

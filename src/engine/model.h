@@ -86,4 +86,7 @@ size_t model_weight_bytes(Model *model);
 bool model_lock_weights(Model *model, const Part *part, Error *error);
 void model_unlock_weights(Model *model);
 
+/* Call it after changing the weights' data, while the model has no program. */
+void model_forget_packs(Model *model);
+
 cleave_tensor tensor_view(const char *name, const Tensor *tensor);

@@ -7,12 +7,10 @@ struct PackEntry {
     void *data; /* NULL if there was no memory for it */
 };
 
-bool pack_cache_start(PackCache *cache, size_t node_count, Error *error) {
-    cache->first_of_node = POOL_NEW(&cache->pool, PackEntry *, node_count, error);
-    return cache->first_of_node != NULL;
+void pack_cache_clear(PackCache *cache) {
+    pool_free(&cache->pool);
+    cache->first_of_node = NULL;
 }
-
-void pack_cache_free(PackCache *cache) { pool_free(&cache->pool); }
 
 static PackEntry *find_or_add(PackCache *cache, const Step *step, Error *error) {
     const Packing *wanted = &step->layer->packing;
@@ -76,7 +74,9 @@ static bool fill(PackCache *cache, Order *orders, Step *steps, size_t count, Err
 bool pack_cache_fill(PackCache *cache, Step *steps, size_t count, Workers *workers, Error *error) {
     Pool scratch = {0};
     Order *orders = POOL_NEW(&scratch, Order, count, error);
-    bool ok = orders && fill(cache, orders, steps, count, error);
+    if (orders && !cache->first_of_node)
+ cache->first_of_node = POOL_NEW(&cache->pool, PackEntry *, cache->node_count, error);
+ bool ok = orders && cache->first_of_node && fill(cache, orders, steps, count, error);
     if (ok)
         workers_run(workers, pack_order, orders, count);
     pool_free(&scratch);

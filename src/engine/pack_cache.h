@@ -8,11 +8,12 @@ typedef struct PackEntry PackEntry;
 
 typedef struct {
     Pool pool;
-    PackEntry **first_of_node;
+    PackEntry **first_of_node; /* NULL until something is packed */
+    size_t node_count;
 } PackCache;
 
-bool pack_cache_start(PackCache *cache, size_t node_count, Error *error);
-void pack_cache_free(PackCache *cache);
+/* Frees all that it holds. It can be filled again. */
+void pack_cache_clear(PackCache *cache);
 
 /* Sets `run.packed` of every step with constant weights, and packs those that are missing. */
 bool pack_cache_fill(PackCache *cache, Step *steps, size_t count, Workers *workers, Error *error);

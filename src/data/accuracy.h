@@ -1,4 +1,4 @@
-/* The statistics of a calibration: the loss on each input, and what a sample of them shows. */
+/* What a change costs a classifier: the loss on each input, and what a sample of them shows. */
 #pragma once
 
 #include "data/scores.h"
@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     double mean, standard_error;
-} Loss;
+} AccuracyLoss;
 
 /* Fewer inputs could not show that a loss is within the tolerance, even if none changed. */
 double loss_fewest_inputs(double tolerance);
@@ -37,12 +37,12 @@ double loss_fewest_inputs(double tolerance);
 bool baseline_add(Baseline *baseline, const Reference *reference, Error *error);
 bool baseline_is_flat(const Baseline *baseline);
 
-/* Fails where any codec would seem harmless, whatever it did. */
+/* Fails where any change would seem harmless, whatever it did. */
 bool baseline_check(const Baseline *baseline, Error *error);
 
 void tally_add(Tally *tally, const Reference *reference, const Tensor *scores);
-Loss tally_loss(const Tally *tally, const Baseline *baseline);
-bool loss_is_within(Loss loss, double tolerance);
+AccuracyLoss tally_loss(const Tally *tally, const Baseline *baseline);
+bool loss_is_within(AccuracyLoss loss, double tolerance);
 
 /* Whether the rest of `total` inputs cannot, or almost surely will not, bring it within. */
 bool tally_is_hopeless(const Tally *tally, const Baseline *baseline, size_t total,

@@ -1,4 +1,4 @@
-#include "device/calibrate_loss.h"
+#include "data/accuracy.h"
 
 #include <math.h>
 
@@ -45,7 +45,7 @@ bool baseline_is_flat(const Baseline *baseline) {
 bool baseline_check(const Baseline *baseline, Error *error) {
     if (!baseline->top_varies)
         return INVALID(error,
-                       "the model puts every input in class %zu, so no loss could show: calibrate "
+                       "the model puts every input in class %zu, so no loss could show: this "
                        "needs a classifier, its right recipe, and inputs of several classes",
                        baseline->first_top);
     if (baseline->labelled >= SMALLEST_SAMPLE &&
@@ -78,15 +78,15 @@ void tally_add(Tally *tally, const Reference *reference, const Tensor *scores) {
     moments_add(&tally->if_flat, if_flat);
 }
 
-Loss tally_loss(const Tally *tally, const Baseline *baseline) {
+AccuracyLoss tally_loss(const Tally *tally, const Baseline *baseline) {
     Moments moments = baseline_is_flat(baseline) ? tally->if_flat : tally->estimated;
     double count = (double)tally->count, mean = moments.sum / count;
     /* A gain is luck. One more lost input is assumed, or a sample with none would claim certainty.
      */
-    return (Loss){fmax(mean, 0), sqrt(moments.squares - moments.sum * mean + 1) / count};
+    return (AccuracyLoss){fmax(mean, 0), sqrt(moments.squares - moments.sum * mean + 1) / count};
 }
 
-bool loss_is_within(Loss loss, double tolerance) {
+bool loss_is_within(AccuracyLoss loss, double tolerance) {
     return loss.mean + loss.standard_error <= tolerance * (1 + ROUNDING);
 }
 
@@ -94,9 +94,9 @@ bool tally_is_hopeless(const Tally *tally, const Baseline *baseline, size_t tota
                        double tolerance) {
     if (tally->count < SMALLEST_SAMPLE)
         return false;
-    Loss now = tally_loss(tally, baseline);
+    AccuracyLoss now = tally_loss(tally, baseline);
     double share = (double)tally->count / (double)total;
     /* Squared deviations only add up, and so do losses unless a label can turn one into a gain. */
-    Loss at_best = {baseline->labelled ? 0 : now.mean * share, now.standard_error * share};
+    AccuracyLoss at_best = {baseline->labelled ? 0 : now.mean * share, now.standard_error * share};
     return !loss_is_within(at_best, tolerance) || now.mean - 2 * now.standard_error > tolerance;
 }

@@ -1,0 +1,279 @@
+#include "prune/tutor.h"
+
+#include "prune/knob.h"
+#include "prune/rivals.h"
+#include "train/loss.h"
+
+/* With this many examples, changing them no longer helps. */
+static const double AMPLE_EXAMPLES = 20000, MOST_AUGMENTED = 0.9;
+#define PASTED_SHARE KNOB("PASTE", 0.5)
+
+#define TEMPERATURE (float)KNOB("TEMP", 2)
+#define SOFT_WEIGHT (float)KNOB("SOFT", 0.1)
+#define LABEL_WEIGHT (float)KNOB("LABEL", 1)
+
+static void add_tap(Tutor *tutor, int value) {
+    const Tensor *tensor = &tutor->subject->shapes[value];
+    if (tutor->tap_count < MOST_TAPS && tensor->type == CLEAVE_FLOAT32 &&
+        id_list_index((IdList){tutor->taps, tutor->tap_count}, value) == NONE)
+        tutor->taps[tutor->tap_count++] = value;
+}
+
+static int logits_of(const Graph *graph, int scores) {
+    const Node *node = &graph->nodes[MAX(graph->values[scores].producer, 0)];
+    bool is_softmax = text_equal(node->type, "Softmax") || text_equal(node->type, "LogSoftmax");
+    return is_softmax ? node->inputs.ids[0] : scores;
+}
+
+/* A classifier's last feature map tells far more of each image than its scores do. */
+static int last_feature_map(const Subject *subject) {
+    const Graph *graph = &subject->dense->graph;
+    for (size_t at = subject->network.nodes.count; at-- > 0;) {
+        int id = id_list_at(graph->nodes[subject->network.nodes.ids[at]].outputs, 0);
+        if (id == NONE || subject->dense->is_fixed[id])
+            continue;
+        const Shape *shape = &subject->shapes[id].shape;
+        if (shape->rank >= 3 && shape->dims[0] == 1 && shape->dims[1] > 1 &&
+            shape_span(shape, 2, shape->rank) > 1)
+            return id;
+    }
+    return NONE;
+}
+
+static void choose_taps(Tutor *tutor, const Judge *judge) {
+    const Subject *subject = tutor->subject;
+    IdList outputs = subject->network.outputs;
+    if (!judge->is_classifier) {
+        for (size_t i = 0; i < outputs.count; i++)
+            add_tap(tutor, outputs.ids[i]);
+        return;
+    }
+    add_tap(tutor, logits_of(&subject->dense->graph, outputs.ids[judge->scores_output]));
+    tutor->has_logits = tutor->tap_count == 1;
+    int features = last_feature_map(subject);
+    if (features != NONE && features != subject->network.inputs.ids[0])
+        add_tap(tutor, features);
+    for (char *names = getenv("TAPS") ? strdup(getenv("TAPS")) : NULL, *n; (n = strsep(&names, ","));) add_tap(tutor, graph_find(&subject->dense->graph, n));
+}
+
+static ImageAxes image_axes(const Recipe *recipe, const Shape *shape) {
+    size_t a = (size_t)shape->dims[1], b = (size_t)shape->dims[2], c = (size_t)shape->dims[3];
+    return recipe->has_channels_last ? (ImageAxes){c, a, b, 1, c} : (ImageAxes){a, b, c, b * c, 1};
+}
+
+bool tutor_start(Tutor *tutor, const Judge *judge, size_t batch, Error *error) {
+    Subject *subject = judge->subject;
+    *tutor = (Tutor){subject, judge->feed, .batch = batch};
+    IdList inputs = subject->network.inputs;
+    const Tensor *input = &subject->shapes[inputs.ids[0]];
+    choose_taps(tutor, judge);
+    if (inputs.count != 1 || input->type != CLEAVE_FLOAT32 || input->shape.rank < 2 ||
+        input->shape.dims[0] != 1 || tutor->tap_count == 0)
+        return UNSUPPORTED(error, "training needs float32 outputs, and one float32 input with one "
+                                  "example in each file");
+    if (tutor->feed->gave_image && input->shape.rank == 4)
+        tutor->axes = image_axes(&subject->dense->recipe, &input->shape);
+    IdList taps = {tutor->taps, tutor->tap_count};
+    BackpropSetup setup = {batch, inputs.ids[0], input->shape, taps};
+    if (!(tutor->student =
+              backprop_create_part(&subject->sparse->graph, &setup, subject->workers, error)) ||
+        !(tutor->teacher = runner_create(subject->dense, subject->workers, inputs, taps, error)))
+        return false;
+    for (size_t t = 0; t < taps.count; t++) {
+        size_t count = tutor->student->outputs[t].count;
+        if (count != batch * shape_count(&subject->shapes[taps.ids[t]].shape))
+            return UNSUPPORTED(error, "an output does not have a part for each example");
+        if (!(tutor->targets[t] = pool_aligned(&tutor->pool, count, sizeof(float), error)))
+            return false;
+    }
+    return (tutor->labels = POOL_NEW(&tutor->pool, int, batch, error)) &&
+           (tutor->spare_image = pool_aligned(&tutor->pool, tensor_bytes(input), 1, error));
+}
+
+void tutor_free(Tutor *tutor) {
+    backprop_free(tutor->student);
+    runner_free(tutor->teacher);
+    pool_free(&tutor->pool);
+pool_free(&tutor->optimizer_pool);
+    *tutor = (Tutor){0};
+}
+
+bool tutor_start_optimizer(Tutor *tutor, OptimizerKind kind,
+                           Error *error) {
+    static const double LEAST_SIZE = 1e-3;
+    const Subject *subject = tutor->subject;
+    const Backprop *student = tutor->student;
+    Optimizer *optimizer = &tutor->optimizer;
+pool_free(&tutor->optimizer_pool);
+if (!optimizer_start(optimizer, (OptimizerSettings){kind, 0.9F}, student->parameters,
+                         student->parameter_count, &tutor->optimizer_pool, error))
+        return false;
+    optimizer->workers = subject->workers;
+    for (size_t p = 0; p < student->parameter_count; p++) {
+        const Variable *parameter = &student->parameters[p];
+        WeightMatrix dense = {subject->dense->graph.values[parameter->value].tensor.data, 1,
+                              parameter->count, 1};
+        double size = fmax(sqrt(matrix_squares(dense) / (double)parameter->count), LEAST_SIZE);
+        optimizer->rate_scales[p] = kind == OPTIMIZER_ADAMW ? (float)size : 1;
+        for (size_t l = 0; l < subject->layer_count; l++)
+            optimizer->keeps_zeros[p] |= subject->layers[l].weight == parameter->value;
+    }
+    return true;
+}
+
+/* A batch has one shape, so an example of another is passed over. */
+static bool draw_example(const Tutor *tutor, Random *random, const float **data, int *label,
+                         Error *error) {
+    enum { MOST_DRAWS = 1000 };
+    Feed *feed = tutor->feed;
+    int input = tutor->student->input.value;
+    for (int draw = 0; draw < MOST_DRAWS; draw++) {
+        size_t index = feed->fitting.begin + random_below(random, range_size(feed->fitting));
+        if (!feed_load(feed, index, error))
+            return false;
+        *data = feed->values[input].data;
+        *label = feed->source->labels[index];
+        if (shape_equal(&feed->values[input].shape, &tutor->subject->shapes[input].shape))
+            return true;
+    }
+    return INVALID(error, "too few examples are of one shape to train on");
+}
+
+static bool draw_row(const Tutor *tutor, Random *random, float *row, int *label, Error *error) {
+    double examples = (double)range_size(tutor->feed->fitting);
+    double share = fmin(1 - examples / AMPLE_EXAMPLES, MOST_AUGMENTED);
+    const float *data;
+    if (!draw_example(tutor, random, &data, label, error))
+        return false;
+    /* A label may not hold for a changed image, so more of those stay as they are. */
+    if (!tutor->axes.channels || random_fraction(random) >= (*label >= 0 ? share / 2 : share)) {
+        memcpy(row, data, tutor->student->input.count / tutor->batch * sizeof *row);
+        return true;
+    }
+    augment_crop(row, data, tutor->axes, random);
+    if (random_fraction(random) < PASTED_SHARE) {
+        if (!draw_example(tutor, random, &data, label, error))
+            return false;
+        augment_crop(tutor->spare_image, data, tutor->axes, random);
+        augment_paste(row, tutor->spare_image, tutor->axes, random);
+    }
+    *label = NONE;
+    return true;
+}
+
+static bool ask_teacher(const Tutor *tutor, size_t row, float *input, Error *error) {
+    Tensor *values = tutor->feed->values;
+    int id = tutor->student->input.value;
+    values[id] = tutor->subject->shapes[id];
+    values[id].data = input;
+    if (!runner_run(tutor->teacher, values, &(Meter){0}, error))
+        return false;
+    for (size_t t = 0; t < tutor->tap_count; t++) {
+        const Tensor *answer = &values[tutor->taps[t]];
+        memcpy(tutor->targets[t] + row * shape_count(&answer->shape), answer->data,
+               tensor_bytes(answer));
+    }
+    return true;
+}
+
+static bool fill_batch(const Tutor *tutor, Random *random, bool needs_targets, Error *error) {
+    Variable input = tutor->student->input;
+    for (size_t row = 0; row < tutor->batch; row++) {
+        float *data = input.values + row * (input.count / tutor->batch);
+        if (!draw_row(tutor, random, data, &tutor->labels[row], error) ||
+            (needs_targets && !ask_teacher(tutor, row, data, error)))
+            return false;
+    }
+    return backprop_forward(tutor->student, error);
+}
+
+/* The squared error over the targets' variance, so that all taps count alike. */
+static double relative_error(Variable output, const float *targets, double weight) {
+    double sum = 0, squares = 0, count = (double)output.count;
+    for (size_t i = 0; i < output.count; i++) {
+        sum += targets[i];
+        squares += targets[i] * targets[i];
+    }
+    float factor = (float)(weight / fmax((squares - sum * sum / count) / count, 1e-12));
+    double loss = loss_squared_error(output, targets);
+    for (size_t i = 0; i < output.count; i++)
+        output.gradients[i] *= factor;
+    return loss * factor;
+}
+
+bool tutor_step(Tutor *tutor, Random *random, double *loss, Error *error) {
+    if (!fill_batch(tutor, random, true, error))
+        return false;
+    const Variable *outputs = tutor->student->outputs;
+    *loss = 0;
+    for (size_t t = 0; t < tutor->tap_count; t++)
+        *loss += relative_error(outputs[t], tutor->targets[t], t == 0 ? KNOB("LOGW", 1) : KNOB("FEATW", 1));
+    if (tutor->has_logits)
+        *loss += SOFT_WEIGHT * loss_distillation(*outputs, tutor->batch, *tutor->targets,
+                                                 TEMPERATURE, SOFT_WEIGHT) +
+                 LABEL_WEIGHT * loss_cross_entropy(*outputs, tutor->batch, tutor->labels, LABEL_WEIGHT);
+    return backprop_backward(tutor->student, error);
+}
+
+static void add_squared_gradients(const Prunable *layer, const Backprop *student) {
+    for (size_t p = 0; p < student->parameter_count; p++) {
+        const float *gradients = student->parameters[p].gradients;
+        for (size_t row = 0; student->parameters[p].value == layer->weight && row < layer->shape.rows;
+             row++)
+            for (size_t k = 0; k < matrix_depth(layer->shape); k++) {
+                float gradient = gradients[prunable_index(layer, row, k)];
+                layer->importance[row] += gradient * gradient;
+            }
+    }
+}
+
+/* A channel that mattered little in the sample may matter elsewhere; and a class always does. */
+static void normalise_importance(const Prunable *layer, bool gives_classes) {
+    const float least = (float)KNOB("IFLOOR", 0.1);
+    double sum = 0;
+    for (size_t row = 0; row < layer->shape.rows; row++)
+        sum += layer->importance[row];
+    double mean = sum / (double)layer->shape.rows;
+    for (size_t row = 0; row < layer->shape.rows; row++)
+        layer->importance[row] = isnormal(mean) && !gives_classes ? least + (float)(layer->importance[row] / mean) : 1;
+}
+
+static float random_sign(Random *random) { return random_below(random, 2) ? 1 : -1; }
+
+static void shake_outputs(const Tutor *tutor, Random *random) {
+    const Variable *outputs = tutor->student->outputs;
+    for (size_t t = 0; t < tutor->tap_count; t++)
+        for (size_t i = 0; i < outputs[t].count; i++)
+            outputs[t].gradients[i] = tutor->has_logits ? 0 : random_sign(random);
+    size_t classes = outputs->count / tutor->batch;
+    for (size_t first = 0; tutor->has_logits && first < outputs->count; first += classes) {
+        Rivals rivals = rivals_of(outputs->values + first, classes);
+        double signs[MOST_RIVALS];
+        for (size_t r = 0; r < rivals.count; r++)
+            signs[r] = random_sign(random);
+        rivals_centre(&rivals, signs);
+        for (size_t r = 0; r < rivals.count; r++)
+            outputs->gradients[first + rivals.classes[r]] = (float)signs[r];
+    }
+}
+
+/* Gradients of random signs at the output give the diagonal of Gauss and Newton's matrix. */
+bool tutor_weigh_channels(Tutor *tutor, size_t examples, Error *error) {
+    const Subject *subject = tutor->subject;
+    const Backprop *student = tutor->student;
+    Random random = {0};
+    for (size_t l = 0; l < subject->layer_count; l++)
+        memset(subject->layers[l].importance, 0, subject->layers[l].shape.rows * sizeof(float));
+    for (size_t done = 0; done < examples; done += tutor->batch) {
+        if (!fill_batch(tutor, &random, false, error))
+            return false;
+        shake_outputs(tutor, &random);
+        if (!backprop_backward(tutor->student, error))
+            return false;
+        for (size_t l = 0; l < subject->layer_count; l++)
+            add_squared_gradients(&subject->layers[l], student);
+    }
+    for (size_t l = 0; l < subject->layer_count; l++)
+        normalise_importance(&subject->layers[l], tutor->has_logits && subject->layers[l].shape.rows == student->outputs->count / tutor->batch);
+    return true;
+}
