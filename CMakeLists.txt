@@ -66,6 +66,10 @@ add_library(network_objects OBJECT)
 add_folders(network_objects train predict plan net device edge)
 target_link_libraries(network_objects PUBLIC engine_objects PkgConfig::NETWORK ${SVM})
 
+# Without these the compiler may not vectorise a square root or a choice. Results are the same.
+set_source_files_properties(src/train/optimizer.c src/train/gradient_batch_norm.c PROPERTIES
+                            COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
+
 add_library(fog_objects OBJECT)
 add_folders(fog_objects fog cloud)
 target_link_libraries(fog_objects PUBLIC network_objects PkgConfig::FOG ${CSV})
@@ -88,6 +92,8 @@ add_executable(bench_planning bench/planning.c)
 target_link_libraries(bench_planning engine_objects network_objects)
 add_executable(bench_allocation bench/allocation.c)
 target_link_libraries(bench_allocation engine_objects network_objects)
+add_library(bench_training MODULE bench/training.c)
+target_link_libraries(bench_training engine_objects network_objects)
 
 if(CLEAVE_TESTS)
   add_subdirectory(tests)

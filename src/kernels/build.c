@@ -7,12 +7,14 @@
 #include "kernels/patches.h"
 #include "kernels/reduce.h"
 #include "kernels/sparse.h"
+#include "kernels/training_table.h"
 #include "kernels/transpose.h"
 #include "kernels/window.h"
 #include "kernels/winograd.h"
 
 const Kernels KERNELS_SYMBOL = {
     .name = KERNELS_NAME,
+    .training = &TRAINING_KERNELS,
     .lanes = LANES,
     .gemm_rows = GEMM_ROWS,
     .gemm_columns = (size_t)GEMM_VECTORS * LANES,

@@ -160,6 +160,8 @@ typedef struct {
 
 enum { BLEND_FRACTION_BITS = 22 };
 
+typedef struct TrainingKernels TrainingKernels; /* see training.h */
+
 typedef struct {
     const char *name;
     size_t lanes;                   /* floats in a vector */
@@ -177,6 +179,8 @@ typedef struct {
     void (*winograd_input)(const WinogradTile *tile, const float *pixels, float *positions);
     void (*winograd_output)(const WinogradTile *tile, const float *positions, const float *bias,
                             const float *residual, Clamp clamp, float *pixels);
+
+    const TrainingKernels *training;
 
     void (*activate)(Activation activation, const float *input, float *output, size_t count);
     void (*arithmetic)(Arithmetic kind, Operand a, Operand b, Clamp clamp, float *output,

@@ -1,10 +1,9 @@
-/* Runs a graph forwards and backwards on batches of one size. Nothing is fused and no memory is
- * reused, because gradients read what the forward pass computed. */
+/* Runs a graph forwards and backwards on batches of one size. */
 #pragma once
 
-#include "train/gradient.h"
+#include "ops/operator.h"
 
-/* Floats, and the gradient of the loss with respect to each. */
+/* Floats in ONNX's order, and the gradient of the loss with respect to each. */
 typedef struct {
     float *values, *gradients;
     size_t count;
@@ -21,36 +20,36 @@ typedef struct {
     bool updates_statistics;
 } BackpropSetup;
 
-typedef struct BackpropStep BackpropStep;
+typedef struct Tape Tape;
 
 typedef struct {
-    Variable input, output; /* the input has gradients only if asked for */
-    Variable *outputs;
-    Variable *parameters; /* the graph's own weights, but not settings such as Clip's bounds */
-    size_t parameter_count;
+    Variable input;    /* it has gradients only if asked for */
+    Variable *outputs; /* as in the setup */
+    Variable output;   /* the first of them */
+    /* The graph's own weights, which may be changed between steps. Constants such as Clip's bounds
+     * are not among them: see docs/training.md. */
+    Variable *parameters;
+    Variable *statistics; /* batch normalisation's running ones, without gradients */
+    size_t output_count, parameter_count, statistic_count;
 
     Pool pool;
     const Graph *graph;
-    Machine machine;
-    Tensor *tensors;   /* for each value */
-    float **gradients; /* for each value; NULL if no parameter affects it */
-    BackpropStep *steps;
-    Buffer scratch;
+    Tape *tape;
 } Backprop;
 
+/* The graph is sorted, has its weights loaded, and outlives the result. `workers` may be NULL. */
 Backprop *backprop_create_part(Graph *graph, const BackpropSetup *setup, Workers *workers,
                                Error *error);
 
-/* The graph is sorted, has its weights loaded, and outlives the result. It has one input and one
- * output, and the input's first axis is the batch. `workers` may be NULL. */
+/* For a whole graph with one input and one output. The input's first axis is the batch. */
 Backprop *backprop_create(Graph *graph, size_t batch, Workers *workers, Error *error);
 
 /* The same for layers that follow others elsewhere, which need the input's gradients. */
 Backprop *backprop_create_inner(Graph *graph, size_t batch, Error *error);
 void backprop_free(Backprop *backprop);
 
-/* From the input's values to the output's. It also zeroes every gradient. */
+/* From the input's values to the outputs'. It also zeroes the outputs' gradients. */
 bool backprop_forward(Backprop *backprop, Error *error);
 
-/* From the output's gradients to the parameters', once after each forward pass. */
+/* From the outputs' gradients, which it may change, to the parameters', which it overwrites. */
 bool backprop_backward(Backprop *backprop, Error *error);

@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     OptimizerSettings settings;
     const Variable *parameters;
-    size_t parameter_count, steps_taken;
+    size_t parameter_count, float_count, steps_taken;
     float *velocities, *squares; /* for every float of every parameter, in order */
 
     /* The caller may change these after the start. The arrays have an entry for each parameter. */

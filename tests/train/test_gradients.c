@@ -129,9 +129,9 @@ static void a_tensor_with_two_readers_gets_both_gradients(void **state) {
 static void an_operator_without_a_gradient_is_named(void **state) {
     (void)state;
     Graph graph = dense_graph(2, 2, &(Random){0});
-    assert_true(sequence_add(&graph, "Shape", (IdList){0}, &error));
+    assert_true(sequence_add(&graph, "Floor", (IdList){0}, &error));
     assert_null(backprop_create(&graph, 1, NULL, &error));
-    assert_non_null(strstr(error.message, "cannot train Shape"));
+    assert_non_null(strstr(error.message, "cannot train Floor"));
     graph_free(&graph);
 }
 
