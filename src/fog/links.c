@@ -9,6 +9,7 @@
 #include "net/address.h"
 
 enum { SPARE_GUESTS = 16, BEATS_PER_TIMEOUT = 4 };
+enum { FULL_OUTBOX = 16 << 10, ALL_OUTBOXES = 128 << 10 };
 static const double FIRST_RETRY_SECONDS = 0.01, LONGEST_RETRY_SECONDS = 0.5;
 
 bool links_open(Links *links, const Topology *topology, const FogNode *own, LinkEvents events,
@@ -41,6 +42,7 @@ void links_close(Links *links) {
 
 bool links_dial(Links *links, size_t peer, Error *error) {
     const char *name = links->topology->nodes[peer].name;
+    links->dialled_count += !links->links[peer].is_dialled;
     links->links[peer].is_dialled = true;
     return *json_word(links->keys, name) ||
            INVALID(error, "%s has no key for %s; `cleave fog keys` makes new ones for all",
@@ -101,12 +103,9 @@ static void dial(Links *links, size_t peer, double now) {
     }
     if (!found)
         return;
-    /* A node listens on one address, which for a host with both kinds is more often IPv4. */
-    const struct addrinfo *chosen = found;
-    while (chosen->ai_family != AF_INET && chosen->ai_next)
-        chosen = chosen->ai_next;
     link->heard_at = now;
-    link->stream = stream_connect(chosen, links->name, json_word(links->keys, node->name), &error);
+    link->stream = stream_connect(lookup_choose(found), links->name,
+                                  json_word(links->keys, node->name), &error);
     freeaddrinfo(found);
     if (!link->stream)
         links_drop(links, peer, error.message);
@@ -214,7 +213,8 @@ static void serve(Links *links, size_t peer, double now) {
 
 bool links_has_room(const Links *links, size_t peer) {
     const Link *link = &links->links[peer];
-    return link->is_up && stream_backlog(link->stream) < FULL_OUTBOX;
+    size_t backlog = link->is_up ? stream_backlog(link->stream) : 0;
+    return link->is_up && backlog < FULL_OUTBOX && backlog * links->dialled_count < ALL_OUTBOXES;
 }
 
 /* Changes when a link goes down or finds room, either of which the caller may be waiting for. */

@@ -27,8 +27,7 @@ typedef struct {
     void *context;
 } LinkEvents;
 
-/* A sender should wait while a link has a full outbox. */
-enum { FULL_OUTBOX = 16 << 10, MAX_OTHER_WAITS = 4 };
+enum { MAX_OTHER_WAITS = 4 };
 
 /* Zeroed, it can be closed. */
 typedef struct {
@@ -38,7 +37,7 @@ typedef struct {
     json_t *keys;
     LinkEvents events;
     Link *links;
-    size_t count;
+    size_t count, dialled_count;
     int listener;
     bool is_listening;
     double accept_at;
@@ -62,6 +61,7 @@ void links_wait(Links *links, double until, struct pollfd *others, size_t other_
 void links_send(Links *links, size_t peer, const Span *parts, size_t count);
 void links_tell(Links *links, size_t peer, json_t *message);
 
+/* A sender should wait while it has none. */
 bool links_has_room(const Links *links, size_t peer);
 void links_flush(Links *links);
 void links_drop(Links *links, size_t peer, const char *reason);

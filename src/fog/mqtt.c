@@ -1,19 +1,36 @@
 #include "fog/mqtt.h"
 
+#include <errno.h>
 #include <math.h>
 #include <mosquitto.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "net/address.h"
+#include "net/lookup.h"
 
 enum { AT_LEAST_ONCE = 1, KEEP_ALIVE_SECONDS = 5, MAX_PASSWORD_BYTES = 4096, REFUSED_TOPIC = 0x80 };
-static const double RETRY_SECONDS = 0.5, HOUSEKEEPING_SECONDS = 1, LOOKUP_SECONDS = 0.01;
+static const double RETRY_SECONDS = 0.5, HOUSEKEEPING_SECONDS = 1, DIALLING_SECONDS = 0.01;
+
+static void keep_first_fault(Mqtt *mqtt, const char *fault) {
+    if (!*mqtt->fault.text)
+        text_append(mqtt->fault.text, sizeof mqtt->fault, "%s", fault);
+}
+
+/* Only the log says why a certificate was refused. */
+static void on_log(struct mosquitto *client, void *context, int level, const char *line) {
+    (void)client;
+    if (level == MOSQ_LOG_ERR)
+        keep_first_fault(context, line);
+}
 
 static void on_connect(struct mosquitto *client, void *context, int refusal) {
     Mqtt *mqtt = context;
     const SourceSettings *source = &mqtt->node->source;
-    if ((mqtt->refusal = refusal))
+    if (refusal) {
+        keep_first_fault(mqtt, mosquitto_connack_string(refusal));
         return;
+    }
     if (mqtt->has_complained)
         note(mqtt->notes, "the broker is back");
     mqtt->is_connected = true;
@@ -57,6 +74,12 @@ static bool read_password(Mqtt *mqtt, const char *file, Error *error) {
     return true;
 }
 
+static bool find_authority(Mqtt *mqtt, Error *error) {
+    return topology_path(&mqtt->authority, mqtt->topology, mqtt->topology->broker.ca_file, error) &&
+           (access(mqtt->authority.text, R_OK) == 0 ||
+            FAIL_ERRNO(error, "cannot read %s", mqtt->authority.text));
+}
+
 bool mqtt_start(Mqtt *mqtt, const Topology *topology, const FogNode *node, MqttEvents events,
                 Notes notes, Error *error) {
     *mqtt = (Mqtt){topology, node, events, notes};
@@ -65,7 +88,8 @@ bool mqtt_start(Mqtt *mqtt, const Topology *topology, const FogNode *node, MqttE
     if (node->source.kind == SOURCE_MQTT &&
         (!*topic || mosquitto_sub_topic_check(topic) != MOSQ_ERR_SUCCESS))
         return INVALID(error, "'%s' is not an MQTT topic", topic);
-    return !password_file || read_password(mqtt, password_file, error);
+    return (!password_file || read_password(mqtt, password_file, error)) &&
+           (!topology->broker.ca_file || find_authority(mqtt, error));
 }
 
 static void hang_up(Mqtt *mqtt) {
@@ -77,11 +101,17 @@ static void hang_up(Mqtt *mqtt) {
     mqtt->due_at = 0;
 }
 
+static void take_dialled_client(Mqtt *mqtt) {
+    mqtt->client = mqtt->dial.client;
+    mqtt->dial.client = NULL;
+}
+
 void mqtt_stop(Mqtt *mqtt) {
     if (!mqtt->node)
         return;
+    if (mqtt->dial.client && pthread_join(mqtt->dial.thread, NULL) == 0)
+        take_dialled_client(mqtt);
     hang_up(mqtt);
-    lookup_stop(&mqtt->lookup);
     buffer_free(&mqtt->password);
     mosquitto_lib_cleanup();
     mqtt->node = NULL;
@@ -93,52 +123,67 @@ void mqtt_set_will(Mqtt *mqtt, const char *will) {
         hang_up(mqtt);
 }
 
-static int connect_to(Mqtt *mqtt, const char *number) {
+static int configure(struct mosquitto *client, const Mqtt *mqtt) {
     const BrokerSettings *broker = &mqtt->topology->broker;
-    ShortText id = {""}, host;
-    text_append(id.text, sizeof id, "cleave-%s-%s", mqtt->topology->id, mqtt->node->name);
-    struct mosquitto *client = mqtt->client = mosquitto_new(id.text, true, mqtt);
-    if (!client)
-        return MOSQ_ERR_NOMEM;
     mosquitto_connect_callback_set(client, on_connect);
     mosquitto_subscribe_callback_set(client, on_subscribe);
     mosquitto_message_callback_set(client, on_message);
     mosquitto_publish_callback_set(client, on_publish);
+    mosquitto_log_callback_set(client, on_log);
     mosquitto_int_option(client, MOSQ_OPT_TCP_NODELAY, 1);
     int code = mosquitto_username_pw_set(client, broker->username, (char *)mqtt->password.data);
-    Path authority;
     if (!code && broker->ca_file)
-        code = topology_path(&authority, mqtt->topology, broker->ca_file, &(Error){0})
-                   ? mosquitto_tls_set(client, authority.text, NULL, NULL, NULL, NULL)
-                   : MOSQ_ERR_INVAL;
+        code = mosquitto_tls_set(client, mqtt->authority.text, NULL, NULL, NULL, NULL);
     if (!code && mqtt->will)
         code = mosquitto_will_set(client, mqtt->node->action.topic, (int)strlen(mqtt->will),
                                   mqtt->will, AT_LEAST_ONCE, false);
-    int port = (int)strtol(address_split(&host, broker->address), NULL, 10);
-    /* The library checks a certificate against the host that it dials, so TLS needs the name. */
-    return code ? code
-                : mosquitto_connect_async(client, broker->ca_file ? host.text : number, port,
-                                          KEEP_ALIVE_SECONDS);
+    return code;
 }
 
-/* The library would wait for the name server, and the safe state with it. */
-static int dial(Mqtt *mqtt, double now) {
+/* The library checks a certificate against the host that it dials, so it needs the name. It tries
+ * only the first address of the kind that it is bound to. */
+static void *dial_broker(void *context) {
+    Mqtt *mqtt = context;
+    MqttDial *dial = &mqtt->dial;
+    ShortText host;
+    const char *port = address_split(&host, mqtt->topology->broker.address);
     struct addrinfo *found;
-    if (!lookup_poll(&mqtt->lookup, mqtt->topology->broker.address, &found, &(Error){0}))
-        return MOSQ_ERR_EAI;
-    if (!found) {
-        mqtt->due_at = now + LOOKUP_SECONDS;
-        return 0;
-    }
-    /* A broker on a host with both kinds of address more often listens on IPv4. */
-    const struct addrinfo *chosen = found;
-    while (chosen->ai_family != AF_INET && chosen->ai_next)
-        chosen = chosen->ai_next;
-    ShortText number;
-    int code = getnameinfo(chosen->ai_addr, chosen->ai_addrlen, number.text, sizeof number.text,
-                           NULL, 0, NI_NUMERICHOST);
+    dial->code = MOSQ_ERR_EAI;
+    if (getaddrinfo(host.text, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found) != 0)
+        return NULL;
+    const char *own = lookup_choose(found)->ai_family == AF_INET ? "0.0.0.0" : "::";
     freeaddrinfo(found);
-    return code ? MOSQ_ERR_EAI : connect_to(mqtt, number.text);
+    dial->code = mosquitto_connect_bind_async(dial->client, host.text, (int)strtol(port, NULL, 10),
+                                              KEEP_ALIVE_SECONDS, own);
+    dial->system_code = errno;
+    return NULL;
+}
+
+static int start_dialling(Mqtt *mqtt) {
+    MqttDial *dial = &mqtt->dial;
+    ShortText id = {""};
+    text_append(id.text, sizeof id, "cleave-%s-%s", mqtt->topology->id, mqtt->node->name);
+    *mqtt->fault.text = 0;
+    *dial = (MqttDial){.client = mosquitto_new(id.text, true, mqtt), .will = mqtt->will};
+    int code = dial->client ? configure(dial->client, mqtt) : MOSQ_ERR_NOMEM;
+    if (!code && pthread_create(&dial->thread, NULL, dial_broker, mqtt) == 0)
+        return 0;
+    mosquitto_destroy(dial->client);
+    dial->client = NULL;
+    return code ? code : MOSQ_ERR_NOMEM;
+}
+
+static int dial(Mqtt *mqtt, double now) {
+    bool is_over = mqtt->dial.client && pthread_tryjoin_np(mqtt->dial.thread, NULL) == 0;
+    if (!is_over) {
+        mqtt->due_at = now + DIALLING_SECONDS;
+        return mqtt->dial.client ? 0 : start_dialling(mqtt);
+    }
+    take_dialled_client(mqtt);
+    if (mqtt->dial.will != mqtt->will)
+        hang_up(mqtt);
+    errno = mqtt->dial.system_code;
+    return mqtt->dial.code;
 }
 
 struct pollfd mqtt_waits_for(const Mqtt *mqtt) {
@@ -154,6 +199,9 @@ static int exchange(Mqtt *mqtt, short events, bool is_due) {
         code = mosquitto_loop_write(mqtt->client, 1);
     if (!code && is_due)
         code = mosquitto_loop_misc(mqtt->client);
+    /* During a TLS handshake the library takes a dead socket for a slow one. */
+    if (!code && (events & (POLLHUP | POLLERR)))
+        return MOSQ_ERR_CONN_LOST;
     return code || mosquitto_socket(mqtt->client) >= 0 ? code : MOSQ_ERR_CONN_LOST;
 }
 
@@ -165,14 +213,13 @@ double mqtt_serve(Mqtt *mqtt, short events, double now) {
         mqtt->due_at = now + HOUSEKEEPING_SECONDS;
     int code = mqtt->client ? exchange(mqtt, events, is_due) : is_due ? dial(mqtt, now) : 0;
     if (code) {
+        keep_first_fault(mqtt, mosquitto_strerror(code));
         if (!mqtt->has_complained)
             note(mqtt->notes, "no broker at %s, and trying on: %s", mqtt->topology->broker.address,
-                 mqtt->refusal ? mosquitto_connack_string(mqtt->refusal)
-                               : mosquitto_strerror(code));
+                 mqtt->fault.text);
         mqtt->has_complained = true;
         mqtt->is_connected = false;
         hang_up(mqtt);
-        mqtt->refusal = 0;
         mqtt->due_at = now + RETRY_SECONDS;
     }
     return mqtt->due_at;

@@ -3,15 +3,24 @@
 #pragma once
 
 #include <poll.h>
+#include <pthread.h>
 
 #include "fog/shelf.h"
-#include "net/lookup.h"
 
 typedef struct {
     void (*connected)(void *context);
     void (*message)(void *context, Span payload, bool is_retained);
     void *context;
 } MqttEvents;
+
+/* The library waits for the name server, so a thread dials. Until it is joined, the client is its
+ * alone. */
+typedef struct {
+    pthread_t thread;
+    struct mosquitto *client; /* NULL if there is no thread */
+    const char *will;
+    int code, system_code;
+} MqttDial;
 
 /* Zeroed, it does nothing. It must not move once it is started. */
 typedef struct {
@@ -21,10 +30,11 @@ typedef struct {
     Notes notes;
     Buffer password;
     const char *will;
-    Lookup lookup;
+    Path authority;
+    MqttDial dial;
     struct mosquitto *client;
     bool is_connected, has_complained;
-    int refusal;
+    ShortText fault; /* what the broker or TLS said was wrong */
     int unconfirmed; /* the id of the last message, until the broker has it; or 0 */
     double due_at;
 } Mqtt;

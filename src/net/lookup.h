@@ -18,3 +18,10 @@ typedef struct {
  * goes on, and otherwise is the caller's to give to freeaddrinfo. */
 bool lookup_poll(Lookup *lookup, const char *address, struct addrinfo **found, Error *error);
 void lookup_stop(Lookup *lookup);
+
+/* A server on a host with both kinds of address more often listens on IPv4. */
+static inline const struct addrinfo *lookup_choose(const struct addrinfo *found) {
+    while (found->ai_family != AF_INET && found->ai_next)
+        found = found->ai_next;
+    return found;
+}

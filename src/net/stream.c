@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <gnutls/gnutls.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -12,11 +13,19 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "frames are little-endian");
 
-enum { RECORD_BYTES = 16384 };
+enum { RECORD_BYTES = 16384, KEPT_QUEUE_BYTES = 1024 };
 
 /* The ephemeral exchange keeps recorded traffic secret if a node is stolen later. */
 static const char PRIORITIES[] = "NORMAL:-VERS-ALL:+VERS-TLS1.3:-KX-ALL:+ECDHE-PSK:-GROUP-ALL:"
                                  "+GROUP-X25519";
+
+/* Parsed, they take 8 KB, so all streams share one copy. */
+static gnutls_priority_t priorities;
+static int priorities_code;
+
+static void parse_priorities(void) {
+    priorities_code = gnutls_priority_init(&priorities, PRIORITIES, NULL);
+}
 
 /* GnuTLS sees only the two sealed queues, so one system call moves many records. */
 struct Stream {
@@ -31,6 +40,14 @@ struct Stream {
 
 static bool tls_check(int code, Error *error) {
     return code >= 0 || FAIL(error, CLEAVE_ERROR_NETWORK, "TLS: %s", gnutls_strerror(code));
+}
+
+/* Otherwise a node with many links would hold the room for its largest frame on each. */
+static void release_if_drained(Queue *queue) {
+    if (queue_size(queue) > 0 || queue->bytes.capacity <= KEPT_QUEUE_BYTES)
+        return;
+    buffer_free(&queue->bytes);
+    queue_clear(queue);
 }
 
 static ssize_t pull(gnutls_transport_ptr_t pointer, void *data, size_t size) {
@@ -72,9 +89,12 @@ static Stream *stream_create(int socket, unsigned side, Error *error) {
     }
     stream->socket = socket;
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (!tls_check(gnutls_init(&stream->session, side | GNUTLS_NONBLOCK | GNUTLS_NO_TICKETS),
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, parse_priorities);
+    if (!tls_check(priorities_code, error) ||
+        !tls_check(gnutls_init(&stream->session, side | GNUTLS_NONBLOCK | GNUTLS_NO_TICKETS),
                    error) ||
-        !tls_check(gnutls_priority_set_direct(stream->session, PRIORITIES, NULL), error)) {
+        !tls_check(gnutls_priority_set(stream->session, priorities), error)) {
         stream_free(stream);
         return NULL;
     }
@@ -170,6 +190,7 @@ static bool unseal(Stream *stream, Error *error) {
         if (size > 0 && !queue_add(&stream->plain_in, record, (size_t)size, error))
             return false;
     }
+    release_if_drained(&stream->sealed_in);
     return true;
 }
 
@@ -202,6 +223,7 @@ bool stream_next(Stream *stream, Span *frame, Error *error) {
     Queue *queue = &stream->plain_in;
     uint32_t size;
     *frame = (Span){0};
+    release_if_drained(queue);
     if (queue_size(queue) < sizeof size)
         return true;
     memcpy(&size, queue_front(queue), sizeof size);
@@ -231,12 +253,14 @@ bool stream_flush(Stream *stream, Error *error) {
             return tls_check((int)size, error);
         plain->taken += (size_t)size;
     }
+    release_if_drained(plain);
     if (queue_size(sealed) == 0)
         return true;
     ssize_t size = send(stream->socket, queue_front(sealed), queue_size(sealed), MSG_NOSIGNAL);
     if (size < 0)
         return errno == EAGAIN || errno == EINTR || FAIL_ERRNO(error, "no connection");
     sealed->taken += (size_t)size;
+    release_if_drained(sealed);
     return true;
 }
 

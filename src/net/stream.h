@@ -30,7 +30,8 @@ bool stream_is_open(const Stream *stream);
 /* The name that an accepted, open stream's peer has proved. */
 const char *stream_caller(const Stream *stream);
 
-/* The next whole frame, valid until stream_receive; its data is NULL if there is none. */
+/* The next whole frame, valid until this or stream_receive is called; its data is NULL if there is
+ * none. */
 bool stream_next(Stream *stream, Span *frame, Error *error);
 
 /* Queues one frame made of the parts. Frames that are flushed together share a system call. */
