@@ -81,6 +81,15 @@ add_folders(cleave_command cli)
 target_link_libraries(cleave_command PRIVATE engine_objects network_objects fog_objects)
 set_target_properties(cleave_command PROPERTIES OUTPUT_NAME cleave)
 
+# `cleave fog node` hands over to this. From an archive, it takes only what a node calls.
+add_library(node_parts STATIC)
+target_link_libraries(node_parts PUBLIC engine_objects network_objects fog_objects)
+add_executable(cleave-node src/cli/node/main.c src/cli/fog.c src/cli/fog_node.c src/cli/launch.c
+                           src/cli/options.c src/cli/printing.c)
+target_link_libraries(cleave-node PRIVATE node_parts)
+target_link_options(cleave-node PRIVATE LINKER:--as-needed)
+add_dependencies(cleave_command cleave-node)
+
 add_executable(classify examples/classify.c)
 target_link_libraries(classify cleave)
 

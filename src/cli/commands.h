@@ -21,9 +21,6 @@ extern const Command command_bench, command_calibrate, command_compare, command_
 
 extern const Command command_cloud;
 
-/* Those that follow `cleave fog`, and then NULL. */
-extern const Command *const FOG_COMMANDS[];
-
 #define SESSION_FLAGS                                                                              \
     (TAKES(FLAG_EDGE) | TAKES(FLAG_CUT) | TAKES(FLAG_THREADS) | GOAL_FLAGS | RECIPE_FLAGS)
 

@@ -9,20 +9,6 @@
 /* Long enough for the cloud or its database to restart. */
 static const double PATIENCE_SECONDS = 30;
 
-const Command *const FOG_COMMANDS[] = {&command_fog_init,
-                                       &command_fog_train,
-                                       &command_fog_eval,
-                                       &command_fog_node,
-                                       &command_fog_status,
-                                       &command_fog_arm,
-                                       &command_fog_disarm,
-                                       &command_fog_export,
-                                       &command_fog_import,
-                                       &command_fog_retrain,
-                                       &command_fog_rollback,
-                                       &command_fog_keys,
-                                       NULL};
-
 bool with_topology(FogCommand *command, Hosts usual_hosts, Options *options, Error *error) {
     static const char *const HOSTS[] = {"written", "names", "local"};
     Topology topology = {0};

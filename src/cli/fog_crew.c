@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/launch.h"
+
 static size_t crew_size(const Crew *crew) { return crew->topology->node_count + crew->has_cloud; }
 
 bool crew_check(const Crew *crew, Error *error) {
@@ -42,9 +44,9 @@ static void list_arguments(const char **arguments, const Crew *crew, size_t inde
 static bool start(Crew *crew, size_t index, Error *error) {
     const char *arguments[3 * MAX_CREW_ARGUMENTS] = {0};
     list_arguments(arguments, crew, index);
-    Path program = {""};
-    if (readlink("/proc/self/exe", program.text, sizeof program.text - 1) < 0)
-        return FAIL_ERRNO(error, "cannot find this program");
+    Path program;
+    if (!find_own_program(&program, error))
+        return false;
     pid_t parent = getpid(), child = fork();
     if (child == 0) {
         if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent)

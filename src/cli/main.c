@@ -1,12 +1,27 @@
 /* The `cleave` command: finds the subcommand, and turns its result into an exit status. */
-#include "cli/commands.h"
+#include <unistd.h>
 
-enum { EXIT_USAGE = 2 };
+#include "cli/fog.h"
+#include "cli/launch.h"
 
 static const Command *const COMMANDS[] = {
     &command_run,       &command_serve,    &command_deploy,  &command_token, &command_inspect,
     &command_bench,     &command_split,    &command_profile, &command_plan,  &command_compare,
     &command_calibrate, &command_annotate, &command_cloud};
+
+static const Command *const FOG_COMMANDS[] = {&command_fog_init,
+                                              &command_fog_train,
+                                              &command_fog_eval,
+                                              &command_fog_node,
+                                              &command_fog_status,
+                                              &command_fog_arm,
+                                              &command_fog_disarm,
+                                              &command_fog_export,
+                                              &command_fog_import,
+                                              &command_fog_retrain,
+                                              &command_fog_rollback,
+                                              &command_fog_keys,
+                                              NULL};
 
 static void print_overview(FILE *stream) {
     fputs("Runs an ONNX model on this device, on an edge server, or split between them.\n\n"
@@ -16,26 +31,6 @@ static void print_overview(FILE *stream) {
         fprintf(stream, "  %-11s%s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
     fputs("  fog        train and run a network on sensors, fog nodes and actuators\n", stream);
     fputs("\n`cleave COMMAND --help` says more.\n", stream);
-}
-
-static bool run_command(const Command *command, int count, char **arguments, Options *options,
-                        Error *error) {
-    FlagSet flags = {command->flags | TAKES(FLAG_HELP), command->listed_flags};
-    if (!options_parse(options, count, arguments, flags, error)) {
-        text_append(error->message, sizeof error->message, "; see `cleave %s --help`",
-                    command->name);
-        return false;
-    }
-    if (option_text(options, FLAG_HELP)) {
-        printf("Usage: cleave %s %s[OPTION]...\n\n%s\n\n", command->name, command->operands,
-               command->details);
-        options_print_help(stdout, flags);
-        return true;
-    }
-    if (options->operands.count < command->fewest_operands ||
-        options->operands.count > command->most_operands)
-        return USAGE(error, "usage: cleave %s %s[OPTION]...", command->name, command->operands);
-    return command->run(options, error);
 }
 
 static bool asks_for_help(const char *word) {
@@ -71,18 +66,22 @@ static bool dispatch(int count, char **arguments, Options *options, Error *error
     return true;
 }
 
+/* Where the smaller program is not installed beside this one, the node runs here. */
+static void hand_over_to_node(char **arguments) {
+    Path own, node;
+    Error ignored;
+    if (find_own_program(&own, &ignored) && path_format(&node, &ignored, "%s-node", own.text))
+        execv(node.text, arguments);
+}
+
 int main(int count, char **arguments) {
     if (count < 2) {
         print_overview(stderr);
         return EXIT_USAGE;
     }
+    if (is_node_command(count, arguments))
+        hand_over_to_node(arguments);
     Options options = {0};
     Error error;
-    bool ok = dispatch(count - 1, arguments + 1, &options, &error) &&
-              ((fflush(stdout) == 0 && !ferror(stdout)) || FAIL_ERRNO(&error, "cannot print"));
-    pool_free(&options.pool);
-    if (ok)
-        return EXIT_SUCCESS;
-    print_note("%s", error.message);
-    return error.status == CLEAVE_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+    return exit_status(dispatch(count - 1, arguments + 1, &options, &error), &options, &error);
 }
