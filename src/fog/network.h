@@ -16,6 +16,12 @@ bool network_collect(Network *network, const Topology *topology, Notes notes, Er
 bool network_install(Network *network, Notes notes, Error *error);
 void network_free(Network *network);
 
+/* What each neuron of the first or last layer is: a column, or "column=class". A model's metadata
+ * holds these lists. */
+json_t *network_columns(const Topology *topology, size_t layer);
+#define INPUTS_PROPERTY "cleave.inputs"
+#define OUTPUTS_PROPERTY "cleave.outputs"
+
 /* One input of raw readings, with the scaling as layers, and one output for each actuator. */
 bool network_export(const Network *network, const char *path, Error *error);
 

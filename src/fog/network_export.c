@@ -83,9 +83,7 @@ static bool build(Graph *graph, const Network *network, Error *error) {
     return true;
 }
 
-/* Says what each input or output is: a column, or "column=class". */
-static const char *describe_layer(const Topology *topology, size_t layer, Pool *pool,
-                                  Error *error) {
+json_t *network_columns(const Topology *topology, size_t layer) {
     json_t *names = json_array();
     Range nodes = topology->layers[layer].nodes;
     for (const FogNode *node = topology->nodes + nodes.begin; node < topology->nodes + nodes.end;
@@ -96,6 +94,12 @@ static const char *describe_layer(const Topology *topology, size_t layer, Pool *
         for (size_t c = classes.count == 2; c < classes.count; c++)
             json_array_append_new(names, json_sprintf("%s=%s", node->column, classes.items[c]));
     }
+    return names;
+}
+
+static const char *describe_layer(const Topology *topology, size_t layer, Pool *pool,
+                                  Error *error) {
+    json_t *names = network_columns(topology, layer);
     Buffer text = {0};
     const char *copy =
         json_append_to(&text, names, error) ? pool_copy(pool, text.data, text.size, error) : NULL;
@@ -107,8 +111,8 @@ bool network_export(const Network *network, const char *path, Error *error) {
     const Topology *topology = network->topology;
     Graph graph = {0};
     Part whole;
-    Property properties[] = {{"cleave.inputs", describe_layer(topology, 0, &graph.pool, error)},
-                             {"cleave.outputs", describe_layer(topology, topology->layer_count - 1,
+    Property properties[] = {{INPUTS_PROPERTY, describe_layer(topology, 0, &graph.pool, error)},
+                             {OUTPUTS_PROPERTY, describe_layer(topology, topology->layer_count - 1,
                                                                &graph.pool, error)}};
     bool ok = properties[0].value && properties[1].value && build(&graph, network, error) &&
               part_trace(&whole, &graph, graph.inputs, graph.outputs, &graph.pool, error) &&

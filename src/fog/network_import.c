@@ -1,10 +1,11 @@
 /* An ONNX multilayer perceptron as a fog network. Arithmetic with constants is folded into the
- * sensors' scaling if it comes first, and otherwise into the layer before it. */
+ * sensors' scaling if it comes first, and otherwise into the product beside it. */
 #include "fog/network.h"
 
 #include <math.h>
 
 #include "fog/neurons.h"
+#include "graph/number.h"
 #include "graph/onnx_read.h"
 
 /* Each value becomes value x scale + shift. */
@@ -43,13 +44,14 @@ static const Node *next_reader(const Graph *graph, int value, const Node *after)
 static const Tensor *constant(const Graph *graph, const Node *node, size_t input) {
     int id = id_list_at(node->inputs, input);
     const Value *value = id == NONE ? NULL : &graph->values[id];
-    return value && value->is_weight && value->tensor.data && value->tensor.type == CLEAVE_FLOAT32
+    return value && value->is_weight && value->tensor.data &&
+                   (value->tensor.type == CLEAVE_FLOAT32 || value->tensor.type == CLEAVE_FLOAT64)
                ? &value->tensor
                : NULL;
 }
 
 static bool refuse(const Graph *graph, const Node *node, Error *error) {
-    return UNSUPPORTED(error, "%s has no place in a float32 multilayer perceptron of these sizes",
+    return UNSUPPORTED(error, "%s has no place in a multilayer perceptron of these sizes",
                        node_text(graph, node).text);
 }
 
@@ -58,13 +60,67 @@ static bool fits(const Tensor *operand, size_t width) {
 }
 
 static double element(const Tensor *operand, size_t index) {
-    return ((const float *)operand->data)[shape_count(&operand->shape) > 1 ? index : 0];
+    return tensor_real(operand, shape_count(&operand->shape) > 1 ? index : 0);
+}
+
+static bool is_view(const Node *node) {
+    int64_t type = node_int(node, "to", 0);
+    return is_one_of(node, " Identity Flatten Reshape Squeeze Unsqueeze Dropout ") ||
+           (is_one_of(node, " Cast ") && (type == CLEAVE_FLOAT32 || type == CLEAVE_FLOAT64));
 }
 
 static void skip_views(const Graph *graph, int *value) {
-    for (const Node *node; (node = next_reader(graph, *value, NULL)) &&
-                           is_one_of(node, " Identity Flatten Reshape Dropout Cast ");)
+    for (const Node *node; (node = next_reader(graph, *value, NULL)) && is_view(node);)
         *value = node->outputs.ids[0];
+}
+
+static void transform(Affine *affine, size_t index, double factor, double addend) {
+    affine->scale[index] *= factor;
+    affine->shift[index] = affine->shift[index] * factor + addend;
+}
+
+static bool fold_arithmetic(Affine *affine, const Node *node, const Tensor *operand, size_t width) {
+    for (size_t i = 0; fits(operand, width) && i < width; i++) {
+        double number = element(operand, i);
+        if (is_one_of(node, " Mul Div "))
+            transform(affine, i, is_one_of(node, " Mul ") ? number : 1 / number, 0);
+        else
+            transform(affine, i, 1, is_one_of(node, " Add ") ? number : -number);
+    }
+    return fits(operand, width);
+}
+
+static bool fold_batch_norm(Affine *affine, const Graph *graph, const Node *node, size_t width) {
+    const Tensor *gain = constant(graph, node, 1), *bias = constant(graph, node, 2),
+                 *mean = constant(graph, node, 3), *variance = constant(graph, node, 4);
+    if (!fits(gain, width) || !fits(bias, width) || !fits(mean, width) || !fits(variance, width) ||
+        node_int(node, "training_mode", 0))
+        return false;
+    for (size_t i = 0; i < width; i++) {
+        double factor =
+            element(gain, i) / sqrt(element(variance, i) + node_float(node, "epsilon", 1e-5F));
+        transform(affine, i, factor, element(bias, i) - element(mean, i) * factor);
+    }
+    return true;
+}
+
+/* scikit-learn's StandardScaler and its like. */
+static bool is_scaler(const Node *node) {
+    return text_equal(node->domain, ML_DOMAIN) && text_equal(node->type, "Scaler");
+}
+
+static bool fold_scaler(Affine *affine, const Node *node, size_t width) {
+    static const char *const STEPS[][2] = {{"offset", "Sub"}, {"scale", "Mul"}};
+    for (size_t i = 0; i < COUNT_OF(STEPS); i++) {
+        const Attribute *list = node_attribute(node, STEPS[i][0], ATTRIBUTE_FLOATS);
+        if (list && !fold_arithmetic(affine, &(Node){.type = STEPS[i][1], .domain = ""},
+                                     &(Tensor){CLEAVE_FLOAT32,
+                                               {1, {(int64_t)list->count}},
+                                               .data = (void *)list->floats},
+                                     width))
+            return false;
+    }
+    return true;
 }
 
 static bool follow_affine(Affine *affine, const Graph *graph, int *value, size_t width,
@@ -76,27 +132,41 @@ static bool follow_affine(Affine *affine, const Graph *graph, int *value, size_t
     for (;;) {
         skip_views(graph, value);
         const Node *node = next_reader(graph, *value, NULL);
-        if (!node || !is_one_of(node, " Add Sub Mul Div "))
+        if (!node || !(is_scaler(node) || is_one_of(node, " Add Sub Mul Div BatchNormalization ")))
             return true;
         const Tensor *operand = constant(graph, node, 1);
         if (!operand && is_one_of(node, " Add Mul "))
             operand = constant(graph, node, 0);
         if (!operand && id_list_index(graph->outputs, *value) != NONE)
             return true;
-        if (!fits(operand, width))
+        if (!(is_scaler(node) ? fold_scaler(affine, node, width)
+              : is_one_of(node, " BatchNormalization ")
+                  ? fold_batch_norm(affine, graph, node, width)
+                  : fold_arithmetic(affine, node, operand, width)))
             return refuse(graph, node, error);
-        for (size_t i = 0; i < width; i++) {
-            double number = element(operand, i);
-            double factor = is_one_of(node, " Mul ")   ? number
-                            : is_one_of(node, " Div ") ? 1 / number
-                                                       : 1;
-            affine->scale[i] *= factor;
-            affine->shift[i] = affine->shift[i] * factor + (is_one_of(node, " Add ")   ? number
-                                                            : is_one_of(node, " Sub ") ? -number
-                                                                                       : 0);
-        }
         *value = node->outputs.ids[0];
     }
+}
+
+static void fold_input(DenseLayer *layer, const Affine *affine, size_t input) {
+    for (size_t n = 0; n < layer->count; n++) {
+        layer->biases[n] += layer->weights[n][input] * affine->shift[input];
+        layer->weights[n][input] *= affine->scale[input];
+    }
+}
+
+/* What follows the last activation may pick or label classes, but must not change the answer.
+ * scikit-learn joins 1 - p to p. */
+static bool check_ending(const Graph *graph, int value, Error *error) {
+    skip_views(graph, &value);
+    const Node *arithmetic = NULL;
+    bool is_kept = id_list_index(graph->outputs, value) != NONE;
+    for (const Node *node = NULL; (node = next_reader(graph, value, node));)
+        if (is_one_of(node, " Add Sub Mul Div Neg Pow BatchNormalization "))
+            arithmetic = node;
+        else
+            is_kept = true;
+    return is_kept || !arithmetic || refuse(graph, arithmetic, error);
 }
 
 /* Appends the product's neurons to the layer, and moves `value` past what was folded in. */
@@ -148,12 +218,12 @@ static bool read_layer(DenseLayer *layer, const Graph *graph, int *value, Error 
     *value = heads == 1 && follower ? follower->outputs.ids[0] : NONE;
     if (*value == NONE)
         return heads > 0 || INVALID(error, "it has no Gemm or MatMul");
-    skip_views(graph, value);
     bool goes_on = false;
     for (const Node *node = follower + 1; node < graph->nodes + graph->node_count; node++)
         goes_on |= is_one_of(node, " Gemm MatMul ");
+    bool ok = goes_on || check_ending(graph, *value, error);
     *value = goes_on ? *value : NONE;
-    return true;
+    return ok;
 }
 
 static bool read_perceptron(Perceptron *model, const char *path, size_t inputs, Error *error) {
@@ -163,7 +233,7 @@ static bool read_perceptron(Perceptron *model, const char *path, size_t inputs, 
     if (graph->inputs.count != 1)
         return UNSUPPORTED(error, "it has %zu inputs, not one", graph->inputs.count);
     int value = graph->inputs.ids[0];
-    bool ok = follow_affine(&model->scaling, graph, &value, inputs, error);
+    bool ok = true;
     while (ok && value != NONE) {
         if (model->layer_count == COUNT_OF(model->layers))
             return FAIL(error, CLEAVE_ERROR_LIMIT, "it has over %d hidden layers",
@@ -173,7 +243,11 @@ static bool read_perceptron(Perceptron *model, const char *path, size_t inputs, 
             return false;
         model->layers[model->layer_count++] = layer;
         layer->inputs = inputs;
-        ok = read_layer(layer, graph, &value, error);
+        Affine between, *before = model->layer_count == 1 ? &model->scaling : &between;
+        ok = follow_affine(before, graph, &value, inputs, error) &&
+             read_layer(layer, graph, &value, error);
+        for (size_t i = 0; ok && before == &between && i < inputs; i++)
+            fold_input(layer, before, i);
         inputs = layer->count;
     }
     return ok;
@@ -215,7 +289,6 @@ static bool check_fit(const Perceptron *model, const Topology *topology, Error *
 
 /* A sensor scales a value by itself. Scaling of classes goes into the first layer's weights. */
 static void scale_sensor(NodeState *state, const FogNode *node, const Perceptron *model) {
-    DenseLayer *layer = model->layers[0];
     for (size_t i = state->first_neuron; i < state->first_neuron + state->neurons; i++) {
         double scale = model->scaling.scale[i], shift = model->scaling.shift[i];
         if (node->classes.count == 0 && scale != 0) {
@@ -223,10 +296,7 @@ static void scale_sensor(NodeState *state, const FogNode *node, const Perceptron
             continue;
         }
         state->scaling.is_measured = false;
-        for (size_t n = 0; n < layer->count; n++) {
-            layer->biases[n] += layer->weights[n][i] * shift;
-            layer->weights[n][i] *= scale;
-        }
+        fold_input(model->layers[0], &model->scaling, i);
     }
 }
 
@@ -260,11 +330,34 @@ static bool distribute(Network *network, const Perceptron *model, Error *error) 
     return true;
 }
 
+/* A model that names this network's columns in another order would load, and decide wrongly. */
+static bool check_columns(const Graph *graph, const char *key, const Topology *topology,
+                          size_t layer, Error *error) {
+    const char *text = graph_property(graph, key);
+    json_t *theirs = text ? json_loads(text, 0, NULL) : NULL;
+    json_t *ours = network_columns(topology, layer);
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(theirs); i++)
+        for (size_t j = 0; ok && j < json_array_size(ours); j++) {
+            const json_t *name = json_array_get(ours, j);
+            if (json_equal(json_array_get(theirs, i), name) && i != j)
+                ok = INVALID(error, "'%s' is column %zu in its %s, and %zu in topology.json",
+                             json_string_value(name), i + 1, key, j + 1);
+        }
+    json_decref(theirs);
+    json_decref(ours);
+    return ok;
+}
+
 bool network_import(Network *network, const Topology *topology, const char *path, Error *error) {
     *network = (Network){topology};
     Perceptron model = {0};
-    bool ok = read_perceptron(&model, path, topology->layers->width, error) &&
-              check_fit(&model, topology, error) && distribute(network, &model, error);
+    bool ok =
+        read_perceptron(&model, path, topology->layers->width, error) &&
+        check_fit(&model, topology, error) &&
+        check_columns(&model.graph, INPUTS_PROPERTY, topology, 0, error) &&
+        check_columns(&model.graph, OUTPUTS_PROPERTY, topology, topology->layer_count - 1, error) &&
+        distribute(network, &model, error);
     graph_free(&model.graph);
     return ok || FAIL_IN(error, "cannot import %s", path);
 }
