@@ -20,7 +20,10 @@ bool text_is_no_reading(const char *text) {
     static const char *const WORDS[] = {"",    "nan",  "-nan",        "none",   "null",
                                         "na",  "n/a",  "#n/a",        "?",      "-",
                                         "inf", "-inf", "unavailable", "unknown"};
-    return is_among(text, WORDS, COUNT_OF(WORDS));
+    static const char *const SPREADSHEET_ERRORS[] = {"#div/0!", "#value!", "#ref!",
+                                                     "#num!",   "#null!",  "#name?"};
+    return is_among(text, WORDS, COUNT_OF(WORDS)) ||
+           is_among(text, SPREADSHEET_ERRORS, COUNT_OF(SPREADSHEET_ERRORS));
 }
 
 /* Whether it is written like 12,345: groups of three digits after one to three. */
@@ -33,6 +36,31 @@ static bool is_grouped(const char *text, const char *end, char mark) {
     return text == end;
 }
 
+static size_t length_of_prefix(const char *text, const char *const *prefixes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(text, prefixes[i], strlen(prefixes[i])) == 0)
+            return strlen(prefixes[i]);
+    return 0;
+}
+
+/* Spreadsheets in many countries write a true minus sign, and spaces or apostrophes between
+ * thousands. The result is no longer than the text. */
+static void spell_in_ascii(char *ascii, const char *text) {
+    static const char *const MINUS[] = {"\u2212"}, *const GAPS[] = {" ", "'", "\u00A0", "\u202F",
+                                                                    "\u2019"};
+    size_t sign = length_of_prefix(text, MINUS, COUNT_OF(MINUS));
+    if (sign)
+        *ascii++ = '-';
+    for (const char *start = text += sign; *text; *ascii++ = *text++) {
+        size_t gap = text > start && isdigit((uint8_t)text[-1]) && !isdigit((uint8_t)*text)
+                         ? length_of_prefix(text, GAPS, COUNT_OF(GAPS))
+                         : 0;
+        if (gap && strspn(text + gap, DIGITS) == 3)
+            text += gap;
+    }
+    *ascii = 0;
+}
+
 bool text_to_number(double *number, const char *text, DecimalMarks *marks) {
     static const char *const TRUTHS[] = {"true", "on", "yes"}, *const LIES[] = {"false", "off",
                                                                                 "no"};
@@ -40,9 +68,13 @@ bool text_to_number(double *number, const char *text, DecimalMarks *marks) {
         *number = is_among(text, TRUTHS, COUNT_OF(TRUTHS));
         return true;
     }
-    char plain[64], *end;
+    char ascii[64], plain[sizeof ascii], *end;
+    if (strlen(text) >= sizeof ascii)
+        return false;
+    spell_in_ascii(ascii, text);
+    text = ascii;
     size_t length = strlen(text), used = 0;
-    if (length == 0 || length >= sizeof plain || strspn(text, "0123456789+-.,eE") != length)
+    if (length == 0 || strspn(text, "0123456789+-.,eE") != length)
         return false;
     const char *point = strrchr(text, '.'), *comma = strrchr(text, ',');
     const char *decimal = point && (!comma || point > comma) ? point : comma;
@@ -55,9 +87,11 @@ bool text_to_number(double *number, const char *text, DecimalMarks *marks) {
     *number = strtod(plain, &end);
     if (*end || !(fabs(*number) < 1e30))
         return false;
-    if (decimal && decimal == point)
+    marks->has_hundreds |= !decimal && fabs(*number) >= 100;
+    if (decimal && decimal == point) {
         marks->has_point = true;
-    else if (decimal && is_grouped(text, text + length, ','))
+        marks->has_certain_point |= !is_grouped(text, text + length, '.');
+    } else if (decimal && is_grouped(text, text + length, ','))
         marks->has_doubtful_comma = true;
     else if (decimal)
         marks->has_comma = true;
@@ -129,6 +163,12 @@ bool readings_load(Buffer *readings, const char *path, const Topology *topology,
     if (!table_read(path, node->column, load_row, &loading, error))
         return false;
     /* Semicolons separate the cells where the comma is the decimal mark. */
+    if (loading.separator == ';' && loading.marks.has_point && !loading.marks.has_certain_point &&
+        loading.marks.has_hundreds)
+        return INVALID(error,
+                       "%s: a point in '%s' may mark thousands or decimals; save it without "
+                       "thousands separators, or with commas between the cells",
+                       path, node->column);
     return !loading.marks.has_doubtful_comma || loading.marks.has_comma ||
            loading.separator == ';' ||
            INVALID(error,

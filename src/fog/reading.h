@@ -10,6 +10,8 @@ bool text_is_no_reading(const char *text);
 typedef struct {
     bool has_point, has_comma;
     bool has_doubtful_comma; /* as in 1,234 */
+    bool has_certain_point;  /* unlike 1.234 */
+    bool has_hundreds;       /* a number with no mark, and three digits or more */
 } DecimalMarks;
 
 /* Takes either decimal mark, and true, on and yes for 1 and their opposites for 0. */

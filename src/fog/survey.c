@@ -137,9 +137,10 @@ const char *column_objection(const ColumnSurvey *column, size_t rows) {
     if (ends_with_word(column->name, DATES, COUNT_OF(DATES)) ||
         text_is_same_name(column->name, "time"))
         return "it holds dates or times";
-    if (!*column->name || counts_rows || ends_with_word(column->name, IDS, COUNT_OF(IDS)) ||
-        (column_is_text(column) && column->value_count > MAX_CLASSES))
+    if (!*column->name || counts_rows || ends_with_word(column->name, IDS, COUNT_OF(IDS)))
         return "it holds identifiers";
+    if (column_is_text(column) && column->value_count > MAX_CLASSES)
+        return "it holds identifiers, or other text such as numbers with units";
     if (column->gaps > rows / 2)
         return "most of its readings are missing";
     return column->value_count < 2 ? "it never changes" : NULL;

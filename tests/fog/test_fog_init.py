@@ -67,6 +67,8 @@ def test_a_table_as_people_save_it_trains_alike():
         ("a,y\r\n1,0\r\n2,5,1\r\n", "line 3: it has 3 cells"),
         ('a,y\n"1,234",0\n999,1\n', "may mark thousands or decimals"),
         ("a;y\n1.234;0\n2,5;1\n", "mixes points and commas"),
+        ("a;y\n1.234;0\n999;1\n", "a point in 'a' may mark thousands"),
+        ("a,y\n1 23,0\n2,1\n3,0\n", "'1 23' is not a number"),
         ("a,y\n1,0\n2,0\n", "needs from 2 to 32 classes"),
         ("a,y\n1,0\n1,1\n", "no column is fit"),
         ("a,y\n1,0\n".encode("utf-16"), "not UTF-8"),
@@ -76,6 +78,19 @@ def test_a_table_as_people_save_it_trains_alike():
 def test_names_what_is_wrong_with_a_table(text, cause):
     assert cause in init(text, "--target", "y", status=1).stderr
     assert not Path("site").exists()
+
+
+def test_numbers_as_spreadsheets_spell_them():
+    spellings = ["\u22121 234,5", "1\u00a0234\u202f567", "12'345", "0,25", "#DIV/0!"]
+    plain = ["-1234,5", "1234567", "12345", "0,25", ""]
+    results = []
+    for cells in (spellings, plain):
+        shutil.rmtree("site", ignore_errors=True)
+        rows = (f"{cell};{i % 2}\n" for i, cell in enumerate(cells * 4))
+        init("a;y\n" + "".join(rows), "--target", "y", "--fog-nodes", 1)
+        assert Site("site").json("train", "table.csv", "--steps", 1)["rows"] == 16
+        results.append(Site("site").export().read_bytes())
+    assert results[0] == results[1]
 
 
 def test_names_what_is_wrong_with_a_topology():
