@@ -76,6 +76,24 @@ const Command command_fog_retrain = {
     run_retrain,
     LISTED(FLAG_SEED, FLAG_STEPS, FLAG_HOSTS)};
 
+/* The order is stored by now, and outlives the cloud. Whoever took a failure here for a refusal
+ * would repeat the command, and go back twice. */
+static bool await_switch(Console *console, uint64_t version, Error *error) {
+    for (double heard_at = clock_seconds();; sleep_seconds(POLL_SECONDS)) {
+        const json_t *reply = ask_status(console, error);
+        if (!reply && clock_seconds() > heard_at + CLOUD_PATIENCE_SECONDS)
+            return FAIL_IN(error, "the nodes will switch to version %zu once the cloud is back",
+                           (size_t)version);
+        if (!reply)
+            continue;
+        heard_at = clock_seconds();
+        if (json_whole(reply, "version") != version)
+            return INVALID(error, "a later request to the cloud has replaced this one");
+        if (json_flag(reply, "switched"))
+            return true;
+    }
+}
+
 static bool roll_back(const Topology *topology, Options *options, Error *error) {
     Console console = {0};
     long version = 0;
@@ -86,12 +104,12 @@ static bool roll_back(const Topology *topology, Options *options, Error *error) 
             &console, json_pack("{s:s, s:I}", "type", "rollback", "version", (json_int_t)version),
             error);
     note_absent(reply);
-    for (; reply && !json_flag(reply, "switched"); reply = ask_status(&console, error))
-        sleep_seconds(POLL_SECONDS);
-    if (reply)
-        printf("all nodes have switched to version %zu\n", (size_t)json_whole(reply, "version"));
+    uint64_t ordered = json_whole(reply, "version");
+    bool ok = reply && await_switch(&console, ordered, error);
+    if (ok)
+        printf("all nodes have switched to version %zu\n", (size_t)ordered);
     console_close(&console);
-    return reply != NULL;
+    return ok;
 }
 
 static bool run_rollback(Options *options, Error *error) {

@@ -6,9 +6,6 @@
 #include "base/clock.h"
 #include "fog/document.h"
 
-/* Long enough for the cloud or its database to restart. */
-static const double PATIENCE_SECONDS = 30;
-
 bool with_topology(FogCommand *command, Hosts usual_hosts, Options *options, Error *error) {
     static const char *const HOSTS[] = {"written", "names", "local"};
     Topology topology = {0};
@@ -69,7 +66,7 @@ bool cloud_run_poll(CloudRun *run, Console *console, Error *error) {
                   (json_int_t)run->job.seed, "step_limit", (json_int_t)run->job.step_limit),
         error);
     if (!reply)
-        return clock_seconds() < run->heard_at + PATIENCE_SECONDS;
+        return clock_seconds() < run->heard_at + CLOUD_PATIENCE_SECONDS;
     run->heard_at = clock_seconds();
     run->epoch = json_whole(reply, "training_epoch");
     json_t *facts = json_object_get(reply, "run");

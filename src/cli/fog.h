@@ -28,6 +28,9 @@ static inline bool json_flag(const json_t *object, const char *key) {
     return json_is_true(json_object_get(object, key));
 }
 
+/* Long enough for the cloud or its database to restart. */
+enum { CLOUD_PATIENCE_SECONDS = 30 };
+
 /* Follows a run in the cloud. Zeroed but for the job, it starts a new one. */
 typedef struct {
     Job job;

@@ -232,6 +232,17 @@ bool archive_latest_release(Database *database, Release *release, Error *error) 
     return true;
 }
 
+bool archive_replaced_version(Database *database, uint64_t version, uint64_t *replaced,
+                              Error *error) {
+    json_t *rows = sql_rows(database, error,
+                            "SELECT version FROM releases WHERE id < (SELECT MIN(id) FROM releases"
+                            " WHERE version = $1) ORDER BY id DESC LIMIT 1",
+                            "[I]", (json_int_t)version);
+    *replaced = whole(rows, 0);
+    json_decref(rows);
+    return rows != NULL;
+}
+
 bool archive_mark_switched(Database *database, const Release *release, Error *error) {
     return sql_run(database, error, "UPDATE releases SET switched_at = $1 WHERE id = $2", "[f, I]",
                    wall_time(), (json_int_t)release->id);

@@ -47,6 +47,11 @@ typedef struct {
 
 bool archive_release(Database *database, uint64_t version, Error *error);
 bool archive_latest_release(Database *database, Release *release, Error *error);
+
+/* The version that was in force when this one was trained, or 0. */
+bool archive_replaced_version(Database *database, uint64_t version, uint64_t *replaced,
+                              Error *error);
+
 bool archive_mark_switched(Database *database, const Release *release, Error *error);
 
 /* The node's state as JSON, with the release's tag. */

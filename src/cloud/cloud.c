@@ -121,16 +121,18 @@ static json_t *roll_back(Cloud *cloud, uint64_t version, Error *error) {
     json_t *versions = refresh(cloud, error) ? archive_list_versions(cloud->database, error) : NULL;
     size_t count = json_array_size(versions);
     json_decref(versions);
-    if (!versions)
+    if (!versions ||
+        (version == 0 &&
+         !archive_replaced_version(cloud->database, cloud->release.version, &version, error)))
         return NULL;
-    if (version == 0 && cloud->release.version < 2)
+    if (version == 0)
         (void)INVALID(error, "there is no earlier version");
     else if (version > count)
         (void)INVALID(error, "there is no version %llu; the latest is %zu",
                       (unsigned long long)version, count);
     else {
         cloud->is_stale = true;
-        if (archive_release(cloud->database, version ? version : cloud->release.version - 1, error))
+        if (archive_release(cloud->database, version, error))
             return describe(cloud, error);
     }
     return NULL;

@@ -129,6 +129,21 @@ def test_stores_trains_places_switches_and_rolls_back(database):
         site.start("fog-1")
         assert versions() == {1}
         assert_same(site.parameters(), first)
+        assert site.json("retrain", "--steps", 1)["version"] == 3
+        site.kill("fog-2")
+        wait_for(lambda: site.status()["cloud"]["absent"] == ["fog-2"])
+        command = [COMMAND, "fog", "rollback", "site"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as rolling_back:
+            try:
+                assert "waiting for fog-2" in rolling_back.stderr.readline()
+                site.kill("cloud")
+                site.start("fog-2")
+                site.start("cloud", *database.options)
+                assert rolling_back.wait(60) == 0
+            finally:
+                rolling_back.kill()
+        assert versions() == {1}  # not the one that was rejected before
+        assert "no earlier version" in site.ask("rollback").stderr
         site.stop("cloud")
     other = room(folder="other")
     place = database.options or ("--database", "site/state/cloud/cloud.sqlite")

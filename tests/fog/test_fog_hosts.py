@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from fog_helpers import LONG_TABLE_ROWS, assert_same, decision, room, write_table
+from fog_helpers import LONG_TABLE_ROWS, assert_same, decision, room, sqlite_rows, write_table
 
 from fog_site import ROLES, wait_for
 
@@ -74,3 +74,28 @@ def test_a_partition_during_training_and_during_inference(spread):
         decision(site, would="OFF", safe=True)
         ip(switch, "link set warmth master hub")
         decision(site, would="ON")
+
+
+def test_readings_cross_a_partition_from_the_cloud_once(spread):
+    def stored():
+        rows = sqlite_rows(site, "SELECT value FROM readings ORDER BY number")
+        return [value for (value,) in rows]
+
+    site = room("--mode", "centralised")
+    with site.editing() as topology:
+        topology["timeout_seconds"] = 0.8
+    switch = spread(site)
+    site.prefixes["cloud"] = site.prefixes["operator"]
+    with site:
+        site.start("cloud")
+        site.start("warmth")
+        wait_for(lambda: site.status()["cloud"])
+        site.feed("warmth", *range(100))
+        wait_for(stored)
+        ip(switch, "link set warmth nomaster")
+        site.feed("warmth", *range(100, 200))
+        wait_for(lambda: "warmth" in (site.status()["cloud"] or {}).get("absent", []))
+        assert len(stored()) <= 100
+        ip(switch, "link set warmth master hub")
+        wait_for(lambda: site.status()["nodes"].get("warmth", {}).get("unsent") == 0)
+        assert stored() == list(range(200))
