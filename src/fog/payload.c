@@ -3,9 +3,21 @@
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <time.h>
 
 #include "fog/reading.h"
+
+/* A column is "Temperature" where Zigbee2MQTT says "temperature". */
+static const json_t *member(const json_t *object, const char *name, size_t length) {
+    const json_t *found = json_object_getn(object, name, length);
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)object, key,
+                        value) if (!found && strncasecmp(key, name, length) == 0 && !key[length])
+        found = value;
+    return found;
+}
 
 /* Follows "a.b.0". A key may itself have dots in it. */
 static const json_t *follow(const json_t *json, const char *path) {
@@ -14,13 +26,24 @@ static const json_t *follow(const json_t *json, const char *path) {
         size_t index = strtoul(path, &after_index, 10);
         const json_t *inner = json_is_array(json) && after_index == end
                                   ? json_array_get(json, index)
-                                  : json_object_getn(json, path, (size_t)(end - path));
+                                  : member(json, path, (size_t)(end - path));
         if (!*end)
             return inner;
         if ((inner = follow(inner, end + 1)))
             return inner;
     }
     return NULL;
+}
+
+/* When summer time ends, an hour occurs twice. The one nearer to now is meant. */
+static double local_time(struct tm date) {
+    struct tm guessed = date, other = date;
+    time_t now = time(NULL), best = mktime(&guessed);
+    other.tm_isdst = !guessed.tm_isdst;
+    time_t second = mktime(&other);
+    bool is_repeated = other.tm_hour == date.tm_hour && other.tm_min == date.tm_min;
+    return (double)(is_repeated && fabs(difftime(second, now)) < fabs(difftime(best, now)) ? second
+                                                                                           : best);
 }
 
 /* ISO 8601. A time without a zone is this machine's local time, as Tasmota means it. */
@@ -32,7 +55,7 @@ static double parse_date(const char *text) {
         return NAN;
     double fraction = *rest == '.' ? strtod(rest, (char **)&rest) : 0;
     if (!*rest)
-        return (double)mktime(&date) + fraction;
+        return local_time(date) + fraction;
     rest = strptime(rest, "%z", &zone);
     return rest && !*rest ? (double)(timegm(&date) - zone.tm_gmtoff) + fraction : NAN;
 }
@@ -49,7 +72,7 @@ static double parse_time(const json_t *json) {
 static bool find_time(double *time, const json_t *json, const char *path, Error *error) {
     static const char *const USUAL[] = {"last_seen", "Time", "time", "timestamp"};
     for (size_t i = 0; !path && i < COUNT_OF(USUAL); i++)
-        if (json_object_get(json, USUAL[i]))
+        if (json_object_get(json, USUAL[i]) && !json_is_null(json_object_get(json, USUAL[i])))
             path = USUAL[i];
     return !path || !*path || !isnan(*time = parse_time(follow(json, path))) ||
            INVALID(error, "the message has no time like 2025-01-31T12:00:00Z at '%s'", path);

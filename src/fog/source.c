@@ -10,7 +10,8 @@
 #include "fog/payload.h"
 #include "fog/reading.h"
 
-static const double COMPLAINT_SECONDS = 60, CLOCK_SLACK_SECONDS = 2, DAY = 86400;
+static const double COMPLAINT_SECONDS = 60, CLOCK_SLACK_SECONDS = 2, DAY = 86400,
+                    YEAR = 365 * 86400;
 static const char PLACE_FILE[] = "source.json";
 enum { PLACE_BYTES = 320 };
 
@@ -172,8 +173,12 @@ static void take_stamped(Source *source, Payload payload, bool is_retained) {
         if (is_retained)
             return;
     }
-    if (payload.time <= 0 ||
-        (payload.time < last.time && (is_retained || !clock_was_reset(source, payload.time, wall))))
+    if (payload.time < YEAR) {
+        complain(source, "a reading is dated 1970; set the device's clock, or set the source's "
+                         "\"time\" to \"\"");
+        return;
+    }
+    if (payload.time < last.time && (is_retained || !clock_was_reset(source, payload.time, wall)))
         return;
     bool repeats_time = payload.time == last.time;
     bool is_resent = repeats_time && payload.value == last.value;

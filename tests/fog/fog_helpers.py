@@ -1,5 +1,6 @@
 """Small tables and networks whose right answers are known."""
 
+import os
 import socket
 import sqlite3
 from contextlib import closing
@@ -73,6 +74,11 @@ def decision(site, **wanted):
         return latest if all(latest.get(key) == value for key, value in wanted.items()) else None
 
     return wait_for(check, 30)
+
+
+def cpu_seconds(process):
+    ticks = Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def free_port():

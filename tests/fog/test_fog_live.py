@@ -6,13 +6,16 @@ import shutil
 import signal
 import socket
 import struct
+import subprocess
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
-from fog_helpers import decision, heater_chance, room, thermostat, write_table
+from fog_helpers import cpu_seconds, decision, heater_chance, room, thermostat, write_table
 
+from binding import COMMAND
 from fog_site import Site, wait_for
 from helpers import cleave, expected_outputs
 
@@ -138,23 +141,20 @@ def test_a_lost_node_is_named_and_the_network_heals():
 
 
 def test_a_slow_node_is_waited_for_and_nothing_spins():
-    def ticks():
-        stats = (
-            Path(f"/proc/{node.pid}/stat").read_text().split() for node in site.processes.values()
-        )
-        return sum(int(fields[13]) + int(fields[14]) for fields in stats)
+    def busy_seconds():
+        return sum(map(cpu_seconds, site.processes.values()))
 
     with thermostat() as site:
         start_cold(site)
         count = len(site.decisions("heater"))
         site.processes["fog-2"].send_signal(signal.SIGSTOP)
         site.feed("warmth", 25)
-        before = ticks()
+        before = busy_seconds()
         time.sleep(0.3)
-        spent = ticks() - before
+        spent = busy_seconds() - before
         site.processes["fog-2"].send_signal(signal.SIGCONT)
         decision(site, would="OFF")
-        assert spent < 10
+        assert spent < 0.1
         assert not any(each["safe"] for each in site.decisions("heater")[count:])
 
 
@@ -385,3 +385,42 @@ def test_the_mean_of_classes_is_their_shares_in_training():
         wait_for(lambda: any("value" in each for each in site.decisions("power")))
     (stand_in,) = json.loads(Path("site/state/door/last.json").read_text())["outputs"]
     assert 0 < stand_in <= 10 / 80
+
+
+def wait_for_warmth(site, value):
+    def check():
+        reading = site.status()["nodes"].get("warmth", {}).get("reading", {})
+        return reading.get("value") == value and reading
+
+    return wait_for(check, 20)
+
+
+def test_a_key_in_another_case_and_a_clock_that_was_never_set():
+    with room() as site:
+        site.start("warmth")
+        site.feed("warmth", '{"Warmth": 1, "last_seen": null}')
+        wait_for_warmth(site, 1)
+        site.feed("warmth", '{"Time": "1970-01-01T00:00:00", "warmth": 2}')
+        wait_for(lambda: "dated 1970" in site.log("warmth"), 20)
+        site.feed("warmth", '{"WARMTH": 3, "warmth": 4}')
+        wait_for_warmth(site, 4)
+
+
+@pytest.mark.parametrize("minutes_to_winter", [-30, 30])
+def test_local_times_in_the_hour_that_occurs_twice(minutes_to_winter):
+    now = datetime.now(UTC)
+    change = now + timedelta(hours=1, minutes=minutes_to_winter)
+    day = change.timetuple().tm_yday - 1
+    zone = f"WIN0SUM,{(day + 180) % 365},{day}/{change:%H:%M:%S}"
+    local = now + timedelta(hours=minutes_to_winter > 0, minutes=-2)
+    with room() as site:
+        site.prefixes["warmth"] = ("env", f"TZ={zone}")
+        site.start("warmth")
+        site.feed("warmth", json.dumps({"Time": f"{local:%Y-%m-%dT%H:%M:%S}", "warmth": 7}))
+        assert wait_for_warmth(site, 7)["age_seconds"] == pytest.approx(120, abs=60)
+
+
+def test_a_node_runs_without_the_smaller_program():
+    room()
+    shutil.copy(COMMAND, "cleave")
+    subprocess.run(["./cleave", "fog", "train", "site", "room.csv", "--steps", "1"], check=True)

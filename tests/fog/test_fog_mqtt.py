@@ -11,8 +11,9 @@ from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
-from fog_helpers import decision, free_port, room, thermostat
+from fog_helpers import cpu_seconds, decision, free_port, room, thermostat
 
+from binding import BUILD
 from fog_site import wait_for
 
 MOSQUITTO = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
@@ -142,14 +143,60 @@ def test_reads_what_devices_send_and_knows_an_old_reading(broker):
     assert Path("commands").read_text() == ""
 
 
-def test_logs_in_over_tls(broker):
-    def run(command):
-        subprocess.run(command.split(), check=True, capture_output=True)
+def run(command, *more):
+    subprocess.run([*command.split(), *more], check=True, capture_output=True)
 
+
+def certify(names):
     run(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem"
-        " -out ca.pem -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
+        f" -out ca.pem -subj /CN=broker -addext subjectAltName={names}"
     )
+
+
+def test_a_slow_name_server_does_not_stall_a_node(broker, monkeypatch):
+    certify("DNS:localhost,IP:127.0.0.1")
+    run("gcc -D_GNU_SOURCE -shared -fPIC -o slow.so", Path(__file__).with_name("slow_names.c"))
+    with thermostat("--broker", f"localhost:{broker.port}", repeat_seconds=0) as site:
+        with site.editing() as topology:
+            topology["broker"]["ca_file"] = "../ca.pem"
+            topology["timeout_seconds"] = 5
+        broker.start("certfile ca.pem", "keyfile key.pem")
+        broker.client += ["--cafile", "ca.pem"]
+        broker.watch()
+        site.prefixes["heater"] = ("env", "LD_PRELOAD=./slow.so")
+        monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0")
+        Path("hold").touch()
+        try:
+            site.start("heater")
+            wait_for(lambda: "heater" in site.status()["nodes"], 20)
+            site.run("arm")
+            assert "heater" not in broker.log().replace(COMMANDS, "")
+        finally:
+            Path("hold").unlink()
+        broker.wait_for_commands("OFF")
+        site.kill("heater")
+        broker.wait_for_commands("OFF", "OFF")  # the will, though it was armed while dialling
+
+
+def test_says_what_is_wrong_with_tls_and_does_not_spin(broker):
+    certify("DNS:another.test")
+    with room("--broker", broker.address) as site:
+        with site.editing() as topology:
+            topology["broker"]["ca_file"] = "ca.pem"
+        assert "cannot read site/ca.pem" in site.ask("node", "--name", "warmth").stderr
+        shutil.copy("ca.pem", "site")
+        site.start("warmth")
+        wait_for(lambda: "no broker" in site.log("warmth"))
+        time.sleep(1)
+        assert cpu_seconds(site.processes["warmth"]) < 0.7
+        broker.start("certfile ca.pem", "keyfile key.pem")
+        site.start("light")
+        wait_for(lambda: "host name verification failed" in site.log("light"), 20)
+
+
+def test_logs_in_over_tls(broker):
+    certify("IP:127.0.0.1")
     run("mosquitto_passwd -b -c passwords node secret")
     with room("--broker", broker.address) as site:
         with site.editing() as topology:
@@ -162,6 +209,9 @@ def test_logs_in_over_tls(broker):
         broker.client += ["--cafile", "ca.pem"]
         broker.publish("cleave/warmth", "21.5")
         wait_for(lambda: site.status()["nodes"]["warmth"]["reading"]["value"] == 21.5)
+        if BUILD.name != "sanitized":
+            report = Path(f"/proc/{site.processes['warmth'].pid}/status").read_text()
+            assert 1024 * int(re.findall(r"VmHWM:\s*(\d+)", report)[0]) < 15e6
         Path("password").write_text("guess\n")
         site.start("light")
         wait_for(lambda: "not authorised" in site.log("light"))
