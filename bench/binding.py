@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -157,7 +157,8 @@ class Session:
     def __del__(self) -> None:
         library().cleave_session_free(self.handle)
 
-    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+    def bind(self, inputs: Mapping[str, Array]) -> Callable[[], object]:
+        """A call that runs these inputs and leaves the outputs in the session."""
         arrays = {name: np.asarray(array, order="C") for name, array in inputs.items()}
         tensors = [
             Tensor(
@@ -169,7 +170,22 @@ class Session:
             )
             for name, array in arrays.items()
         ]
-        checked("session_run", self.handle, (Tensor * len(tensors))(*tensors), len(tensors))
+        function, error = library().cleave_session_run, Error()
+        arguments = (
+            c.c_void_p(self.handle),
+            c.byref((Tensor * len(tensors))(*tensors)),
+            c.c_size_t(len(tensors)),
+            c.byref(error),
+        )
+
+        def run(_kept_alive: object = (self, arrays)) -> None:
+            if not function(*arguments):
+                raise CleaveError(error.message.decode(errors="replace"))
+
+        return run
+
+    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+        self.bind(inputs)()
         return self.outputs()
 
     def run_image(self, file: bytes) -> list[Array]:

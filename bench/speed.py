@@ -1,4 +1,8 @@
-"""Prints Cleave's latency beside ONNX Runtime's, on the same files."""
+"""Prints Cleave's latency beside ONNX Runtime's, on the same files.
+
+Converting arrays in Python takes longer than a small model, so each engine has its inputs bound once
+and keeps its outputs. ONNX Runtime is also timed through its plain call, and gets the better time.
+"""
 
 import argparse
 from pathlib import Path
@@ -17,10 +21,21 @@ def compare(path: Path, threads: int, rounds: int) -> str:
     error = worst_error(ours.run(inputs), expected)
     if error > tolerance_for(expected):
         raise SystemExit(f"{path} differs from ONNX Runtime by {error:.1e}")
-    cleave, peer = interleaved_medians(
-        [lambda: ours.run(inputs), lambda: theirs.run(None, inputs)], rounds
+    bound = theirs.io_binding()
+    for name, array in inputs.items():
+        bound.bind_cpu_input(name, array)
+    for output in theirs.get_outputs():
+        bound.bind_output(output.name)
+    cleave, *peers = interleaved_medians(
+        [
+            ours.bind(inputs),
+            lambda: theirs.run_with_iobinding(bound),
+            lambda: theirs.run(None, inputs),
+        ],
+        rounds,
     )
-    return f"{cleave:6.2f} | {peer:6.2f} | {peer / cleave:5.2f}x"
+    peer, decimals = min(peers), 2 if cleave >= 0.1 else 4
+    return f"{cleave:6.{decimals}f} | {peer:6.{decimals}f} | {peer / cleave:5.2f}x"
 
 
 def main() -> None:

@@ -1,5 +1,7 @@
 #include "device/course.h"
 
+#include "predict/rehearsal.h"
+
 /* What zstd leaves, until traffic shows better: of pixels or a tensor that is half zeros, and of
  * any other.
  */
@@ -92,7 +94,7 @@ static bool list_tensors(Course *course, const int *layer_of, const bool *is_var
 }
 
 bool course_create(Course *course, const Terms *terms, IdList inputs, const Tensor *values,
-                   SystemState state, Error *error) {
+                   SystemState state, bool may_rehearse, Error *error) {
     const Model *model = terms->model;
     const Graph *graph = &model->graph;
     *course = (Course){.terms = terms, .problem.goal = terms->goal};
@@ -106,6 +108,9 @@ bool course_create(Course *course, const Terms *terms, IdList inputs, const Tens
         !forecast_create(&course->forecasts[SIDE_EDGE], model, &course->whole, values, edge,
                          edge_threads, system_idle(edge_threads), error))
         return false;
+    /* A device that lacks the weights or the memory cannot run the model to find out. */
+    if (may_rehearse && !model->assumed_censuses && terms->goal.device_memory == 0)
+        forecasts_rehearse(course->forecasts, COUNT_OF(course->forecasts), values);
     const bool *is_variable = part_find_variables(&course->whole, graph, pool, error);
     int *layer_of = POOL_NEW(pool, int, graph->node_count, error);
     course->node_of = POOL_NEW(pool, int, graph->node_count, error);

@@ -31,9 +31,9 @@ typedef struct {
 } Course;
 
 /* `values` has the inputs. Free it even on failure. The problem is ready once conditions are set.
- */
+ * To rehearse is to run the model here, if its shapes depend on data (predict/rehearsal.h). */
 bool course_create(Course *course, const Terms *terms, IdList inputs, const Tensor *values,
-                   SystemState state, Error *error);
+                   SystemState state, bool may_rehearse, Error *error);
 void course_free(Course *course);
 
 void course_set_conditions(Course *course, const Conditions *conditions);

@@ -128,7 +128,7 @@ bool outlook_create(Outlook *outlook, const Inquiry *inquiry, Error *error) {
               pilot_create(inquiry->model, inquiry->threads, inquiry->url, &options, error)) ||
         !find_conditions(outlook, inquiry, error) ||
         !course_create(course, &outlook->pilot->terms, inquiry->inputs, inquiry->values,
-                       outlook->state, error) ||
+                       outlook->state, true, error) ||
         !course_new_plan(&outlook->best, course, error) ||
         !course_new_plan(&outlook->scratch, course, error))
         return false;

@@ -78,7 +78,7 @@ static Track *add_track(Pilot *pilot, IdList inputs, const Tensor *values, Error
     Course *course = &track->course;
     Conditions conditions = experience_conditions(&pilot->experience, clock_seconds());
     bool ok = course_create(course, &pilot->terms, inputs, values, monitor_read(&pilot->monitor),
-                            error) &&
+                            !pilot->is_pinned, error) &&
               course_new_plan(&track->current, course, error) &&
               course_new_plan(&track->rival, course, error) &&
               course_new_plan(&track->local, course, error) &&

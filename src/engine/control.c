@@ -262,5 +262,11 @@ static bool run_scan(Control *c) {
 
 bool control_run(Runner *runner, EagerNode *eager, Tensor *values, Meter *meter, Error *error) {
     Control c = {runner, eager, eager->node, node_own_inputs(eager->node), values, meter, error};
-    return eager->op == &op_if ? run_if(&c) : eager->op == &op_loop ? run_loop(&c) : run_scan(&c);
+    const Node *outer = meter->control;
+    meter->control = outer ? outer : eager->node;
+    bool ok = eager->op == &op_if     ? run_if(&c)
+              : eager->op == &op_loop ? run_loop(&c)
+                                      : run_scan(&c);
+    meter->control = outer;
+    return ok;
 }

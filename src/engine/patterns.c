@@ -1,6 +1,6 @@
-/* Exporters spell GELU, layer normalisation and attention out in small nodes. Each such group
- * becomes one layer, in the place of its last node, if nothing else reads what lies inside it: so a
- * cut through a group leaves it as it is. */
+/* Exporters spell GELU, layer normalisation, softmax and attention out in small nodes. Each such
+ * group becomes one layer, in the place of its last node, if nothing else reads what lies inside
+ * it: so a cut through a group leaves it as it is. */
 #include "engine/schedule.h"
 #include "ops/attention.h"
 #include "ops/table.h"
@@ -13,6 +13,7 @@ typedef struct {
     int members[MOST_MEMBERS];
     size_t member_count;
     const Layer *root;
+    ElementType element_type; /* of every member */
 
     /* What the group becomes. */
     const Operator *op;
@@ -20,6 +21,7 @@ typedef struct {
     int inputs[4];
     Attribute attributes[2];
     float number;
+    int64_t axis;
 } Match;
 
 static const Tensor *tensor_of(const Match *m, int value) { return &m->analysis->held[value]; }
@@ -49,7 +51,7 @@ static void add_member(Match *m, const Layer *layer) {
 /* The layer that makes the value, if it has this type. It and any renamings join the group. */
 static const Layer *made_by(Match *m, int value, const char *type) {
     const Layer *found = writer_of(m, origin_of(m, value));
-    if (!found || !text_equal(found->node->type, type) || found->outputs->type != CLEAVE_FLOAT32)
+    if (!found || !text_equal(found->node->type, type) || found->outputs->type != m->element_type)
         return NULL;
     for (const Layer *layer; (layer = writer_of(m, value)) != found; value = input_of(layer, 0))
         add_member(m, layer);
@@ -182,6 +184,45 @@ static bool match_layer_norm(Match *m, int result) {
            become(m, &op_layer_normalization, "LayerNormalization", x);
 }
 
+/* If the value reduces another along one axis, which it keeps, gives that other. The axis has to be
+ * the same throughout a match. */
+static int reduced_along_axis(Match *m, int value, const char *type) {
+    const Layer *layer = made_by(m, value, type);
+    if (!layer || layer->outputs->shape.rank != layer->inputs[0]->shape.rank)
+        return NONE;
+    int reduced = NONE, count = 0;
+    for (int axis = 0; axis < layer->outputs->shape.rank; axis++)
+        if (layer->outputs->shape.dims[axis] != layer->inputs[0]->shape.dims[axis])
+            reduced = axis, count++;
+    if (count != 1 || (m->axis != NONE && m->axis != reduced))
+        return NONE;
+    m->axis = reduced;
+    return input_of(layer, 0);
+}
+
+/* exp(s) / sum(exp(s)), or s - log(sum(exp(s))), where s is x - max(x). */
+static bool match_softmax(Match *m, int result) {
+    m->element_type = m->root->outputs->type;
+    m->axis = NONE;
+    const Layer *ratio = made_by(m, result, "Div"),
+                *last = ratio ? ratio : made_by(m, result, "Sub");
+    const Layer *before_sum = ratio || !last ? ratio : made_by(m, input_of(last, 1), "Log");
+    if (!before_sum)
+        return false;
+    int powers = reduced_along_axis(m, input_of(before_sum, ratio != NULL), "ReduceSum");
+    const Layer *power = made_by(m, powers, "Exp");
+    const Layer *shifted = power ? made_by(m, input_of(power, 0), "Sub") : NULL;
+    if (!shifted || !is_same(m, input_of(last, 0), ratio ? powers : input_of(power, 0)) ||
+        !is_same(m, reduced_along_axis(m, input_of(shifted, 1), "ReduceMax"), input_of(shifted, 0)))
+        return false;
+    /* Before opset 13 the operator would take in the later axes too. */
+    if (last->opset < 13 && m->axis != last->outputs->shape.rank - 1)
+        return false;
+    m->attributes[0] = (Attribute){"axis", ATTRIBUTE_INT, 1, .ints = &m->axis};
+    return become(m, ratio ? &op_softmax : &op_log_softmax, ratio ? "Softmax" : "LogSoftmax",
+                  input_of(shifted, 0));
+}
+
 /* Takes in a positive factor or divisor, unless others read its result too. */
 static int without_scale(Match *m, int value) {
     size_t members = m->member_count;
@@ -272,6 +313,8 @@ static bool merge(const Match *found, Layer *root, Pool *pool, Error *error) {
     }
     if (m->attributes[0].kind == ATTRIBUTE_FLOAT)
         m->attributes[0].floats = &m->number;
+    if (m->attributes[0].kind == ATTRIBUTE_INT)
+        m->attributes[0].ints = &m->axis;
     node->type = m->type;
     node->inputs = (IdList){m->inputs, COUNT_OF(m->inputs)};
     node->attributes = m->attributes;
@@ -281,14 +324,16 @@ static bool merge(const Match *found, Layer *root, Pool *pool, Error *error) {
 }
 
 bool analysis_merge_patterns(const Analysis *analysis, Pool *pool, Error *error) {
-    static bool (*const MATCHERS[])(Match *, int) = {match_gelu, match_layer_norm, match_attention};
+    static bool (*const MATCHERS[])(Match *, int) = {match_gelu, match_layer_norm, match_softmax,
+                                                     match_attention};
     const Part *part = analysis->part;
     size_t *use_counts = part_count_uses(part, analysis->graph, pool, error);
     /* From the end, so that a group takes in all that it can. */
     for (size_t i = part->nodes.count; use_counts && i-- > 0;) {
         Layer *root = &analysis->layers[part->nodes.ids[i]];
         for (size_t k = 0; !root->merged_into && !root->is_view && k < COUNT_OF(MATCHERS); k++) {
-            Match m = {analysis, use_counts, .root = root, .inputs = {NONE, NONE, NONE, NONE}};
+            Match m = {analysis, use_counts, .root = root, CLEAVE_FLOAT32,
+                       .inputs = {NONE, NONE, NONE, NONE}};
             if (MATCHERS[k](&m, root->node->outputs.ids[0]) && is_closed(&m) &&
                 !merge(&m, root, pool, error))
                 return false;

@@ -15,6 +15,9 @@ typedef struct Meter {
     double deadline;                /* or 0; likewise, once clock_seconds() has passed it */
     /* Or NULL. Called between steps, when the workers are free for another model. */
     void (*may_pause)(struct Meter *meter);
+    /* Or NULL. Called before each stage's program, subgraphs' too. False ends the run. */
+    bool (*previews)(struct Meter *meter, const Part *part, const Tensor *values, Error *error);
+    const Node *control; /* the outermost If, Loop or Scan that is running, or NULL */
 } Meter;
 
 bool meter_goes_on(const Meter *meter, Error *error);

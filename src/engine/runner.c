@@ -224,6 +224,8 @@ static bool run_stage(Runner *runner, Runner **next, Tensor *values, Meter *mete
              eager_run(runner, &runner->eager_nodes[e], values, meter, error);
     if (!ok || runner->planned.outputs.count == 0)
         return ok;
+    if (meter->previews && !meter->previews(meter, &runner->planned, values, error))
+        return false;
     Program *program = find_program(runner, values, meter, error);
     double start = meter_clock(meter);
     ok = program && program_run(program, values, meter, error);

@@ -9,9 +9,17 @@ INLINE Vec vec_with_sign(Vec size, Vec of) {
     return (Vec)((VecBits)size | ((VecBits)of & 0x80000000U));
 }
 
-/* `factor` times the sigmoid of x. */
+/* `factor` times the sigmoid of x. It follows most convolutions of some networks, so it has a
+ * shorter way to e^-x than vec_exp_in_range: as 2^n times a minimax fit of 2^r, for r up to a half.
+ */
 INLINE Vec vec_over_logistic(Vec factor, Vec x) {
-    return factor / (vec_splat(1) + vec_exp_in_range(vec_clamp(-x, (Clamp){-87, 89})));
+    static const float FIT[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
+                                0.240222424F,   0.693147004F,   1};
+    Vec bounded = vec_clamp(x, (Clamp){-89, 87}), to_bits = vec_splat(-(float)M_LOG2E);
+    Vec shifted = vec_fma(bounded, to_bits, vec_splat(EXPONENT_ROUNDER));
+    Vec r = vec_fma(bounded, to_bits, vec_splat(EXPONENT_ROUNDER) - shifted);
+    return factor /
+           vec_fma(vec_polynomial(r, FIT, COUNT_OF(FIT)), vec_power_of_two(shifted), vec_splat(1));
 }
 
 /* Half of any exponent that matters is in the range of vec_exp_negative's arithmetic. */

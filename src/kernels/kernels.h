@@ -153,7 +153,7 @@ typedef struct {
  * are `position_stride` apart. Only the pixels in `rows` and `columns` of the tile exist. */
 typedef struct {
     int m;
-    size_t channels; /* whole vectors */
+    size_t channels; /* of the output: whole vectors */
     size_t position_stride, pixel_stride, line_stride;
     Range rows, columns;
 } WinogradTile;
@@ -187,6 +187,9 @@ typedef struct {
     void (*softmax)(const float *input, float *output, size_t count);
     void (*softmax_columns)(const float *input, size_t stride, size_t rows, size_t columns,
                             float *output);
+    void (*log_softmax)(const float *input, float *output, size_t count);
+    void (*log_softmax_columns)(const float *input, size_t stride, size_t rows, size_t columns,
+                                float *output);
     /* Softmax of the inputs times a positive factor, but for the division: it returns the sum. That
      * is 0 if all inputs are -infinity. */
     float (*exponentiate)(const float *input, float factor, float *output, size_t count);

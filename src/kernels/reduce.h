@@ -37,8 +37,9 @@ INLINE Mask first_lanes(size_t count) {
     return vec_less(vec_load(COUNTING), vec_splat((float)count));
 }
 
-static float exponentiate(const float *input, float factor, float *output, size_t count) {
-    enum { AT_ONCE = 4 * LANES }; /* one vector's steps wait on each other */
+enum { AT_ONCE = 4 * LANES }; /* one vector's steps wait on each other */
+
+INLINE float peak_of(const float *input, size_t count) {
     Vec lowest = vec_splat(-INFINITY), peaks[4] = {lowest, lowest, lowest, lowest};
     size_t whole = count - count % AT_ONCE;
     for (size_t at = 0; at < whole; at += AT_ONCE) {
@@ -50,7 +51,19 @@ static float exponentiate(const float *input, float factor, float *output, size_
         Vec v = vec_load_first(input + whole + at, lanes);
         peaks[0] = vec_max(peaks[0], vec_select(first_lanes(lanes), v, lowest));
     });
-    float peak = vec_peak(vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3])));
+    return vec_peak(vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3])));
+}
+
+INLINE Vec peak_of_columns(const float *input, size_t stride, size_t rows, size_t lanes) {
+    Vec peak = vec_splat(-INFINITY);
+    for (size_t row = 0; row < rows; row++)
+        peak = vec_max(peak, vec_load_first(input + row * stride, lanes));
+    return peak;
+}
+
+static float exponentiate(const float *input, float factor, float *output, size_t count) {
+    size_t whole = count - count % AT_ONCE;
+    float peak = peak_of(input, count);
     Vec shift = vec_splat(peak == -INFINITY ? 0 : peak), total = vec_splat(0);
     for (size_t at = 0; at < whole; at += AT_ONCE) {
         Vec v[4];
@@ -78,14 +91,52 @@ static void softmax(const float *input, float *output, size_t count) {
         vec_store_first(output + at, vec_load_first(output + at, lanes) * scale, lanes));
 }
 
+/* The peaks' own terms are counted apart, so that they do not swallow the others. */
+typedef struct {
+    Vec peaks, others;
+} Terms;
+
+INLINE void add_terms(Terms *terms, Vec below_peak) {
+    Mask is_other = vec_less(below_peak, vec_splat(0));
+    terms->others += vec_keep(is_other, vec_exp_negative(below_peak));
+    terms->peaks += vec_select(is_other, vec_splat(0), below_peak + vec_splat(1)); /* or NaN */
+}
+
+static void log_softmax(const float *input, float *output, size_t count) {
+    Vec peak = vec_splat(peak_of(input, count));
+    Terms terms = {vec_splat(0), vec_splat(0)};
+    FOR_EACH_VECTOR(
+        at, lanes, count,
+        add_terms(&terms, vec_select(first_lanes(lanes), vec_load_first(input + at, lanes) - peak,
+                                     vec_splat(-INFINITY))));
+    Vec shift = vec_splat(log1pf(vec_sum(terms.peaks) - 1 + vec_sum(terms.others)));
+    FOR_EACH_VECTOR(
+        at, lanes, count,
+        vec_store_first(output + at, vec_load_first(input + at, lanes) - peak - shift, lanes));
+}
+
+static void log_softmax_columns(const float *input, size_t stride, size_t rows, size_t columns,
+                                float *output) {
+    FOR_EACH_VECTOR(at, lanes, columns, {
+        size_t end = at + rows * stride;
+        Vec peak = peak_of_columns(input + at, stride, rows, lanes);
+        Terms terms = {0};
+        for (size_t i = at; i < end; i += stride)
+            add_terms(&terms, vec_load_first(input + i, lanes) - peak);
+        Vec shift = terms.peaks - vec_splat(1) + terms.others;
+        for (size_t lane = 0; lane < lanes; lane++)
+            shift[lane] = log1pf(shift[lane]);
+        for (size_t i = at; i < end; i += stride)
+            vec_store_first(output + i, vec_load_first(input + i, lanes) - peak - shift, lanes);
+    });
+}
+
 static void softmax_columns(const float *input, size_t stride, size_t rows, size_t columns,
                             float *output) {
     FOR_EACH_VECTOR(at, lanes, columns, {
         size_t end = at + rows * stride;
-        Vec peak = vec_splat(-INFINITY);
+        Vec peak = peak_of_columns(input + at, stride, rows, lanes);
         Vec total = vec_splat(0);
-        for (size_t i = at; i < end; i += stride)
-            peak = vec_max(peak, vec_load_first(input + i, lanes));
         for (size_t i = at; i < end; i += stride) {
             Vec v = vec_exp_negative(vec_load_first(input + i, lanes) - peak);
             vec_store_first(output + i, v, lanes);

@@ -107,17 +107,22 @@ INLINE Vec vec_polynomial(Vec x, const float *coefficients, const size_t count) 
     return total;
 }
 
+/* Adding 1.5 * 2^23 leaves the nearest whole number in the low bits; 127 is the exponent's bias. */
+static const float EXPONENT_ROUNDER = 0x1.8p23F + 127;
+
+/* Of a number that has had EXPONENT_ROUNDER added. */
+INLINE Vec vec_power_of_two(Vec shifted) { return (Vec)((VecBits)shifted << 23); }
+
 /* e^x, to about one part in 10^7, for x from -87 to 88.3. From there to 89 it is infinity. */
 INLINE Vec vec_exp_in_range(Vec x) {
-    /* Adding 1.5 * 2^23 leaves round(x / ln 2) in the low bits; 127 is the exponent's bias. */
-    Vec rounder = vec_splat(0x1.8p23F + 127);
+    Vec rounder = vec_splat(EXPONENT_ROUNDER);
     Vec shifted = vec_fma(x, vec_splat(1.44269504F), rounder);
-    Vec power_of_two = (Vec)((VecBits)shifted << 23), n = shifted - rounder;
+    Vec n = shifted - rounder;
     /* ln 2 in two pieces, of which the first multiplies exactly. */
     Vec r = vec_fma(n, vec_splat(2.12194440e-4F), vec_fma(n, vec_splat(-0.693359375F), x));
     static const float TAYLOR[] = {1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 0.5F, 1, 1};
     Vec series = vec_polynomial(r, TAYLOR, COUNT_OF(TAYLOR));
-    return series * power_of_two;
+    return series * vec_power_of_two(shifted);
 }
 
 /* Zero where the result would be denormal. */

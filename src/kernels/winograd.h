@@ -41,17 +41,19 @@ INLINE bool tile_has(const WinogradTile *tile, size_t y, size_t x) {
 }
 
 INLINE void transform_input(const WinogradTile *shared, const float *pixels, float *positions,
-                            const int m, const bool is_whole) {
+                            const int m, const bool is_whole, const bool is_narrow) {
     const WinogradTile tile = *shared;
-    const size_t side = m + 2;
-    for (size_t c = 0; c < tile.channels; c += LANES) {
+    const size_t side = m + 2, lanes = is_narrow ? MIN(tile.channels, LANES - 1) : LANES;
+    for (size_t next = 0; next < tile.channels; next += LANES) {
+        size_t c = MIN(next, tile.channels - lanes); /* a last vector is moved back */
         Vec half_done[LARGEST_TILE][LARGEST_TILE], d[LARGEST_TILE];
         for (size_t y = 0; y < side; y++) {
             UNROLLED
             for (size_t x = 0; x < side; x++)
                 d[x] = is_whole || tile_has(&tile, y, x)
-                           ? vec_load(pixels + (y - tile.rows.begin) * tile.line_stride +
-                                      (x - tile.columns.begin) * tile.pixel_stride + c)
+                           ? vec_load_first(pixels + (y - tile.rows.begin) * tile.line_stride +
+                                                (x - tile.columns.begin) * tile.pixel_stride + c,
+                                            lanes)
                            : vec_splat(0);
             transform_input_line(d, m);
             UNROLLED
@@ -65,18 +67,22 @@ INLINE void transform_input(const WinogradTile *shared, const float *pixels, flo
             transform_input_line(d, m);
             UNROLLED
             for (size_t y = 0; y < side; y++)
-                vec_store(positions + (y * side + x) * tile.position_stride + c, d[y]);
+                vec_store_first(positions + (y * side + x) * tile.position_stride + c, d[y], lanes);
         }
     }
 }
 
 static void winograd_input(const WinogradTile *tile, const float *pixels, float *positions) {
-    if (tile->m == 2)
-        transform_input(tile, pixels, positions, 2, false);
+    if (tile->channels < LANES && tile->m == 2)
+        transform_input(tile, pixels, positions, 2, false, true);
+    else if (tile->channels < LANES)
+        transform_input(tile, pixels, positions, 4, false, true);
+    else if (tile->m == 2)
+        transform_input(tile, pixels, positions, 2, false, false);
     else if (tile_has(tile, 0, 0) && tile_has(tile, LARGEST_TILE - 1, LARGEST_TILE - 1))
-        transform_input(tile, pixels, positions, 4, true);
+        transform_input(tile, pixels, positions, 4, true, false);
     else
-        transform_input(tile, pixels, positions, 4, false);
+        transform_input(tile, pixels, positions, 4, false, false);
 }
 
 INLINE void transform_output(const WinogradTile *shared, const float *positions, const float *bias,

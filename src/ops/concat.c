@@ -81,8 +81,7 @@ static size_t stored_bytes(const Layer *layer, const Tensor *tensor) {
 }
 
 /* Chunks are of the whole's bytes, so that a few long rows are shared out as well. */
-static void copy_chunks(const Run *run, Range chunks, float *scratch) {
-    (void)scratch;
+static void copy_part_by_part(const Run *run, Range chunks) {
     const Layer *layer = run->layer;
     size_t rows = row_count(layer), total = stored_bytes(layer, whole_of(layer));
     bool joins = layer_kind(layer) == JOINS;
@@ -102,6 +101,15 @@ static void copy_chunks(const Run *run, Range chunks, float *scratch) {
         }
         column += width;
     }
+}
+
+/* Where rows are short the parts interleave, so each chunk is finished while it is in L1. */
+static void copy_chunks(const Run *run, Range chunks, float *scratch) {
+    (void)scratch;
+    size_t pitch = stored_bytes(run->layer, whole_of(run->layer)) / row_count(run->layer);
+    for (size_t c = chunks.begin, step = pitch < CHUNK ? 1 : range_size(chunks); c < chunks.end;
+         c += step)
+        copy_part_by_part(run, (Range){c, c + step});
 }
 
 static bool run_concat(const Run *run, Error *error) {

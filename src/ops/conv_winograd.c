@@ -50,8 +50,9 @@ static double cost_of_tiles(const Layer *layer, int m) {
     double lanes = (double)layer->machine->kernels->lanes, tiles = (double)plan.tiles;
     double weights = (double)weight_floats(conv, m);
     double products = tiles * weights / lanes * 0.56;
-    double transforms = tiles * (double)position_count(m) *
-                        (double)(conv->input.channels + conv->output.channels) / lanes * 5;
+    double transforms =
+        tiles * (double)position_count(m) *
+        (ceil((double)conv->input.channels / lanes) + (double)conv->output.channels / lanes) * 5;
     double loading = weights * sizeof(float) / MEMORY_BYTES_PER_CYCLE;
     return fmax(products, loading) + 0.2 * fmin(products, loading) + transforms;
 }
@@ -70,7 +71,7 @@ static double cost_winograd(const Layer *layer, Layout layout) {
     size_t lanes = layer->machine->kernels->lanes;
     if (layout != LAYOUT_PIXELS || !layer->has_constant_weights || conv->groups > 1 ||
         !is_plain_three(&conv->sliding.window.y) || !is_plain_three(&conv->sliding.window.x) ||
-        conv->input.channels % lanes || conv->output.channels % lanes)
+        2 * conv->input.channels <= lanes || conv->output.channels % lanes)
         return INFINITY;
     return cost_of_tiles(layer, best_tile(layer));
 }

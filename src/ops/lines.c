@@ -134,7 +134,6 @@ static bool run_lines(const Run *run, Error *error) {
 #define RUNNING LINES, .required_inputs = 2, .shape_inputs = 1 << 1, .infer = infer_running_totals
 
 const Operator op_general_softmax = DEFINE(LINE_SOFTMAX, infer_softmax);
-const Operator op_log_softmax = DEFINE(LINE_LOG_SOFTMAX, infer_softmax);
 const Operator op_hardmax = DEFINE(LINE_HARDMAX, infer_softmax);
 const Operator op_lp_normalization = DEFINE(LINE_UNIT_LENGTH, infer_lp_normalization);
 const Operator op_normalizer = DEFINE(LINE_UNIT_LENGTH, infer_normalizer);

@@ -5,7 +5,7 @@
 
 typedef struct {
     Sliding sliding;
-    bool counts_padding;
+    bool counts_padding; /* which includes what a last window of ceil_mode has past it */
 } State;
 
 static bool is_trivial(const WindowAxis *axis) {
@@ -51,15 +51,13 @@ static void prepare_average_pool(Layer *layer) {
     layer->packing = (Packing){pack_average, channelwise_packed_bytes(layer, window), 0};
 }
 
-/* The window's size over the number of its positions that the average counts. */
-static float correction(const WindowAxis *axis, int pad_after, bool counts_padding, int output) {
+/* The window's size over the number of its positions that lie on the image. */
+static float correction(const WindowAxis *axis, int output) {
     int first = output * axis->stride - axis->pad, counted = 0;
-    int low = counts_padding ? -axis->pad : 0,
-        high = axis->input + (counts_padding ? pad_after : 0);
-    if (first >= low && first + (axis->size - 1) * axis->dilation < high)
+    if (first >= 0 && first + (axis->size - 1) * axis->dilation < axis->input)
         return 1;
     for (int k = 0, at = first; k < axis->size; k++, at += axis->dilation)
-        counted += at >= low && at < high;
+        counted += at >= 0 && at < axis->input;
     return (float)axis->size / (float)MAX(counted, 1);
 }
 
@@ -78,13 +76,12 @@ static void scale_pixel(const Run *run, size_t pixel, float factor) {
 static bool run_average_pool(const Run *run, Error *error) {
     (void)error;
     const State *state = run->layer->state;
-    const Sliding *sliding = &state->sliding;
-    const Window *w = &sliding->window;
+    const Window *w = &state->sliding.window;
     channelwise_run(run, w);
-    for (int y = 0; y < w->y.output; y++) {
-        float row = correction(&w->y, sliding->pad_after_y, state->counts_padding, y);
+    for (int y = 0; !state->counts_padding && y < w->y.output; y++) {
+        float row = correction(&w->y, y);
         for (int x = 0; x < w->x.output; x++) {
-            float factor = row * correction(&w->x, sliding->pad_after_x, state->counts_padding, x);
+            float factor = row * correction(&w->x, x);
             if (factor != 1)
                 scale_pixel(run, (size_t)y * w->x.output + x, factor);
         }

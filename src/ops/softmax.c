@@ -1,4 +1,4 @@
-/* Softmax on float32. */
+/* Softmax and LogSoftmax on float32. */
 #include "ops/lines.h"
 #include "ops/running.h"
 
@@ -13,6 +13,15 @@ static void prepare_softmax(Layer *layer) {
     layer->thread_floats = turns_rows(layer->state) ? COLUMNS_AT_ONCE * SHORTEST_ROW : 0;
 }
 
+static bool takes_logarithm(const Run *run) { return layer_kind(run->layer) == LINE_LOG_SOFTMAX; }
+
+static void run_on_columns(const Run *run, const float *input, size_t stride, size_t columns,
+                           float *output) {
+    const Kernels *kernels = run->layer->machine->kernels;
+    (takes_logarithm(run) ? kernels->log_softmax_columns : kernels->softmax_columns)(
+        input, stride, ((const Lines *)run->layer->state)->length, columns, output);
+}
+
 static void normalize_rows(const Run *run, Range rows, float *scratch) {
     const Kernels *kernels = run->layer->machine->kernels;
     size_t length = ((const Lines *)run->layer->state)->length;
@@ -21,11 +30,11 @@ static void normalize_rows(const Run *run, Range rows, float *scratch) {
         float *output = (float *)run->outputs[0] + row * length;
         count = turns_rows(run->layer->state) ? MIN(rows.end - row, (size_t)COLUMNS_AT_ONCE) : 1;
         if (count == 1) {
-            kernels->softmax(input, output, length);
+            (takes_logarithm(run) ? kernels->log_softmax : kernels->softmax)(input, output, length);
             continue;
         }
         kernels->transpose(input, length, count, length, scratch, count);
-        kernels->softmax_columns(scratch, count, length, count, scratch);
+        run_on_columns(run, scratch, count, count, scratch);
         kernels->transpose(scratch, count, length, count, output, length);
     }
 }
@@ -37,9 +46,9 @@ static void normalize_columns(const Run *run, Range blocks, float *scratch) {
     for (size_t block = blocks.begin; block < blocks.end; block++) {
         size_t column = block % each * COLUMNS_AT_ONCE;
         size_t at = block / each * lines->length * lines->inner + column;
-        run->layer->machine->kernels->softmax_columns(
-            (const float *)run->inputs[0] + at, lines->inner, lines->length,
-            MIN(lines->inner - column, (size_t)COLUMNS_AT_ONCE), (float *)run->outputs[0] + at);
+        run_on_columns(run, (const float *)run->inputs[0] + at, lines->inner,
+                       MIN(lines->inner - column, (size_t)COLUMNS_AT_ONCE),
+                       (float *)run->outputs[0] + at);
     }
 }
 
@@ -55,13 +64,9 @@ static bool run_softmax(const Run *run, Error *error) {
     return true;
 }
 
-const Operator op_softmax = {
-    .required_inputs = 1,
-    .state_size = sizeof(Lines),
-    KIND(LINE_SOFTMAX),
-    .general = &op_general_softmax,
-    .works_in_place = true,
-    .infer = infer_softmax,
-    .prepare = prepare_softmax,
-    .run = run_softmax,
-};
+#define SOFTMAX                                                                                    \
+    .required_inputs = 1, .state_size = sizeof(Lines), .general = &op_general_softmax,             \
+    .works_in_place = true, .infer = infer_softmax, .prepare = prepare_softmax, .run = run_softmax
+
+const Operator op_softmax = {SOFTMAX, KIND(LINE_SOFTMAX)};
+const Operator op_log_softmax = {SOFTMAX, KIND(LINE_LOG_SOFTMAX)};

@@ -17,7 +17,7 @@ static bool starts_from_image(const Forecast *forecast) {
     return id_list_index(forecast->whole->inputs, forecast->model->image_file) != NONE;
 }
 
-static double predict_step(const Forecast *forecast, const Step *step) {
+double forecast_step(const Forecast *forecast, const Step *step) {
     Description description = describe_step(step, &forecast->setting);
     return profile_predict(forecast->profile, &description);
 }
@@ -36,7 +36,7 @@ bool forecast_follow_image(Forecast *forecast, const Tensor *file, double weight
     for (int i = 0; ok && i < IMAGE_LAYER_COUNT; i++) {
         double *seconds = &forecast->seconds[layers[i].node - model->graph.nodes];
         *seconds =
-            blend(*seconds, predict_step(forecast, &(Step){&layers[i], .thread = NONE}), weight);
+            blend(*seconds, forecast_step(forecast, &(Step){&layers[i], .thread = NONE}), weight);
     }
     pool_free(&pool);
     *own = (Tensor){CLEAVE_UINT8, {1, {(int64_t)bytes}}};
@@ -51,11 +51,13 @@ void forecast_set_state(Forecast *forecast, SystemState state) {
     forecast->setting.state = state;
     for (size_t i = 0; i < forecast->whole->nodes.count; i++) {
         int n = forecast->whole->nodes.ids[i];
-        forecast->seconds[n] *= node_is_eager(&forecast->model->graph, n) ? slowing : 0;
+        bool has_steps = !node_is_eager(&forecast->model->graph, n) &&
+                         !analysis_is_left(&forecast->program->analysis, n);
+        forecast->seconds[n] *= has_steps ? 0 : slowing;
     }
     for (const Step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++)
         if (step_takes_time(step) && step->node != NONE)
-            forecast->seconds[step->node] += predict_step(forecast, step);
+            forecast->seconds[step->node] += forecast_step(forecast, step);
 }
 
 bool forecast_create(Forecast *forecast, const Model *model, const Part *whole,

@@ -22,6 +22,8 @@ bool forecast_create(Forecast *forecast, const Model *model, const Part *whole,
                      SystemState state, Error *error);
 void forecast_free(Forecast *forecast);
 
+double forecast_step(const Forecast *forecast, const Step *step);
+
 void forecast_set_state(Forecast *forecast, SystemState state);
 
 /* Follows a stream's images, which differ: moves the image layers' times and sizes by `weight` of

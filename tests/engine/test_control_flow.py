@@ -183,7 +183,34 @@ def test_layers_after_a_data_dependent_shape_are_listed():
     (inspection,) = cleave_json("inspect", path)
     kernels = [layer["kernel"] for layer in inspection["layers"]]
     assert kernels == ["standard"] + ["chosen when it runs"] * 5
-    assert cleave_json("plan", path)[0]["predicted_ms"] > 0
+
+
+LATE_PRODUCTS = {
+    "after a filter": (
+        1,
+        "keep = Equal(flags, flags) c = Compress<axis = 0>(x, keep) y = MatMul(c, w)",
+    ),
+    "in a branch": (
+        1,
+        """top = ReduceMax<keepdims = 0>(flags) yes = Equal(top, top)
+        y = If(yes) <then_branch = a () => (float[] p) { p = MatMul(x, w) },
+                     else_branch = b () => (float[] q) { q = Identity(x) }>""",
+    ),
+    "in a loop": (
+        5,
+        """rounds = Constant<value_int = 5>()
+        y = Loop(rounds, "", x) <body = a (int64 i, bool c, float[] v) => (bool d, float[] p) {
+            d = Identity(c) p = MatMul(v, w) }>""",
+    ),
+}
+
+
+@pytest.mark.parametrize("place", LATE_PRODUCTS)
+def test_the_planner_sees_past_a_data_dependent_shape(place):
+    products, nodes = LATE_PRODUCTS[place]
+    graph = f"g (float[256, 256] u, float[256] flags) => (float[] y) {{ x = MatMul(u, w) {nodes} }}"
+    layers = cleave_json("plan", saved(graph, w=noise(256, 256)))[0]["layers"]
+    assert layers[-1]["device_ms"] == pytest.approx(products * layers[0]["device_ms"], rel=0.1)
 
 
 @pytest.mark.parametrize(

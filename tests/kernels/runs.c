@@ -92,6 +92,9 @@ void check_reductions(const Kernels *kernels) {
     kernels->softmax(wide, output, count);
     for (size_t i = 0; i <= count; i++)
         expect(output[i], i < count ? exp((double)wide[i]) / exponentials : NAN);
+    kernels->log_softmax(wide, output, count);
+    for (size_t i = 0; i <= count; i++)
+        expect(output[i], i < count ? wide[i] - log(exponentials) : NAN);
 
     size_t rows = (size_t)random_int(1, 150), columns = (size_t)random_int(1, 40),
            stride = columns + 2;

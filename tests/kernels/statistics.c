@@ -27,11 +27,12 @@ void check_columns(const Kernels *kernels) {
     size_t rows = (size_t)random_int(1, 8), columns = (size_t)random_int(1, 70),
            stride = columns + 1;
     float *input = random_floats(rows * stride), *output = nan_floats(rows * stride),
-          *blended = nan_floats(stride);
+          *logarithms = nan_floats(rows * stride), *blended = nan_floats(stride);
     Tap taps[8];
     for (size_t r = 0; r < rows; r++)
         taps[r] = (Tap){(uint32_t)(r * stride), input[r]};
     kernels->softmax_columns(input, stride, rows, columns, output);
+    kernels->log_softmax_columns(input, stride, rows, columns, logarithms);
     kernels->blend(input, taps, rows, blended, columns);
     for (size_t c = 0; c < stride; c++) {
         double exponentials = 0, weighted = 0;
@@ -40,9 +41,10 @@ void check_columns(const Kernels *kernels) {
             weighted += (double)input[r] * input[r * stride + c];
         }
         expect(blended[c], c < columns ? weighted : NAN);
-        for (size_t r = 0; r < rows; r++)
-            expect(output[r * stride + c],
-                   c < columns ? exp((double)input[r * stride + c]) / exponentials : NAN);
+        for (size_t at = c; at < rows * stride; at += stride) {
+            expect(output[at], c < columns ? exp((double)input[at]) / exponentials : NAN);
+            expect(logarithms[at], c < columns ? input[at] - log(exponentials) : NAN);
+        }
     }
 }
 

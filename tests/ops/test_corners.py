@@ -5,7 +5,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from binding import Model, Session
-from helpers import Builder, assert_close, expected_outputs
+from helpers import Builder, assert_close, cleave_json, expected_outputs
 
 
 def run_against_reference(builder, output, feed):
@@ -136,16 +136,55 @@ def test_grouped_convolutions_over_one_to_three_axes(kind, sides):
     assert_close(Session(Model(path)).run(feed), expected_outputs(path, feed))
 
 
-def test_ceil_mode_never_counts_what_lies_past_the_padding():
-    """As PyTorch and ONNX Runtime have it, whose models these are."""
-    b = Builder(opset=22)
+@pytest.mark.parametrize("axes", [1, 2, 3])
+@pytest.mark.parametrize("counts_padding", [0, 1])
+def test_what_a_last_window_has_past_the_image_is_padding(axes, counts_padding):
+    b, shape = Builder(opset=22), [1, 2, *[6] * axes]
     y = b.op(
         "AveragePool",
-        b.input("x", [1, 1, 6, 6, 6]),
-        kernel_shape=[3] * 3,
-        strides=[2] * 3,
+        b.input("x", shape),
+        kernel_shape=[3] * axes,
+        strides=[2] * axes,
         ceil_mode=1,
-        count_include_pad=1,
+        count_include_pad=counts_padding,
     )
-    path, feed = b.save(y), {"x": b.noise(1, 1, 6, 6, 6)}
+    run_against_reference(b, y, {"x": b.noise(*shape)})
+
+
+def spelled_out_softmax(b, x, axis, logarithm, sum_axis):
+    peak = b.op("ReduceMax", x, b.constant([axis]))
+    shifted = b.op("Sub", x, peak)
+    powers = b.op("Exp", shifted)
+    total = b.op("ReduceSum", powers, b.constant([sum_axis]))
+    return b.op("Sub", shifted, b.op("Log", total)) if logarithm else b.op("Div", powers, total)
+
+
+@pytest.mark.parametrize("logarithm", [False, True])
+@pytest.mark.parametrize(("axis", "sum_axis"), [(1, 1), (-1, 2), (1, 2), (0, 1)])
+def test_a_spelled_out_softmax_is_one_layer(logarithm, axis, sum_axis):
+    b = Builder()
+    y = spelled_out_softmax(b, b.input("x", [1, 19, 19]), axis, logarithm, sum_axis)
+    run_against_reference(b, y, {"x": 5 * b.noise(1, 19, 19)})
+    kernels = [layer["kernel"] for layer in cleave_json("inspect", b.save(y))[0]["layers"]]
+    assert (kernels.count("fused") == len(kernels) - 1) == (axis % 3 == sum_axis)
+
+
+@pytest.mark.parametrize("shape", [(4, 3), (4, 70), (4, 70, 2)])
+def test_log_softmax_of_ties_and_of_what_is_not_finite(shape):
+    b = Builder()
+    y = b.op("LogSoftmax", b.input("x", shape), axis=1)
+    x = b.noise(*shape)
+    x[0, :2], x[1, 1:], x[2, 1], x[3] = 9, -np.inf, np.nan, -np.inf
+    with np.errstate(all="ignore"):
+        shifted = x - x.max(1, keepdims=True).astype(np.float64)
+        expected = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+    np.testing.assert_allclose(Session(Model(b.save(y))).run({"x": x})[0], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("channels", [9, 12, 24, 41])
+def test_winograd_takes_input_channels_that_are_not_whole_vectors(channels):
+    b = Builder()
+    y = b.conv(b.input("x", [1, channels, 30, 37]), channels, 64, 3)
+    path, feed = b.save(y), {"x": b.noise(1, channels, 30, 37)}
     assert_close(Session(Model(path)).run(feed), expected_outputs(path, feed))
+    assert "winograd" in cleave_json("inspect", path)[0]["layers"][0]["kernel"]

@@ -1,17 +1,11 @@
 """ONNX's own node tests: a case is either refused as unsupported, or right."""
 
-import re
-
 import pytest
 
 import operators
 
-# docs/operators.md explains each. They are held to the difference that they have.
-DIFFERING = {
-    r"test_logsoftmax_small_log_probability_.*_expanded.*": 4e-8,
-    r"test_dft_inverse(_opset19)?": 3e-6,
-    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": 0.2,
-}
+# docs/operators.md explains these. They are held to the difference that they have.
+DIFFERING = {"test_dft_inverse": 3e-6, "test_dft_inverse_opset19": 3e-6}
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +15,7 @@ def outcome():
 
 def test_what_runs_is_right(outcome):
     for name, difference in outcome.differing.items():
-        allowed = [most for pattern, most in DIFFERING.items() if re.fullmatch(pattern, name)]
-        assert difference <= max(allowed, default=0), name
+        assert difference <= DIFFERING.get(name, 0), name
 
 
 def test_four_fifths_of_the_suite_pass(outcome):
