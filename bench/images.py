@@ -15,10 +15,10 @@ pixels (uint8[1, H, W, 3] x) => (uint8[1, H, W, 3] y) { y = Identity(x) }"""
 
 
 def as_pillow_decodes(path: Path) -> Array:
-    """Pillow keeps the high byte of 16-bit colour, but would clip 16-bit gray to 255."""
+    """Pillow scales 16-bit colour as it reads it, but 16-bit gray only when asked to."""
     image = ImageOps.exif_transpose(Image.open(path))
     if image.mode == "I;16":
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        image = image.point(lambda sample: sample / 256)
     return np.asarray(image.convert("RGB"))
 
 

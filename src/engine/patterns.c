@@ -1,6 +1,6 @@
-/* Exporters spell GELU, layer normalisation, softmax and attention out in small nodes. Each such
- * group becomes one layer, in the place of its last node, if nothing else reads what lies inside
- * it: so a cut through a group leaves it as it is. */
+/* Exporters spell GELU, Mish, layer normalisation, softmax and attention out in small nodes. Each
+ * such group becomes one layer, in the place of its last node, if nothing else reads what lies
+ * inside it: so a cut through a group leaves it as it is. */
 #include "engine/schedule.h"
 #include "ops/attention.h"
 #include "ops/table.h"
@@ -140,6 +140,26 @@ static bool match_gelu(Match *m, int result) {
         if (is_about(m, factors[order[0]], 0.5) &&
             match_gelu_gate(m, factors[order[1]], factors[order[2]]))
             return become(m, &op_gelu, "Gelu", factors[order[2]]);
+    }
+    return false;
+}
+
+/* softplus(x), or log(1 + exp(x)): gives x. */
+static int softplus_of(Match *m, int value) {
+    const Layer *layer = made_by(m, value, "Softplus");
+    if (!layer && (layer = made_by(m, value, "Log")))
+        layer = made_by(m, with_constant(m, input_of(layer, 0), "Add", 1), "Exp");
+    return layer ? input_of(layer, 0) : NONE;
+}
+
+/* x tanh(softplus(x)) */
+static bool match_mish(Match *m, int result) {
+    for (size_t side = 0; side < 2; side++) {
+        m->member_count = 0;
+        const Layer *product = made_by(m, result, "Mul");
+        const Layer *gate = product ? made_by(m, input_of(product, side), "Tanh") : NULL;
+        if (gate && is_same(m, softplus_of(m, input_of(gate, 0)), input_of(product, !side)))
+            return become(m, &op_mish, "Mish", input_of(product, !side));
     }
     return false;
 }
@@ -324,8 +344,8 @@ static bool merge(const Match *found, Layer *root, Pool *pool, Error *error) {
 }
 
 bool analysis_merge_patterns(const Analysis *analysis, Pool *pool, Error *error) {
-    static bool (*const MATCHERS[])(Match *, int) = {match_gelu, match_layer_norm, match_softmax,
-                                                     match_attention};
+    static bool (*const MATCHERS[])(Match *, int) = {match_gelu, match_mish, match_layer_norm,
+                                                     match_softmax, match_attention};
     const Part *part = analysis->part;
     size_t *use_counts = part_count_uses(part, analysis->graph, pool, error);
     /* From the end, so that a group takes in all that it can. */

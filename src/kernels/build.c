@@ -33,6 +33,7 @@ const Kernels KERNELS_SYMBOL = {
     .log_softmax = log_softmax,
     .log_softmax_columns = log_softmax_columns,
     .exponentiate = exponentiate,
+    .find_peak_rows = find_peak_rows,
     .squared_distance = squared_distance,
     .standardize = standardize,
     .blend = blend,

@@ -193,6 +193,10 @@ typedef struct {
     /* Softmax of the inputs times a positive factor, but for the division: it returns the sum. That
      * is 0 if all inputs are -infinity. */
     float (*exponentiate)(const float *input, float factor, float *output, size_t count);
+    /* For each column, the first row where it times `sign` is largest; NaN unless all are finite.
+     */
+    void (*find_peak_rows)(const float *input, size_t stride, size_t rows, size_t columns,
+                           float sign, float *output);
     float (*squared_distance)(const float *input, float centre, size_t count);
     /* (input - centre) * factor * scale + shift */
     void (*standardize)(const float *input, float centre, float factor, Operand scale,

@@ -148,6 +148,22 @@ static void softmax_columns(const float *input, size_t stride, size_t rows, size
     });
 }
 
+static void find_peak_rows(const float *input, size_t stride, size_t rows, size_t columns,
+                           float sign, float *output) {
+    FOR_EACH_VECTOR(at, lanes, columns, {
+        Vec peak = vec_splat(-INFINITY);
+        Vec place = vec_splat(0);
+        Vec zero_if_finite = vec_splat(0);
+        for (size_t row = 0; row < rows; row++) {
+            Vec v = vec_load_first(input + row * stride + at, lanes) * vec_splat(sign);
+            place = vec_select(vec_less(peak, v), vec_splat((float)row), place);
+            peak = vec_max(peak, v);
+            zero_if_finite += v * vec_splat(0);
+        }
+        vec_store_first(output + at, place + zero_if_finite, lanes);
+    });
+}
+
 static float squared_distance(const float *input, float centre, size_t count) {
     if (count > 1024)
         return squared_distance(input, centre, count / 2) +

@@ -26,6 +26,15 @@ typedef uint32_t VecBits __attribute__((vector_size(sizeof(Vec))));
 INLINE Vec vec_load(const float *from) { return *(const UnalignedVec *)from; }
 INLINE void vec_store(float *to, Vec v) { *(UnalignedVec *)to = v; }
 
+/* For a vector that is used several times. On x86 the compiler would load it anew for each use. */
+INLINE Vec vec_load_once(const float *from) {
+    Vec v = vec_load(from);
+#ifdef REGISTER_CONSTRAINT
+    __asm__("" : REGISTER_CONSTRAINT(v));
+#endif
+    return v;
+}
+
 #ifndef HAS_PARTIAL_VECTORS
 static __attribute__((noinline)) void copy_lanes(float *to, const float *from, size_t count) {
     memcpy(to, from, count * sizeof(float));

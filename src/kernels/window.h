@@ -7,7 +7,7 @@
 
 #include "kernels/vector.h"
 
-enum { SLIDE = 7, WIDE = 6, LARGEST_SLIDING_WINDOW = 7 };
+enum { SLIDE = 7, WIDE = 6, LARGEST_SLIDING_WINDOW = 7, PREFETCHED_WIDTH = 64 };
 
 /* What is constant in one compiled copy of the loops. A size of 0 is the copy for any window,
  * which computes one output at a time. */
@@ -33,7 +33,9 @@ INLINE void slide(Vec *totals, const Vec *weights, const float *line, ptrdiff_t 
     for (int i = 0; i < last_start + s.size; i++, line += step) {
         if ((i < s.size / 2 && first + i < 0) || (i > last_start && first + i >= length))
             continue;
-        Vec input = s.is_planes && s.stride == 2 ? vec_load_evens_mixed(line) : vec_load(line);
+        Vec input = s.is_planes && s.stride == 2 ? vec_load_evens_mixed(line)
+                    : s.is_planes                ? vec_load(line)
+                                                 : vec_load_once(line);
         if (s.is_planes)
             input = window_mask(input, mask, s.is_max);
         UNROLLED
@@ -186,6 +188,23 @@ INLINE void window_pixels_row(const WindowJob *job, const Window *w, size_t y, c
     }
 }
 
+/* A block reads a plane down its columns, which the CPU's own prefetcher does not follow. So each
+ * block fetches its share of the next band of rows, in and out. */
+INLINE void prefetch_next_band(const WindowJob *job, const Window *w, size_t y, size_t x, size_t c,
+                               const int stride) {
+    const float *input = job->input + c * job->input_stride +
+                         ((y + SLIDE) * stride + 1) * w->x.input + x * SLIDE * stride * stride;
+    const float *output =
+        job->output + c * job->output_stride + (y + SLIDE) * w->x.output + x * SLIDE;
+    UNROLLED
+    for (size_t at = 0; at < (size_t)SLIDE * LANES * stride * stride;
+         at += CACHE_LINE / sizeof(float))
+        __builtin_prefetch(input + at);
+    UNROLLED
+    for (size_t at = 0; at < (size_t)SLIDE * LANES; at += CACHE_LINE / sizeof(float))
+        __builtin_prefetch(output + at);
+}
+
 INLINE void window_loops(const WindowJob *shared, const WindowKind s) {
     const WindowJob job = *shared; /* copies that the stores cannot alias */
     const Window w = *job.window;
@@ -193,9 +212,12 @@ INLINE void window_loops(const WindowJob *shared, const WindowKind s) {
     if (s.is_planes) {
         for (size_t c = 0; c < job.channels; c++)
             for (size_t y = 0; y < height; y += outputs)
-                for (size_t x = 0; x < width; x += LANES)
+                for (size_t x = 0; x < width; x += LANES) {
+                    if (s.size && width >= PREFETCHED_WIDTH)
+                        prefetch_next_band(&job, &w, y, x, c, s.stride);
                     window_planes_block(&job, &w, (int)block_start(y, outputs, height),
                                         (int)block_start(x, LANES, width), c, s);
+                }
     } else if (!s.size && job.channels >= LANES) {
         for (size_t y = job.rows.begin; y < job.rows.end; y++)
             window_pixels_row(&job, &w, y, s.is_max);

@@ -6,6 +6,7 @@
 #include "ops/running.h"
 
 enum { SMALLEST, LARGEST };
+enum { COLUMNS_AT_ONCE = 256, MOST_EXACT_FLOAT = 1 << 24 };
 
 typedef struct {
     int64_t rank, index;
@@ -53,10 +54,33 @@ static void find_extremes(const Run *run, Range indices, float *scratch) {
     }
 }
 
+/* For float32 lines that lie side by side, as a segmenter's classes do. */
+static void find_extremes_across(const Run *run, Range indices, float *scratch) {
+    const Lines *lines = run->layer->state;
+    float places[COLUMNS_AT_ONCE], sign = layer_kind(run->layer) == LARGEST ? 1 : -1;
+    for (size_t first = indices.begin, count; first < indices.end; first += count) {
+        size_t column = first % lines->inner;
+        count = MIN(MIN(lines->inner - column, indices.end - first), COUNT_OF(places));
+        run->layer->machine->kernels->find_peak_rows(
+            (const float *)run->inputs[0] + (first - column) * lines->length + column, lines->inner,
+            lines->length, count, sign, places);
+        for (size_t i = first; i < first + count; i++)
+            if (isnan(places[i - first]))
+                find_extremes(run, (Range){i, i + 1}, scratch);
+            else
+                ((int64_t *)run->outputs[0])[i] = (int64_t)places[i - first];
+    }
+}
+
 static bool run_extreme(const Run *run, Error *error) {
     (void)error;
     const Lines *lines = run->layer->state;
-    run_in_parallel(run, find_extremes, lines->outer * lines->inner, 5 * lines->length + 30);
+    bool has_kernel = run->layer->inputs[0]->type == CLEAVE_FLOAT32 && lines->inner > 1 &&
+                      lines->length <= MOST_EXACT_FLOAT &&
+                      !node_int(run->layer->node, "select_last_index", 0);
+    run_in_parallel(run, has_kernel ? find_extremes_across : find_extremes,
+                    lines->outer * lines->inner,
+                    has_kernel ? lines->length / 2 + 3 : 5 * lines->length + 30);
     return true;
 }
 

@@ -135,6 +135,21 @@ static float fold_row(const Kernels *kernels, Arithmetic step, const float *row,
     return *row;
 }
 
+/* Of `count` lines that lie side by side. */
+static void sum_squares(const Run *run, const float *input, size_t stride, size_t count,
+                        float *output) {
+    const Kernels *kernels = run->layer->machine->kernels;
+    size_t length = ((const State *)run->layer->state)->count;
+    if (stride == 1)
+        *output = kernels->squared_distance(input, 0, length);
+    else
+        memset(output, 0, count * sizeof *output);
+    for (const float *row = input; stride > 1 && length-- > 0; row += stride)
+        kernels->scale_shift(row, (Operand){row, 1}, (Operand){output, 1}, NO_CLAMP, output, count);
+    if (reduction_of(run->layer) == REDUCE_L2)
+        kernels->activate((Activation){ACTIVATION_ROOT}, output, output, count);
+}
+
 /* For float32 and neighbouring axes: the results lie along the rows, or each takes one. */
 static void reduce_floats(const Run *run, Range results, float *scratch) {
     const Kernels *kernels = run->layer->machine->kernels;
@@ -145,6 +160,10 @@ static void reduce_floats(const Run *run, Range results, float *scratch) {
         const float *input = (const float *)run->inputs[0] + walk_element(&state->kept, i).of[0];
         float *output = (float *)run->outputs[0] + i;
         count = MIN(MIN(stride - i % stride, results.end - i), 1024);
+        if (state->power == 2) {
+            sum_squares(run, input, stride, count, output);
+            continue;
+        }
         if (stride == 1)
             *output = fold_row(kernels, step, input, state->count, scratch);
         else
@@ -159,7 +178,9 @@ static bool has_kernel(const Layer *layer) {
     const State *state = layer->state;
     int kind = reduction_of(layer);
     return layer->inputs[0]->type == CLEAVE_FLOAT32 && state->reduced.rank == 1 &&
-           state->count > 0 && (kind == REDUCE_SUM || kind == REDUCE_MAX || kind == REDUCE_MIN);
+           state->count > 0 &&
+           (kind == REDUCE_SUM || kind == REDUCE_MAX || kind == REDUCE_MIN || kind == REDUCE_L2 ||
+            kind == REDUCE_SUM_SQUARE);
 }
 
 static void prepare_reduction(Layer *layer) {

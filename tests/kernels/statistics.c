@@ -33,13 +33,18 @@ void check_columns(const Kernels *kernels) {
         taps[r] = (Tap){(uint32_t)(r * stride), input[r]};
     kernels->softmax_columns(input, stride, rows, columns, output);
     kernels->log_softmax_columns(input, stride, rows, columns, logarithms);
+    float *places = nan_floats(stride), sign = random_int(0, 1) ? 1 : -1;
+    kernels->find_peak_rows(input, stride, rows, columns, sign, places);
     kernels->blend(input, taps, rows, blended, columns);
     for (size_t c = 0; c < stride; c++) {
         double exponentials = 0, weighted = 0;
+        size_t peak = 0;
         for (size_t r = 0; r < rows; r++) {
             exponentials += exp((double)input[r * stride + c]);
             weighted += (double)input[r] * input[r * stride + c];
+            peak = sign * input[r * stride + c] > sign * input[peak * stride + c] ? r : peak;
         }
+        expect(places[c], c < columns ? (double)peak : NAN);
         expect(blended[c], c < columns ? weighted : NAN);
         for (size_t at = c; at < rows * stride; at += stride) {
             expect(output[at], c < columns ? exp((double)input[at]) / exponentials : NAN);

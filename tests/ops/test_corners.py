@@ -188,3 +188,31 @@ def test_winograd_takes_input_channels_that_are_not_whole_vectors(channels):
     path, feed = b.save(y), {"x": b.noise(1, channels, 30, 37)}
     assert_close(Session(Model(path)).run(feed), expected_outputs(path, feed))
     assert "winograd" in cleave_json("inspect", path)[0]["layers"][0]["kernel"]
+
+
+@pytest.mark.parametrize("form", ["Softplus", "Log"])
+def test_a_spelled_out_mish_joins_its_convolution(form):
+    b = Builder()
+    x = b.conv(b.input("x", [1, 3, 6, 6]), 3, 8)
+    inner = x if form == "Softplus" else b.op("Add", b.op("Exp", x), b.constant(np.float32(1)))
+    y = b.op("Mul", x, b.op("Tanh", b.op(form, inner)))
+    run_against_reference(b, y, {"x": 5 * b.noise(1, 3, 6, 6)})
+    layers = cleave_json("inspect", b.save(y))[0]["layers"]
+    assert {layer["kernel"] for layer in layers[1:]} == {"fused"}
+
+
+@pytest.mark.parametrize("kind", ["ArgMax", "ArgMin"])
+def test_the_best_class_of_each_pixel_is_the_first_of_equals(kind):
+    b = Builder()
+    y = b.op(kind, b.input("x", [2, 21, 19, 17]), axis=1)
+    x = b.noise(2, 21, 19, 17).round()
+    x[0, 3, 2], x[1, 5, 4], x[1, :, 6] = np.inf, -np.inf, -np.inf
+    run_against_reference(b, y, {"x": x})
+
+
+@pytest.mark.parametrize("kind", ["ReduceL2", "ReduceSumSquare"])
+@pytest.mark.parametrize("axes", [[1], [2, 3], [0, 2]])
+def test_sums_of_squares(kind, axes):
+    b = Builder()
+    y = b.op(kind, b.input("x", [2, 9, 40, 33]), b.constant(axes))
+    run_against_reference(b, y, {"x": b.noise(2, 9, 40, 33)})

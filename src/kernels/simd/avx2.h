@@ -8,6 +8,8 @@ enum { LANES = 8, REGISTERS = 16 };
 typedef float Vec __attribute__((vector_size(32)));
 typedef __m256 Mask;
 
+#define REGISTER_CONSTRAINT "+v"
+
 INLINE Vec vec_splat(float x) { return _mm256_set1_ps(x); }
 INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE Vec vec_sqrt(Vec v) { return _mm256_sqrt_ps(v); }

@@ -8,6 +8,8 @@ enum { LANES = 16, REGISTERS = 32 };
 typedef float Vec __attribute__((vector_size(64)));
 typedef __mmask16 Mask;
 
+#define REGISTER_CONSTRAINT "+v"
+
 INLINE Vec vec_splat(float x) { return _mm512_set1_ps(x); }
 INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE Vec vec_sqrt(Vec v) { return _mm512_sqrt_ps(v); }
