@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-LIBRARY = Path(__file__).resolve().parent.parent / "build" / "libbench_training.so"
+from binding import BUILD
+
+LIBRARY = BUILD / "libbench_training.so"
 OPTIMIZERS = ("sgd", "adamw")
 MOMENTUM = 0.9
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Classifies one picture on the device alone, and then split with a server that it starts.
+# Classifies one picture on the device alone, split with a server that it starts, and pruned.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -20,3 +20,7 @@ run="build/cleave run examples/fashion.onnx examples/sample.png"
 show "On the device" $run
 show "Split: the server gets the layers after the cut" $run --edge "$url" --cut max_pool2d_1
 show "Again: the server has kept them" $run --edge "$url" --cut max_pool2d_1
+pruned="$work/pruned.onnx.zst"
+show "Prune it. With --data it would also be refitted, trained and scored" \
+    build/cleave prune examples/fashion.onnx --sparsity 0.7 --output "$pruned"
+show "The pruned model" build/cleave run "$pruned" examples/sample.png

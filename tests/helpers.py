@@ -59,6 +59,20 @@ def expected_outputs(path, inputs):
     return open_reference(Path(path)).run(None, inputs)
 
 
+def machine(path, hertz):
+    """Writes the profile of a small Arm device."""
+    described = {
+        "isa": "neon",
+        "tiles": [4, 6, 16, 13],
+        "cores": 1,
+        "l1_bytes": 32768,
+        "l2_bytes": 262144,
+        "hertz": hertz,
+    }
+    Path(path).write_text(json.dumps({"version": 1, "machine": described, "predictors": []}))
+    return path
+
+
 class Builder:
     def __init__(self, seed=0, opset=20):
         self.random = np.random.default_rng(seed)

@@ -104,7 +104,8 @@ static bool run(Options *options, Error *error) {
     LabelledFiles dataset;
     Calibrator *calibrator = NULL;
     bool ok = dataset_list(&dataset, data, model, &options->pool, error) &&
-              dataset_check_kept(&dataset, options, FLAG_OUTPUT, error) && check_output(options, FLAG_OUTPUT, error) &&
+              dataset_check_kept(&dataset, options, FLAG_OUTPUT, error) &&
+              check_output(options, FLAG_OUTPUT, error) &&
               (calibrator = calibrator_create(model, threads, tolerance, dataset.count, error)) &&
               measure(calibrator, &dataset, model, error) && conclude(calibrator, options, error);
     calibrator_free(calibrator);

@@ -16,8 +16,8 @@ typedef struct {
 
 extern const Command command_annotate;
 extern const Command command_bench, command_calibrate, command_compare, command_deploy,
-    command_inspect, command_plan, command_profile, command_prune, command_run, command_serve, command_split,
-    command_token;
+    command_inspect, command_plan, command_profile, command_prune, command_run, command_serve,
+    command_split, command_token;
 
 extern const Command command_cloud;
 

@@ -107,8 +107,8 @@ static char find_separator(const char *text) {
 }
 
 /* A line that names no input, such as a header, is passed over. */
-static bool read_lines(const LabelledFiles *dataset, char *text, const json_t *index, const Model *model,
-                       Error *error) {
+static bool read_lines(const LabelledFiles *dataset, char *text, const json_t *index,
+                       const Model *model, Error *error) {
     char separator = find_separator(text);
     bool has_match = false;
     for (char *line; (line = strsep(&text, "\r\n"));) {
@@ -161,7 +161,7 @@ bool dataset_list(LabelledFiles *dataset, const char *folder, const Model *model
               add_subfolders(&list, folder, model, pool, error) &&
               (list.size || INVALID(error, "the folder %s has no JPEG, PNG or .npy files", folder));
     *dataset = (LabelledFiles){ok ? pool_copy(pool, list.data, list.size, error) : NULL,
-                         list.size / sizeof(Example)};
+                               list.size / sizeof(Example)};
     buffer_free(&list);
     if (!dataset->examples || !read_label_table(dataset, folder, model, pool, error))
         return false;
@@ -169,7 +169,8 @@ bool dataset_list(LabelledFiles *dataset, const char *folder, const Model *model
     return true;
 }
 
-bool dataset_check_kept(const LabelledFiles *dataset, const Options *options, Flag flag, Error *error) {
+bool dataset_check_kept(const LabelledFiles *dataset, const Options *options, Flag flag,
+                        Error *error) {
     for (size_t i = 0; i < dataset->count; i++)
         if (!check_not_overwritten(dataset->examples[i].file.path, options, flag, error))
             return false;

@@ -18,4 +18,5 @@ bool dataset_list(LabelledFiles *dataset, const char *folder, const Model *model
                   Error *error);
 
 /* The flag's output is none of the files. */
-bool dataset_check_kept(const LabelledFiles *dataset, const Options *options, Flag flag, Error *error);
+bool dataset_check_kept(const LabelledFiles *dataset, const Options *options, Flag flag,
+                        Error *error);

@@ -5,8 +5,8 @@
 #include "cli/launch.h"
 
 static const Command *const COMMANDS[] = {
-    &command_run,       &command_serve,    &command_deploy,  &command_token, &command_inspect,
-    &command_bench,     &command_split,    &command_profile, &command_plan,  &command_compare,
+    &command_run,       &command_serve, &command_deploy,   &command_token, &command_inspect,
+    &command_bench,     &command_split, &command_profile,  &command_plan,  &command_compare,
     &command_calibrate, &command_prune, &command_annotate, &command_cloud};
 
 static const Command *const FOG_COMMANDS[] = {&command_fog_init,

@@ -33,7 +33,8 @@ static bool load_example(void *state, size_t index, const Tensor **inputs, bool 
     if (!request_load(request, files, error))
         return false;
     request_show_recipe(request, examples->model);
-    examples->file = (Tensor){CLEAVE_UINT8, {1, {(int64_t)request->files->size}}, request->files->data};
+    examples->file =
+        (Tensor){CLEAVE_UINT8, {1, {(int64_t)request->files->size}}, request->files->data};
     *is_image = request->is_image;
     *inputs = request->is_image ? &examples->file : request->tensors;
     return true;
@@ -44,7 +45,8 @@ static const char *example_name(void *state, size_t index) {
 }
 
 /* A model with several inputs has a subfolder for each, with files of the same names. */
-static bool open_examples(ExampleFiles *examples, ExampleSource *source, Options *options, Error *error) {
+static bool open_examples(ExampleFiles *examples, ExampleSource *source, Options *options,
+                          Error *error) {
     const Graph *graph = &examples->model->graph;
     size_t inputs = graph->inputs.count;
     Path first;
@@ -53,9 +55,10 @@ static bool open_examples(ExampleFiles *examples, ExampleSource *source, Options
     if (inputs > 1 && !path_format(&first, error, "%s/%s", examples->folder,
                                    graph->values[graph->inputs.ids[0]].name))
         return false;
-    if (!dataset_list(&examples->dataset, inputs > 1 ? first.text : examples->folder, examples->model,
-                      &options->pool, error))
-        return inputs > 1 && FAIL_IN(error, "--data needs a subfolder for each of the model's inputs");
+    if (!dataset_list(&examples->dataset, inputs > 1 ? first.text : examples->folder,
+                      examples->model, &options->pool, error))
+        return inputs > 1 &&
+               FAIL_IN(error, "--data needs a subfolder for each of the model's inputs");
     size_t count = examples->dataset.count;
     int *labels = POOL_NEW(&options->pool, int, count, error);
     for (size_t i = 0; labels && i < count; i++)
@@ -94,7 +97,8 @@ static bool conclude(Outcome *outcome, const Options *options, Error *error) {
     }
     outcome->bytes_before = (size_t)file_stamp(input).size;
     if (!onnx_save_model(&outcome->model->graph, input, output,
-                         option_text(options, FLAG_SPARSE_INITIALIZERS), &outcome->bytes_after, error) ||
+                         option_text(options, FLAG_SPARSE_INITIALIZERS), &outcome->bytes_after,
+                         error) ||
         (page && !write_prune_page(outcome, page, error)))
         return false;
     if (!option_text(options, FLAG_JSON))
@@ -116,8 +120,9 @@ static bool prune(Model *dense, Model *sparse, PruneSettings *settings, Options 
     bool ok =
         path_format(&checkpoint, error, "%s.checkpoint", option_text(options, FLAG_OUTPUT)) &&
         (examples.folder ? open_examples(&examples, &source, options, error)
-                      : (settings->shapes = sample_shapes(dense, options, error)) != NULL) &&
-        prune_model(dense, sparse, examples.folder ? &source : NULL, settings, &outcome.report, error) &&
+                         : (settings->shapes = sample_shapes(dense, options, error)) != NULL) &&
+        prune_model(dense, sparse, examples.folder ? &source : NULL, settings, &outcome.report,
+                    error) &&
         conclude(&outcome, options, error);
     if (outcome.bytes_after > 0 && outcome.report.lesson.steps_done > 0)
         unlink(checkpoint.text);
@@ -131,7 +136,8 @@ static bool run(Options *options, Error *error) {
     Profile profile = {0};
     Model *dense = NULL, *sparse = NULL;
     bool ok = read_prune_settings(&settings, options, error) &&
-              check_output(options, FLAG_OUTPUT, error) && check_output(options, FLAG_HTML, error) &&
+              check_output(options, FLAG_OUTPUT, error) &&
+              check_output(options, FLAG_HTML, error) &&
               check_not_overwritten(option_text(options, FLAG_OUTPUT), options, FLAG_HTML, error) &&
               profile_open(&profile, option_text(options, FLAG_PROFILE), error) &&
               (dense = open_model(options, error)) && (sparse = open_model(options, error));
@@ -143,22 +149,46 @@ static bool run(Options *options, Error *error) {
     return ok;
 }
 
-static const Flag LISTED[] = {FLAG_SPARSITY, FLAG_SPEEDUP, FLAG_MAX_LOSS, FLAG_BLOCK, FLAG_PATTERN, FLAG_SCOPE,
-    FLAG_INCLUDE, FLAG_EXCLUDE, FLAG_ONE_SHOT, FLAG_SCHEDULE, FLAG_INITIAL_SPARSITY, FLAG_BEGIN_STEP, FLAG_END_STEP, FLAG_FREQUENCY,
-    FLAG_SCHEDULE_POWER, FLAG_OPTIMIZER, FLAG_RATE, FLAG_BATCH, FLAG_SEED, FLAG_STEPS, FLAG_SPARSE_INITIALIZERS, FLAG_HELP};
+static const Flag LISTED[] = {FLAG_SPARSITY,
+                              FLAG_SPEEDUP,
+                              FLAG_MAX_LOSS,
+                              FLAG_BLOCK,
+                              FLAG_PATTERN,
+                              FLAG_SCOPE,
+                              FLAG_INCLUDE,
+                              FLAG_EXCLUDE,
+                              FLAG_ONE_SHOT,
+                              FLAG_SCHEDULE,
+                              FLAG_INITIAL_SPARSITY,
+                              FLAG_BEGIN_STEP,
+                              FLAG_END_STEP,
+                              FLAG_FREQUENCY,
+                              FLAG_SCHEDULE_POWER,
+                              FLAG_OPTIMIZER,
+                              FLAG_RATE,
+                              FLAG_BATCH,
+                              FLAG_SEED,
+                              FLAG_STEPS,
+                              FLAG_CHECKPOINT_EVERY,
+                              FLAG_SPARSE_INITIALIZERS,
+                              FLAG_HELP};
 
-const Command command_prune = {
-    "prune",
-    "MODEL ",
-    "make a model smaller and faster, and measure what that costs",
-    "Sets weights to zero until the model has a --sparsity, is --speedup times as fast, or is as fast\n"
-    "as it gets within --max-loss. With --data it refits and trains the rest for --time (default: 10m),\n"
-    "and measures on a quarter of the examples that it holds out. Labels are optional: a labels.tsv or\n"
-    "labels.csv, or a subfolder for each class. The --output is ONNX, compressed if it ends in .zst.",
-    1,
-    1,
-    TAKES(FLAG_DATA) | TAKES(FLAG_TIME) | TAKES(FLAG_OUTPUT) | TAKES(FLAG_JSON) | TAKES(FLAG_HTML) |
-        TAKES(FLAG_PROFILE) | TAKES(FLAG_MEMORY) | TAKES(FLAG_SHAPE) | TAKES(FLAG_THREADS) |
-        TAKES(FLAG_LABELS) | RECIPE_FLAGS,
-    run,
-    LISTED};
+const Command command_prune = {"prune",
+                               "MODEL ",
+                               "make a model smaller and faster, and measure what that costs",
+                               "Sets weights to zero until the model has a --sparsity, is "
+                               "--speedup times as fast, or is as fast\n"
+                               "as it gets within --max-loss. With --data it refits and trains the "
+                               "rest for --time (default: 10m),\n"
+                               "and measures on a quarter of the examples that it holds out. "
+                               "Labels are optional: a labels.tsv or\n"
+                               "labels.csv, or a subfolder for each class. The --output is ONNX, "
+                               "compressed if it ends in .zst.",
+                               1,
+                               1,
+                               TAKES(FLAG_DATA) | TAKES(FLAG_TIME) | TAKES(FLAG_OUTPUT) |
+                                   TAKES(FLAG_JSON) | TAKES(FLAG_HTML) | TAKES(FLAG_PROFILE) |
+                                   TAKES(FLAG_MEMORY) | TAKES(FLAG_SHAPE) | TAKES(FLAG_THREADS) |
+                                   TAKES(FLAG_LABELS) | RECIPE_FLAGS,
+                               run,
+                               LISTED};

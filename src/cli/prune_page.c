@@ -30,14 +30,17 @@ static double tick_for(double span) {
 static Axes axes_for(const PruneReport *report) {
     Axes axes = {0, 100, 0};
     for (const Attempt *a = report->attempts; a < report->attempts + report->attempt_count; a++)
-        axes = (Axes){fmax(axes.slowest, milliseconds_of(report, a)),
-                      fmin(axes.least, quality_of(report, a)), fmax(axes.most, quality_of(report, a))};
+        axes =
+            (Axes){fmax(axes.slowest, milliseconds_of(report, a)),
+                   fmin(axes.least, quality_of(report, a)), fmax(axes.most, quality_of(report, a))};
     double tick = tick_for(fmax(axes.most - axes.least, 1));
     return (Axes){1.1 * axes.slowest, tick * floor(axes.least / tick),
                   tick * fmax(ceil(axes.most / tick), floor(axes.least / tick) + 1)};
 }
 
-static double x_of(Axes axes, double milliseconds) { return LEFT + WIDTH * milliseconds / axes.slowest; }
+static double x_of(Axes axes, double milliseconds) {
+    return LEFT + WIDTH * milliseconds / axes.slowest;
+}
 
 static double y_of(Axes axes, double quality) {
     return TOP + HEIGHT * (axes.most - quality) / (axes.most - axes.least);
@@ -55,20 +58,22 @@ static void draw_axes(FILE *page, Axes axes) {
 
 static void draw_plot(FILE *page, const PruneReport *report) {
     Axes axes = axes_for(report);
-    fprintf(page, "<h2>The models that were tried</h2><p>%s against latency, each with its "
-                  "sparsity. The ring is the result.", quality_name(report));
+    fprintf(page,
+            "<h2>The models that were tried</h2><p>%s against latency, each with its "
+            "sparsity. The ring is the result.",
+            quality_name(report));
     for (PruneMethod method = METHOD_DENSE; method <= METHOD_TRAINED; method++)
         fprintf(page, "<i class=%s></i>%s", method_name(method), method_name(method));
-    fprintf(page, "</p><svg width=%d viewBox='0 0 %d %d'>", LEFT + WIDTH + LEFT, LEFT + WIDTH + LEFT,
-            TOP + HEIGHT + 30);
+    fprintf(page, "</p><svg width=%d viewBox='0 0 %d %d'>", LEFT + WIDTH + LEFT,
+            LEFT + WIDTH + LEFT, TOP + HEIGHT + 30);
     draw_axes(page, axes);
     for (const Attempt *a = report->attempts; a < report->attempts + report->attempt_count; a++) {
         double x = x_of(axes, milliseconds_of(report, a)), y = y_of(axes, quality_of(report, a));
         fprintf(page,
                 "<circle class=%s cx=%.1f cy=%.1f r=5><title>%.1f%%, %.3g ms</title></circle>"
                 "<text x=%.1f y=%.1f>%.0f%%</text>",
-                method_name(a->method), x, y, attempt_quality(report, a), milliseconds_of(report, a),
-                x + 11, y + 4, 100 * a->sparsity);
+                method_name(a->method), x, y, attempt_quality(report, a),
+                milliseconds_of(report, a), x + 11, y + 4, 100 * a->sparsity);
     }
     fprintf(page, "<circle class=result cx=%.1f cy=%.1f r=9 /></svg>",
             x_of(axes, milliseconds_of(report, &report->result)),
@@ -77,12 +82,14 @@ static void draw_plot(FILE *page, const PruneReport *report) {
 
 static void draw_layers(FILE *page, const Outcome *outcome) {
     const PruneReport *report = &outcome->report;
-    fputs("<h2>Each layer</h2><table><tr><th>tensor<th>weights<th>pattern<th>sparsity<th class=bar>",
-          page);
+    fputs(
+        "<h2>Each layer</h2><table><tr><th>tensor<th>weights<th>pattern<th>sparsity<th class=bar>",
+        page);
     for (const PrunedLayer *l = report->layers; l < report->layers + report->layer_count; l++) {
         fputs("<tr><td>", page);
         put_text(page, pruned_layer_name(outcome, l));
-        fprintf(page, "<td>%zu<td>%s<td>%.0f%%<td class=bar><i class=trained style='width:%.1f%%'></i>",
+        fprintf(page,
+                "<td>%zu<td>%s<td>%.0f%%<td class=bar><i class=trained style='width:%.1f%%'></i>",
                 l->weight_count, l->sparsity > 0 ? pattern_text(l->pattern).text : "dense",
                 100 * l->sparsity, 100 * l->sparsity);
     }

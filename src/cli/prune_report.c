@@ -70,7 +70,8 @@ static void add_accuracy_lines(Summary *summary, const Outcome *outcome) {
     const PruneReport *report = &outcome->report;
     const AccuracyLoss *loss = &report->result.verdict.loss;
     size_t *line = &summary->line_count;
-    APPEND(summary->lines[*line], "Measured on %zu examples that were held out", report->held_out_count);
+    APPEND(summary->lines[*line], "Measured on %zu examples that were held out",
+           report->held_out_count);
     if (report->fitting_count)
         APPEND(summary->lines[*line], ", and fitted on %zu others", report->fitting_count);
     APPEND(summary->lines[(*line)++], ".");
@@ -78,16 +79,19 @@ static void add_accuracy_lines(Summary *summary, const Outcome *outcome) {
         APPEND(summary->lines[(*line)++], "It loses %.1f +-%.1f points of top-1 (95%% interval)%s.",
                100 * loss->mean, 100 * INTERVAL * loss->standard_error,
                report->labelled_count == report->held_out_count ? ""
-               : report->is_flat ? ", counting any change of class where there is no label"
-                                 : ", estimated from the dense model's scores where there is no label");
+               : report->is_flat
+                   ? ", counting any change of class where there is no label"
+                   : ", estimated from the dense model's scores where there is no label");
     if (report->baseline.method == METHOD_MAGNITUDE)
-        APPEND(summary->lines[(*line)++], "One-shot magnitude pruning to this sparsity has %s %.1f%%.",
-               quality_name(report), attempt_quality(report, &report->baseline));
+        APPEND(summary->lines[(*line)++],
+               "One-shot magnitude pruning to this sparsity has %s %.1f%%.", quality_name(report),
+               attempt_quality(report, &report->baseline));
     for (size_t i = 0; i < report->worst_count; i++) {
         const ClassLoss *worst = &report->worst[i];
-        APPEND(summary->lines[*line], "%s%.60s (%zu to %zu of %zu)%s", i ? ", " : "Worst classes: ",
-               class_name(outcome->model, worst->class_index).text, worst->right_before,
-               worst->right_after, worst->count, i + 1 < report->worst_count ? "" : ".");
+        APPEND(summary->lines[*line], "%s%.60s (%zu to %zu of %zu)%s",
+               i ? ", " : "Worst classes: ", class_name(outcome->model, worst->class_index).text,
+               worst->right_before, worst->right_after, worst->count,
+               i + 1 < report->worst_count ? "" : ".");
     }
     *line += report->worst_count > 0;
 }
@@ -112,10 +116,13 @@ void summarise(Summary *summary, const Outcome *outcome) {
     if (report->held_out_count)
         add_accuracy_lines(summary, outcome);
     else
-        APPEND(summary->lines[(*line)++], "Accuracy is unmeasured, and magnitude pruning can ruin it: "
-                                          "give --data to refit the layers and measure.");
-    if ((double)outcome->bytes_after > 0.9 * (double)outcome->bytes_before && result->sparsity > 0.2)
-        APPEND(summary->lines[(*line)++], "The file stores its zeros: name it .onnx.zst to shrink it.");
+        APPEND(summary->lines[(*line)++],
+               "Accuracy is unmeasured, and magnitude pruning can ruin it: "
+               "give --data to refit the layers and measure.");
+    if ((double)outcome->bytes_after > 0.9 * (double)outcome->bytes_before &&
+        result->sparsity > 0.2)
+        APPEND(summary->lines[(*line)++],
+               "The file stores its zeros: name it .onnx.zst to shrink it.");
 }
 
 void print_prune_report(const Outcome *outcome) {
@@ -136,15 +143,14 @@ static json_t *real_if(bool is_known, double number) {
 
 static json_t *attempt_json(const PruneReport *report, const Attempt *attempt) {
     const Verdict *verdict = &attempt->verdict;
-    return json_pack(
-        "{ss, sf, sf, sf, so, so, so, so, so}", "method", method_name(attempt->method), "sparsity",
-        attempt->sparsity, "speedup", attempt->speedup, "latency_ms",
-        1e3 * report->before.seconds / attempt->speedup, "output_error",
-        real_if(report->held_out_count, sqrt(verdict->distortion)), "agreement",
-        real_if(report->is_classifier, verdict->agreement), "accuracy",
-        real_if(report->labelled_count, verdict->accuracy), "loss",
-        real_if(report->is_classifier, verdict->loss.mean), "standard_error",
-        real_if(report->is_classifier, verdict->loss.standard_error));
+    return json_pack("{ss, sf, sf, sf, so, so, so, so, so}", "method", method_name(attempt->method),
+                     "sparsity", attempt->sparsity, "speedup", attempt->speedup, "latency_ms",
+                     1e3 * report->before.seconds / attempt->speedup, "output_error",
+                     real_if(report->held_out_count, sqrt(verdict->distortion)), "agreement",
+                     real_if(report->is_classifier, verdict->agreement), "accuracy",
+                     real_if(report->labelled_count, verdict->accuracy), "loss",
+                     real_if(report->is_classifier, verdict->loss.mean), "standard_error",
+                     real_if(report->is_classifier, verdict->loss.standard_error));
 }
 
 static json_t *model_json(const PruneReport *report, const Attempt *attempt, Footprint footprint,
@@ -173,15 +179,17 @@ json_t *prune_report_json(const Outcome *outcome) {
         json_array_append_new(attempts, attempt_json(report, &report->attempts[i]));
     for (const ClassLoss *c = report->worst; c < report->worst + report->worst_count; c++)
         json_array_append_new(
-            worst, json_pack("{sI, so, sI, sI, sI}", "class", (json_int_t)c->class_index, "label",
-                             json_text(cleave_model_label(outcome->model, c->class_index)), "examples",
-                             (json_int_t)c->count, "right_before", (json_int_t)c->right_before,
-                             "right_after", (json_int_t)c->right_after));
+            worst,
+            json_pack("{sI, so, sI, sI, sI}", "class", (json_int_t)c->class_index, "label",
+                      json_text(cleave_model_label(outcome->model, c->class_index)), "examples",
+                      (json_int_t)c->count, "right_before", (json_int_t)c->right_before,
+                      "right_after", (json_int_t)c->right_after));
     for (const PrunedLayer *l = report->layers; l < report->layers + report->layer_count; l++)
-        json_array_append_new(layers, json_pack("{so, sI, sf, ss}", "tensor",
-                                                json_text(pruned_layer_name(outcome, l)), "weights",
-                                                (json_int_t)l->weight_count, "sparsity", l->sparsity,
-                                                "pattern", pattern_text(l->pattern).text));
+        json_array_append_new(layers,
+                              json_pack("{so, sI, sf, ss}", "tensor",
+                                        json_text(pruned_layer_name(outcome, l)), "weights",
+                                        (json_int_t)l->weight_count, "sparsity", l->sparsity,
+                                        "pattern", pattern_text(l->pattern).text));
     return json_pack(
         "{sb, so, so, so, ss, sI, sI, sI, sI, ss?, so, so, so, so}", "goal_met",
         report->miss.status == CLEAVE_OK, "before",

@@ -1,7 +1,10 @@
 /* From the flags of `cleave prune` to its settings. */
+#include <unistd.h>
+
+#include "base/cpu_budget.h"
 #include "cli/pruning.h"
 
-static const double DEFAULT_SECONDS = 600, DEFAULT_MEMORY = 2e9, DEFAULT_POWER = 3;
+static const double DEFAULT_SECONDS = 600, DEFAULT_CHECKPOINT_SECONDS = 60, DEFAULT_POWER = 3;
 
 /* Leaves the number alone if the flag is not given. "80%" is 0.8, and "2x" is 2. */
 static bool read_real(double *number, const Options *options, Flag flag, double least, double most,
@@ -14,8 +17,8 @@ static bool read_real(double *number, const Options *options, Flag flag, double 
     bool is_percent = most <= 1 && *end == '%', is_factor = most > 1 && *end == 'x';
     *number /= is_percent ? 100 : 1;
     return (end > text && !end[is_percent || is_factor] && *number >= least && *number <= most) ||
-           USAGE(error, "--%s must be a number from %g to %g, not '%s'", flag_name(flag), least, most,
-                 text);
+           USAGE(error, "--%s must be a number from %g to %g, not '%s'", flag_name(flag), least,
+                 most, text);
 }
 
 static bool read_count(size_t *count, const Options *options, Flag flag, long most, Error *error) {
@@ -40,8 +43,10 @@ static bool read_pattern(Pattern *pattern, const Options *options, Error *error)
     char *end;
     pattern->kept = strtoul(text, &end, 10);
     pattern->of = *end == ':' ? strtoul(end + 1, &end, 10) : 0;
-    if (*end || pattern->kept < 1 || pattern->kept >= pattern->of || pattern->of > MAX_PATTERN_GROUP)
-        return USAGE(error, "--pattern must be N:M like 2:4, with N below M and M up to %d, not '%s'",
+    if (*end || pattern->kept < 1 || pattern->kept >= pattern->of ||
+        pattern->of > MAX_PATTERN_GROUP)
+        return USAGE(error,
+                     "--pattern must be N:M like 2:4, with N below M and M up to %d, not '%s'",
                      MAX_PATTERN_GROUP, text);
     return !pattern->block++ || USAGE(error, "give --pattern or --block, not both");
 }
@@ -108,7 +113,8 @@ static bool read_lesson(PruneSettings *settings, const Options *options, Error *
     static const char *const OPTIMIZERS[] = {"adamw", "sgd"};
     Lesson *lesson = &settings->lesson;
     size_t optimizer, seed;
-    if (!option_choice(&optimizer, options, FLAG_OPTIMIZER, OPTIMIZERS, COUNT_OF(OPTIMIZERS), error) ||
+    if (!option_choice(&optimizer, options, FLAG_OPTIMIZER, OPTIMIZERS, COUNT_OF(OPTIMIZERS),
+                       error) ||
         !read_real(&lesson->rate, options, FLAG_RATE, 1e-9, 10, error) ||
         !read_count(&lesson->steps, options, FLAG_STEPS, INT_MAX, error) ||
         !read_count(&settings->batch, options, FLAG_BATCH, 4096, error) ||
@@ -117,7 +123,8 @@ static bool read_lesson(PruneSettings *settings, const Options *options, Error *
         return false;
     lesson->optimizer = optimizer ? OPTIMIZER_SGD : OPTIMIZER_ADAMW;
     lesson->random.state = MAX(seed, 1);
-    return lesson->steps == 0 || MAX(lesson->ramp.begin_step, lesson->ramp.end_step) <= lesson->steps ||
+    return lesson->steps == 0 ||
+           MAX(lesson->ramp.begin_step, lesson->ramp.end_step) <= lesson->steps ||
            USAGE(error, "the schedule goes past --steps");
 }
 
@@ -140,19 +147,27 @@ static bool check_all_count(const PruneSettings *settings, const Options *option
            USAGE(error, "--max-loss needs --data to measure the loss on");
 }
 
+static double third_of_memory(void) {
+    double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return fmin(installed, process_quota().memory_bytes) / 3;
+}
+
 static NamePatterns names_of(Words words) { return (NamePatterns){words.items, words.count}; }
 
 bool read_prune_settings(PruneSettings *settings, const Options *options, Error *error) {
-    double memory = DEFAULT_MEMORY;
-    *settings = (PruneSettings){
-        .included = names_of(options->flags[FLAG_INCLUDE]),
-        .excluded = names_of(options->flags[FLAG_EXCLUDE]),
-        .is_magnitude_only = option_text(options, FLAG_ONE_SHOT),
-        .seconds = option_text(options, FLAG_STEPS) ? INFINITY : DEFAULT_SECONDS};
+    double memory = third_of_memory();
+    *settings =
+        (PruneSettings){.included = names_of(options->flags[FLAG_INCLUDE]),
+                        .excluded = names_of(options->flags[FLAG_EXCLUDE]),
+                        .is_magnitude_only = option_text(options, FLAG_ONE_SHOT),
+                        .checkpoint_seconds = DEFAULT_CHECKPOINT_SECONDS,
+                        .seconds = option_text(options, FLAG_STEPS) ? INFINITY : DEFAULT_SECONDS};
     bool ok = read_pattern(&settings->pattern, options, error) &&
               read_goal(settings, options, error) && read_scope(settings, options, error) &&
               read_lesson(settings, options, error) && check_all_count(settings, options, error) &&
               option_amount(&settings->seconds, options, FLAG_TIME, UNIT_SECONDS, error) &&
+              option_amount(&settings->checkpoint_seconds, options, FLAG_CHECKPOINT_EVERY,
+                            UNIT_SECONDS, error) &&
               option_amount(&memory, options, FLAG_MEMORY, UNIT_BYTES, error) &&
               read_threads(&settings->threads, options, error);
     settings->memory = (size_t)fmin(memory, (double)(SIZE_MAX / 2));

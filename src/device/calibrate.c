@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-#include "device/calibrate_cuts.h"
 #include "data/accuracy.h"
+#include "device/calibrate_cuts.h"
 #include "engine/runner.h"
 #include "net/manifest.h"
 

@@ -40,7 +40,7 @@ static bool find_fixed_values(Model *model, Error *error) {
 static Model *model_finish(Model *model, bool ok, Error *error) {
     Graph *graph = &model->graph;
     model->packed.node_count = graph->node_count;
- if (ok && find_fixed_values(model, error) &&
+    if (ok && find_fixed_values(model, error) &&
         (model->censuses = POOL_NEW(&graph->pool, Census, graph->node_count, error)) &&
         (model->is_read_in_place = POOL_NEW(&graph->pool, bool, graph->value_count, error)))
         return model;

@@ -75,8 +75,8 @@ bool pack_cache_fill(PackCache *cache, Step *steps, size_t count, Workers *worke
     Pool scratch = {0};
     Order *orders = POOL_NEW(&scratch, Order, count, error);
     if (orders && !cache->first_of_node)
- cache->first_of_node = POOL_NEW(&cache->pool, PackEntry *, cache->node_count, error);
- bool ok = orders && cache->first_of_node && fill(cache, orders, steps, count, error);
+        cache->first_of_node = POOL_NEW(&cache->pool, PackEntry *, cache->node_count, error);
+    bool ok = orders && cache->first_of_node && fill(cache, orders, steps, count, error);
     if (ok)
         workers_run(workers, pack_order, orders, count);
     pool_free(&scratch);

@@ -81,16 +81,25 @@ static void invert_factor(const Algebra *algebra, float *m, float *scratch, size
     size_t head = size / 2, tail = size - head, below = head * stride;
     float *side = m + below, *corner = side + head, *factor = scratch + below;
     invert_factor(algebra, m, scratch, head, stride);
-    algebra_multiply(algebra,
-                     (Multiplication){side, stride, {m, 1, stride}, tail, head, head, factor, stride});
+    algebra_multiply(
+        algebra, (Multiplication){side, stride, {m, 1, stride}, tail, head, head, factor, stride});
     copy_negated(side, factor, tail, head, stride);
-    algebra_multiply(algebra, (Multiplication){side, stride, {factor, 1, stride}, tail, head, tail,
-                                               corner, stride, .adds = true, .is_lower = true});
-    algebra_multiply(algebra,
-                     (Multiplication){side, stride, {m, stride, 1}, tail, head, head, factor, stride});
+    algebra_multiply(algebra, (Multiplication){side,
+                                               stride,
+                                               {factor, 1, stride},
+                                               tail,
+                                               head,
+                                               tail,
+                                               corner,
+                                               stride,
+                                               .adds = true,
+                                               .is_lower = true});
+    algebra_multiply(
+        algebra, (Multiplication){side, stride, {m, stride, 1}, tail, head, head, factor, stride});
     invert_factor(algebra, corner, factor + head, tail, stride);
-    algebra_multiply(algebra, (Multiplication){corner, stride, {factor, stride, 1}, tail, tail, head,
-                                               side, stride});
+    algebra_multiply(
+        algebra,
+        (Multiplication){corner, stride, {factor, stride, 1}, tail, tail, head, side, stride});
     for (size_t row = 0; row < head; row++)
         memset(m + row * stride + head, 0, tail * sizeof *m);
 }
@@ -98,7 +107,9 @@ static void invert_factor(const Algebra *algebra, float *m, float *scratch, size
 void algebra_invert(const Algebra *algebra, float *matrix, float *scratch, size_t size) {
     invert_factor(algebra, matrix, scratch, size, size);
     algebra->kernels->transpose(matrix, size, size, size, scratch, size);
-    algebra_multiply(algebra, (Multiplication){scratch, size, {scratch, 1, size}, size, size, size,
-                                               matrix, size, .is_lower = true});
+    algebra_multiply(
+        algebra,
+        (Multiplication){
+            scratch, size, {scratch, 1, size}, size, size, size, matrix, size, .is_lower = true});
     algebra_mirror(matrix, size);
 }

@@ -46,7 +46,8 @@ void augment_crop(float *to, const float *from, ImageAxes axes, Random *random) 
             for (size_t c = 0, plane = 0; c < axes.channels; c++, plane += axes.channel_step) {
                 float above = along(from + plane + y.first * line, x, axes.pixel_step);
                 float below = along(from + plane + y.second * line, x, axes.pixel_step);
-                to[plane + row * line + column * axes.pixel_step] = above + y.weight * (below - above);
+                to[plane + row * line + column * axes.pixel_step] =
+                    above + y.weight * (below - above);
             }
         }
     }

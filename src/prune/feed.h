@@ -1,6 +1,7 @@
 /* The user's examples, as inputs of the network. */
 #pragma once
 
+#include "base/random.h"
 #include "prune/subject.h"
 
 /* One example in four is held out, until the measurement is about as good as anyone needs. */
@@ -23,6 +24,7 @@ typedef struct {
     Tensor *values; /* for each of the graph's */
     Range held_out, fitting;
     bool gave_image; /* last time */
+    Buffer varied[2];
 } Feed;
 
 bool feed_start(Feed *feed, const ExampleSource *source, Subject *subject, Error *error);
@@ -30,3 +32,12 @@ void feed_free(Feed *feed);
 
 /* Sets the network's inputs in `values`, until the next call. */
 bool feed_load(Feed *feed, size_t index, Error *error);
+
+/* Whether new examples can be made of the last one: it is an image in float32. */
+bool feed_can_vary(const Feed *feed);
+
+/* Replaces it by a random part of it, often with a part of another pasted in. */
+bool feed_vary(Feed *feed, Random *random, Error *error);
+
+/* Loads one of the fitting examples. Those past the last are the first ones again, varied. */
+bool feed_load_fitting(Feed *feed, size_t example, Error *error);

@@ -11,17 +11,19 @@ typedef struct {
     size_t fewest, most;
 } Allowance;
 
-static const Allowance WEIGHING = {0.01, 4, 1, 128}, SURVEYING = {0.03, 7, 16, 512},
-                       PROBING = {0.03, 1, 4, 64}, REFITTING = {0.1, 9, 32, 4096};
+static const Allowance WEIGHING = {0.01, 4, 1, 128}, SURVEYING = {0.04, 4, 16, 1024},
+                       PROBING = {0.03, 1, 4, 64}, REFITTING = {0.2, 5, 32, 8192},
+                       CENTRING = {0.005, 4, 8, 48};
 
 /* More would only learn the examples by heart. */
-enum { MOST_EPOCHS = 200 };
+enum { MOST_EPOCHS = 200, MOST_VARIATIONS = 8 };
 
 static size_t examples_for(const Job *job, Allowance allowance, size_t repeats) {
     double count = allowance.time_share * job->pace.seconds /
                    (allowance.requests * job->request_seconds * (double)repeats);
     count = CLAMP(count, (double)allowance.fewest, (double)allowance.most);
-    return MIN((size_t)count, range_size(job->feed.fitting));
+    return MIN((size_t)count,
+               range_size(job->feed.fitting) * (feed_can_vary(&job->feed) ? MOST_VARIATIONS : 1));
 }
 
 static bool write_menu(Job *job, Error *error) {
@@ -62,13 +64,20 @@ bool job_order(Job *job, Bound bound, double limit, Bill *bill, Error *error) {
 bool job_measure(Job *job, PruneMethod method, Attempt *attempt, Error *error) {
     const Subject *subject = &job->subject;
     Footprint dense, sparse;
-    *attempt = (Attempt){method, subject_sparsity(subject, subject->sparse), .harm = job->record->harm};
+    *attempt =
+        (Attempt){method, subject_sparsity(subject, subject->sparse), .harm = job->record->harm};
     pace_tell(&job->pace, "measuring", 0);
     if (!timing_compare(subject, &job->target, &dense, &sparse, error))
         return false;
     attempt->speedup = method == METHOD_DENSE ? 1 : dense.seconds / sparse.seconds;
     bool ok = !job->has_examples || judge_assess(&job->judge, SIZE_MAX, &attempt->verdict, error);
-    if (getenv("TRACE")) fprintf(stderr, "[%.0fs] method %d sparsity %.3f speedup %.2f distortion %.5f agree %.3f acc %.4f loss %.4f +- %.4f\n", clock_seconds() - job->pace.start, method, attempt->sparsity, attempt->speedup, attempt->verdict.distortion, attempt->verdict.agreement, attempt->verdict.accuracy, attempt->verdict.loss.mean, attempt->verdict.loss.standard_error);
+    if (getenv("TRACE"))
+        fprintf(stderr,
+                "[%.0fs] method %d sparsity %.3f speedup %.2f distortion %.5f agree %.3f acc %.4f "
+                "loss %.4f +- %.4f\n",
+                clock_seconds() - job->pace.start, method, attempt->sparsity, attempt->speedup,
+                attempt->verdict.distortion, attempt->verdict.agreement, attempt->verdict.accuracy,
+                attempt->verdict.loss.mean, attempt->verdict.loss.standard_error);
     return ok;
 }
 
@@ -79,8 +88,13 @@ bool job_attempt(Job *job, PruneMethod method, Error *error) {
 }
 
 static Classroom classroom_of(Job *job) {
-    return (Classroom){&job->tutor,        &job->judge, &job->pace, job->record->doses,
-                       job->settings->checkpoint, {job->record, job->record_bytes}};
+    return (Classroom){&job->tutor,
+                       &job->judge,
+                       &job->pace,
+                       job->record->doses,
+                       job->settings->checkpoint,
+                       {job->record, job->record_bytes},
+                       job->settings->checkpoint_seconds};
 }
 
 static bool train(Job *job, Error *error) {
@@ -94,6 +108,11 @@ static bool train(Job *job, Error *error) {
            job_attempt(job, METHOD_TRAINED, error);
 }
 
+static bool find_means(Job *job, Error *error) {
+    return KNOB("NOMEAN", 0) ||
+           refit_find_means(&job->refitter, examples_for(job, CENTRING, 1), error);
+}
+
 static bool plan_lesson(Job *job, double seconds, Error *error) {
     const PruneSettings *settings = job->settings;
     Lesson *lesson = &job->record->lesson;
@@ -105,7 +124,8 @@ static bool plan_lesson(Job *job, double seconds, Error *error) {
     if (lesson->steps == 0)
         lesson->steps = divide_up(MOST_EPOCHS * range_size(job->feed.fitting), job->tutor.batch);
     Classroom classroom = classroom_of(job);
-    return lesson_tune(&classroom, lesson, lesson->ramp.kind == RAMP_NONE, error);
+    return find_means(job, error) &&
+           lesson_tune(&classroom, lesson, lesson->ramp.kind == RAMP_NONE, error);
 }
 
 /* Training that does no good is undone. */
@@ -136,19 +156,26 @@ bool job_prune(Job *job, double training_share, Error *error) {
                job_attempt(job, METHOD_MAGNITUDE, error);
     }
     bool is_gradual = settings->lesson.ramp.kind != RAMP_NONE;
-    if (getenv("START")) { Model *m = cleave_model_load(getenv("START"), NULL, error);
- for (size_t v = 0; v < m->graph.value_count; v++) if (m->graph.values[v].is_weight) memcpy(subject->sparse->graph.values[v].tensor.data, m->graph.values[v].tensor.data, tensor_bytes(&m->graph.values[v].tensor));
- model_forget_packs(subject->sparse); job_attempt(job, METHOD_REFIT, error); } else
- if (!is_gradual &&
-        !(weigh_channels(job, error) &&
-          refit_layers(&job->refitter, doses, examples_for(job, REFITTING, 1), error) &&
-          job_attempt(job, METHOD_REFIT, error)))
+    if (getenv("START")) {
+        Model *m = cleave_model_load(getenv("START"), NULL, error);
+        for (size_t v = 0; v < m->graph.value_count; v++)
+            if (m->graph.values[v].is_weight)
+                memcpy(subject->sparse->graph.values[v].tensor.data, m->graph.values[v].tensor.data,
+                       tensor_bytes(&m->graph.values[v].tensor));
+        model_forget_packs(subject->sparse);
+        job_attempt(job, METHOD_REFIT, error);
+    } else if (!is_gradual &&
+               !(weigh_channels(job, error) &&
+                 refit_layers(&job->refitter, doses,
+                              (size_t)KNOB("EXAMPLES", examples_for(job, REFITTING, 1)), error) &&
+                 job_attempt(job, METHOD_REFIT, error)))
         return false;
     /* The report needs a few more measurements. */
     double seconds = training_share * (pace_left(&job->pace) - 3 * job->measuring_seconds);
     if (is_gradual)
         return plan_lesson(job, fmax(seconds, job->request_seconds), error) && train(job, error);
-    return KNOB("NOTRAIN", 0) || !job->tutor.student || !(seconds > 0) || train_after_refit(job, seconds, error);
+    return KNOB("NOTRAIN", 0) || !job->tutor.student || !(seconds > 0) ||
+           train_after_refit(job, seconds, error);
 }
 
 bool job_resume(Job *job, bool *has_resumed, Error *error) {
@@ -161,9 +188,11 @@ bool job_resume(Job *job, bool *has_resumed, Error *error) {
     if (!saved || !tutor_start_optimizer(tutor, job->settings->lesson.optimizer, error))
         return false;
     Error problem;
-    if (!checkpoint_load(path, tutor->student, &tutor->optimizer, saved, job->record_bytes, &problem) ||
+    if (!checkpoint_load(path, tutor->student, &tutor->optimizer, saved, job->record_bytes,
+                         &problem) ||
         saved->fingerprint != job->record->fingerprint) {
-        pace_remark(&job->pace, "the checkpoint is of other work or damaged, so this starts afresh");
+        pace_remark(&job->pace,
+                    "the checkpoint is of other work or damaged, so this starts afresh");
         subject_reset(&job->subject);
         return true;
     }
@@ -171,5 +200,5 @@ bool job_resume(Job *job, bool *has_resumed, Error *error) {
     job->record = saved;
     job->pace.start = clock_seconds() - saved->seconds_spent - saved->lesson.seconds_done;
     pace_remark(&job->pace, "resuming from the checkpoint");
-    return train(job, error);
+    return find_means(job, error) && train(job, error);
 }

@@ -19,9 +19,9 @@ typedef struct {
     Subject subject;
     Target target;
     Pace pace;
-    double request_seconds; /* of the dense model, here */
+    double request_seconds;   /* of the dense model, here */
     double measuring_seconds; /* of one attempt */
-    Menu menu;              /* written when first needed */
+    Menu menu;                /* written when first needed */
     Refitter refitter;
     Record *record;
     size_t record_bytes;

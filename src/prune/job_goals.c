@@ -21,7 +21,8 @@ static bool choose_for_sparsity(Job *job, Error *error) {
     if (!subject_mask_globally(subject, dose, error))
         return false;
     for (size_t l = 0; l < subject->layer_count; l++)
-        job->record->doses[l].sparsity = subject_layer_sparsity(subject->sparse, &subject->layers[l]);
+        job->record->doses[l].sparsity =
+            subject_layer_sparsity(subject->sparse, &subject->layers[l]);
     return true;
 }
 

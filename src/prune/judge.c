@@ -129,13 +129,14 @@ bool judge_assess(Judge *judge, size_t count, Verdict *verdict, Error *error) {
     for (size_t e = 0; ok && e < MIN(count, judge->count); e++) {
         Exhibit *exhibit = &judge->exhibits[e];
         ok = run_example(judge, runner, e, error);
-        for (size_t i = 0; ok && !judge->is_classifier && i < outputs.count; i++) if (type_is_real(values[outputs.ids[i]].type))
+        for (size_t i = 0; ok && !judge->is_classifier && i < outputs.count; i++)
+            if (type_is_real(values[outputs.ids[i]].type))
                 compare_outputs(&spreads[i], &exhibit->outputs[i], &values[outputs.ids[i]]);
         if (!ok || !judge->is_classifier)
             continue;
         const Tensor *scores = &values[outputs.ids[judge->scores_output]];
         compare_scores(spreads, &exhibit->reference, scores);
-tally_add(&tally, &exhibit->reference, scores);
+        tally_add(&tally, &exhibit->reference, scores);
         exhibit->top = scores_odds(scores).top;
         labelled += exhibit->reference.label >= 0;
         right += exhibit->reference.label == (int)exhibit->top;

@@ -6,7 +6,7 @@
 
 typedef struct {
     /* The squared error of the outputs, or of a classifier's rivals, over their variance. It is far
- * less noisy than accuracy. */
+     * less noisy than accuracy. */
     double distortion;
     /* For a classifier. The second is of the labelled examples. */
     double agreement, accuracy;

@@ -3,7 +3,7 @@
 #include "prune/knob.h"
 #include "train/checkpoint.h"
 
-enum { WARM_UP_STEPS = 20, SECONDS_BETWEEN_CHECKPOINTS = 60 };
+enum { WARM_UP_STEPS = 20 };
 
 static double share_done(const Lesson *lesson) {
     return fmax((double)lesson->steps_done / (double)lesson->steps,
@@ -16,18 +16,20 @@ static float rate_now(const Lesson *lesson) {
                    (1 + cos(M_PI * share_done(lesson))) / 2);
 }
 
-static bool set_masks(const Classroom *classroom, const Lesson *lesson, double share, Error *error) {
+static bool set_masks(const Classroom *classroom, const Lesson *lesson, double share,
+                      Error *error) {
     Subject *subject = classroom->tutor->subject;
     const Dose *doses = classroom->doses;
     return share < 0 ||
-           (lesson->is_global
-                ? subject_mask_globally(subject, (Dose){share * doses->sparsity, doses->pattern}, error)
-                : subject_mask(subject, doses, share, error));
+           (lesson->is_global ? subject_mask_globally(
+                                    subject, (Dose){share * doses->sparsity, doses->pattern}, error)
+                              : subject_mask(subject, doses, share, error));
 }
 
 bool lesson_give(const Classroom *classroom, Lesson *lesson, Error *error) {
     Tutor *tutor = classroom->tutor;
-    double start = clock_seconds() - lesson->seconds_done, saved = clock_seconds(), loss = 0, mean = 0;
+    double start = clock_seconds() - lesson->seconds_done, saved = clock_seconds(), loss = 0,
+           mean = 0;
     bool ok = lesson->steps_done > 0 || tutor_start_optimizer(tutor, lesson->optimizer, error);
     while (ok && share_done(lesson) < 1) {
         pace_tell(classroom->pace, classroom->note.data ? "training" : "trying settings",
@@ -37,11 +39,12 @@ bool lesson_give(const Classroom *classroom, Lesson *lesson, Error *error) {
         if (!ok || (lesson->has_diverged = !isfinite(loss)))
             break;
         mean += loss;
-        if (getenv("TRACE") && lesson->steps_done % 50 == 49) fprintf(stderr, "step %zu loss %.4f\n", lesson->steps_done, mean / 50), mean = 0;
-        optimizer_step(&tutor->optimizer, rate_now(lesson));
+        if (getenv("TRACE") && lesson->steps_done % 50 == 49)
+            fprintf(stderr, "step %zu loss %.4f\n", lesson->steps_done, mean / 50), mean = 0;
+        tutor_descend(tutor, rate_now(lesson));
         lesson->steps_done++;
         lesson->seconds_done = clock_seconds() - start;
-        if (classroom->checkpoint && clock_seconds() - saved > SECONDS_BETWEEN_CHECKPOINTS) {
+        if (classroom->checkpoint && clock_seconds() - saved > classroom->checkpoint_seconds) {
             ok = checkpoint_save(classroom->checkpoint, tutor->student, &tutor->optimizer,
                                  classroom->note, error);
             saved = clock_seconds();

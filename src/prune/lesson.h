@@ -6,8 +6,8 @@
 
 typedef struct {
     OptimizerKind optimizer;
-    double rate; /* the highest; it falls to zero along half a cosine */
-    Ramp ramp;   /* of no kind if the masks are set already */
+    double rate;    /* the highest; it falls to zero along half a cosine */
+    Ramp ramp;      /* of no kind if the masks are set already */
     bool is_global; /* the ramp has one threshold for all layers, and the first dose */
     /* It ends after the steps or the seconds, whichever come first. */
     size_t steps, steps_done;
@@ -23,6 +23,7 @@ typedef struct {
     const Dose *doses;
     const char *checkpoint; /* or NULL */
     Span note;              /* that is saved in it, and holds the lesson */
+    double checkpoint_seconds;
 } Classroom;
 
 /* Trains the sparse model from where it is. A lesson with steps done goes on with the optimiser as

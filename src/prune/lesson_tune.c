@@ -50,7 +50,9 @@ static bool try_lesson(const Tuning *tuning, Lesson lesson, double ramp_end, dou
         !judge_assess(judge, tuning->steps * tuning->classroom.tutor->batch / 4, &verdict, error))
         return false;
     *grade = lesson.has_diverged ? INFINITY : lesson_grade(judge, &verdict);
-    if (getenv("TRACE")) fprintf(stderr, "tune rate %g ramp %d %g: %g\n", lesson.rate, lesson.ramp.kind, ramp_end, *grade);
+    if (getenv("TRACE"))
+        fprintf(stderr, "tune rate %g ramp %d %g: %g\n", lesson.rate, lesson.ramp.kind, ramp_end,
+                *grade);
     return true;
 }
 
@@ -109,13 +111,15 @@ bool lesson_tune(const Classroom *classroom, Lesson *lesson, bool may_ramp, Erro
     double start = clock_seconds(), step_seconds = 1, end = *RAMP_ENDS, grade = 0;
     bool ok = subject_keep(classroom->tutor->subject, &tuning.start, error) &&
               time_step(classroom->tutor, &step_seconds, error);
-    tuning.steps = (size_t)(TRIAL_SHARE * fmin((double)lesson->steps, lesson->seconds / step_seconds));
+    tuning.steps =
+        (size_t)(TRIAL_SHARE * fmin((double)lesson->steps, lesson->seconds / step_seconds));
     bool tries_rates = lesson->rate == 0 && tuning.steps >= FEWEST_TRIAL_STEPS;
     bool tries_ramps = (may_ramp || lesson->ramp.kind == RAMP_POLYNOMIAL) &&
                        lesson->ramp.end_step == 0 && tuning.steps >= FEWEST_RAMP_STEPS;
     if (lesson->rate == 0)
         lesson->rate = lesson->optimizer == OPTIMIZER_ADAMW ? FIRST_ADAMW_RATE : FIRST_SGD_RATE;
-    ok = ok && (!(tries_rates || tries_ramps) || try_lesson(&tuning, *lesson, end, &grade, error)) &&
+    ok = ok &&
+         (!(tries_rates || tries_ramps) || try_lesson(&tuning, *lesson, end, &grade, error)) &&
          (!tries_rates || choose_rate(&tuning, lesson, &grade, error)) &&
          (!tries_ramps || choose_ramp(&tuning, lesson, &end, grade, error));
     if (ok) {

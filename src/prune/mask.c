@@ -58,10 +58,9 @@ static void protect_groups(Score *scores, WeightMatrix matrix, Pattern pattern) 
     for (size_t row = 0; row < matrix.rows; row++)
         for (size_t channel = 0; channel < matrix.channels; channel += pattern.of)
             for (size_t position = 0; position < matrix.positions; position++)
-                protect_largest(scores + (row * matrix.channels + channel) * matrix.positions +
-                                    position,
-                                MIN(pattern.of, matrix.channels - channel), matrix.positions,
-                                pattern.kept);
+                protect_largest(
+                    scores + (row * matrix.channels + channel) * matrix.positions + position,
+                    MIN(pattern.of, matrix.channels - channel), matrix.positions, pattern.kept);
 }
 
 /* The bits of the `*rank`th lowest score, from 1. It leaves how many of that score belong to the

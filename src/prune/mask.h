@@ -18,13 +18,18 @@ typedef struct {
     size_t rows, channels, positions;
 } WeightMatrix;
 
-static inline size_t matrix_depth(WeightMatrix matrix) { return matrix.channels * matrix.positions; }
-static inline size_t matrix_count(WeightMatrix matrix) { return matrix.rows * matrix_depth(matrix); }
+static inline size_t matrix_depth(WeightMatrix matrix) {
+    return matrix.channels * matrix.positions;
+}
+static inline size_t matrix_count(WeightMatrix matrix) {
+    return matrix.rows * matrix_depth(matrix);
+}
 size_t matrix_zeros(WeightMatrix matrix);
 double matrix_squares(WeightMatrix matrix);
 
 /* Zeroes at least that share of the matrices' weights, the smallest of all first. N:M never takes
- * a group's largest, so that it reaches its pattern at a sparsity of 1 - N/M and goes no further. */
+ * a group's largest, so that it reaches its pattern at a sparsity of 1 - N/M and goes no further.
+ */
 bool mask_smallest(const WeightMatrix *matrices, size_t count, Pattern pattern, double sparsity,
                    Buffer *scratch, Error *error);
 

@@ -45,12 +45,13 @@ static bool probe(void *state, size_t layer, Error *error) {
 static bool write_harms(const Menu *menu, Refitter *refitter, Judge *judge, SurveyExamples examples,
                         Error *error) {
     size_t curves = menu->subject->layer_count * menu->pattern_count;
-    Probing probing = {{{menu->patterns, SURVEYED, menu->pattern_count, SURVEYED_COUNT, PROBED_LEVEL},
-                        POOL_NEW(&menu->subject->pool, double, curves *SURVEYED_COUNT, error),
-                        judge ? probe : NULL,
-                        &probing},
-                       judge,
-                       examples.probing};
+    Probing probing = {
+        {{menu->patterns, SURVEYED, menu->pattern_count, SURVEYED_COUNT, PROBED_LEVEL},
+         POOL_NEW(&menu->subject->pool, double, curves *SURVEYED_COUNT, error),
+         judge ? probe : NULL,
+         &probing},
+        judge,
+        examples.probing};
     if (!probing.survey.errors || !refit_survey(refitter, &probing.survey, examples.fitting, error))
         return false;
     for (size_t i = 0; i < curves * MENU_LEVELS; i++)
@@ -147,7 +148,12 @@ bool menu_order(const Menu *menu, Bound bound, double limit, Dose *doses, Bill *
     ok = ok && bill_at(menu, bound == BOUND_COST ? high : low, doses, harms, bill, error) &&
          (!menu->target || drop_useless(menu, doses, harms, bill, error));
     bill->cost /= whole;
-    if (getenv("TRACE")) { for (size_t l = 0; l < menu->subject->layer_count; l++) fprintf(stderr, "%.0f%s(%.1f) ", 100*doses[l].sparsity, doses[l].pattern.block>1?"b":"", 1e4*harms[l]); fprintf(stderr, "\nharm %g cost %g\n", bill->harm, bill->cost);}
+    if (getenv("TRACE")) {
+        for (size_t l = 0; l < menu->subject->layer_count; l++)
+            fprintf(stderr, "%.0f%s(%.1f) ", 100 * doses[l].sparsity,
+                    doses[l].pattern.block > 1 ? "b" : "", 1e4 * harms[l]);
+        fprintf(stderr, "\nharm %g cost %g\n", bill->harm, bill->cost);
+    }
     pool_free(&pool);
     return ok;
 }

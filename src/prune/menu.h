@@ -24,7 +24,8 @@ typedef struct {
 } SurveyExamples;
 
 /* Fills the tables. With no examples there is no judge, and the weights alone tell the harm. */
-bool menu_write(Menu *menu, Refitter *refitter, Judge *judge, SurveyExamples examples, Error *error);
+bool menu_write(Menu *menu, Refitter *refitter, Judge *judge, SurveyExamples examples,
+                Error *error);
 
 typedef enum { BOUND_COST, BOUND_HARM } Bound;
 

@@ -36,10 +36,16 @@ static void flush(LayerMoments *moments) {
         const float *first = moments->chunk + row * CHUNK_STRIDE;
         moments->sums[row] += moments->algebra->kernels->sum(first, count);
         if (row % height == 0)
-            algebra_multiply(moments->algebra,
-                             (Multiplication){first, CHUNK_STRIDE, {first, 1, CHUNK_STRIDE}, height,
-                                              count, depth, moments->products + row * depth, depth,
-                                              .adds = true, .is_lower = true});
+            algebra_multiply(moments->algebra, (Multiplication){first,
+                                                                CHUNK_STRIDE,
+                                                                {first, 1, CHUNK_STRIDE},
+                                                                height,
+                                                                count,
+                                                                depth,
+                                                                moments->products + row * depth,
+                                                                depth,
+                                                                .adds = true,
+                                                                .is_lower = true});
     }
     moments->samples += count;
     moments->waiting = 0;
@@ -140,7 +146,8 @@ Covariance moments_finish(LayerMoments *moments, size_t group, const float *bias
                         : bias && row >= depth    ? bias[row - depth]
                                                   : 0;
         for (size_t k = 0; k < MIN(depth, row + 1); k++)
-            products[row * depth + k] = (float)(share * (products[row * depth + k] - centre * sums[k]));
+            products[row * depth + k] =
+                (float)(share * (products[row * depth + k] - centre * sums[k]));
     }
     algebra_mirror(products, depth);
     return (Covariance){products, moments->has_targets ? products + depth * depth : NULL,

@@ -41,8 +41,9 @@ bool trail_start(Trail *trail, Subject *subject, Feed *feed, Error *error) {
                      POOL_NEW(pool, size_t, graph->value_count, error),
                      POOL_NEW(pool, size_t, graph->node_count, error),
                      part_count_uses(&subject->network, graph, pool, error),
-POOL_NEW(pool, size_t, end + 2, error)};
-    if (!trail->made_at || !trail->read_until || !trail->position_of || !trail->uses || !trail->bytes_ahead)
+                     POOL_NEW(pool, size_t, end + 2, error)};
+    if (!trail->made_at || !trail->read_until || !trail->position_of || !trail->uses ||
+        !trail->bytes_ahead)
         return false;
     trace_lives(trail);
     for (size_t v = 0; v < graph->value_count; v++)
@@ -53,7 +54,8 @@ POOL_NEW(pool, size_t, end + 2, error)};
     return true;
 }
 
-bool procession_start(Procession *procession, const Trail *trail, Model *model, size_t capacity, Error *error) {
+bool procession_start(Procession *procession, const Trail *trail, Model *model, size_t capacity,
+                      Error *error) {
     size_t values = model->graph.value_count;
     *procession = (Procession){trail, model, .capacity = capacity};
     return (procession->travellers = POOL_NEW(&procession->pool, Traveller, capacity, error)) &&
@@ -89,7 +91,8 @@ static Runner *create_runner(Procession *procession, IdList inputs, size_t posit
     for (size_t i = 0; i < procession->live.count; i++)
         if (procession->trail->made_at[procession->live.ids[i]] > position)
             id_list_tally(&outputs, procession->live.ids[i]);
-    return runner_create(procession->model, procession->trail->subject->workers, inputs, outputs, error);
+    return runner_create(procession->model, procession->trail->subject->workers, inputs, outputs,
+                         error);
 }
 
 bool procession_aim(Procession *procession, size_t position, Error *error) {
@@ -102,9 +105,11 @@ bool procession_aim(Procession *procession, size_t position, Error *error) {
     for (size_t v = 0; v < procession->model->graph.value_count; v++)
         if (is_live(procession->trail, v, position))
             id_list_tally(&procession->live, (int)v);
-    return (procession->from_start = create_runner(procession, procession->model->graph.inputs, 0, error)) &&
+    return (procession->from_start =
+                create_runner(procession, procession->model->graph.inputs, 0, error)) &&
            (procession->last_live.count == 0 ||
-            (procession->from_last = create_runner(procession, procession->last_live, procession->last_position, error)));
+            (procession->from_last = create_runner(procession, procession->last_live,
+                                                   procession->last_position, error)));
 }
 
 /* A tensor that was live before moves on without a copy. */
@@ -134,12 +139,13 @@ bool procession_take(Procession *procession, size_t example, Error *error) {
     Feed *feed = procession->trail->feed;
     bool goes_on = traveller->has_started && traveller->position == procession->last_position;
     IdList known = goes_on ? procession->last_live : procession->model->graph.inputs;
-    if (!goes_on && !feed_load(feed, feed->fitting.begin + example, error))
+    if (!goes_on && !feed_load_fitting(feed, example, error))
         return false;
     for (size_t i = 0; i < known.count; i++)
-        procession->values[known.ids[i]] = goes_on ? traveller->tensors[i] : feed->values[known.ids[i]];
-    bool ok = runner_run(goes_on ? procession->from_last : procession->from_start, procession->values, &(Meter){0},
-                         error) &&
+        procession->values[known.ids[i]] =
+            goes_on ? traveller->tensors[i] : feed->values[known.ids[i]];
+    bool ok = runner_run(goes_on ? procession->from_last : procession->from_start,
+                         procession->values, &(Meter){0}, error) &&
               pack_up(procession, &next, goes_on ? traveller : NULL, error);
     traveller_free(traveller);
     *traveller = next;

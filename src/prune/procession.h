@@ -4,14 +4,16 @@
 
 #include "prune/feed.h"
 
-/* What both models' processions share. A position is the number of the network's nodes that have run. */
+/* What both models' processions share. A position is the number of the network's nodes that have
+ * run. */
 typedef struct {
     const Subject *subject;
     Feed *feed;
     size_t *made_at, *read_until; /* for each value: it is live from the one to the other */
     size_t *position_of;          /* for each node of the graph: just before it */
-    const size_t *uses; /* for each value */
-size_t *bytes_ahead; /* for each position: the most that is live there or later, for one example */
+    const size_t *uses;           /* for each value */
+    size_t
+        *bytes_ahead; /* for each position: the most that is live there or later, for one example */
 } Trail;
 
 bool trail_start(Trail *trail, Subject *subject, Feed *feed, Error *error);
@@ -31,7 +33,8 @@ typedef struct {
     Tensor *values; /* for each of the graph's */
 } Procession;
 
-bool procession_start(Procession *procession, const Trail *trail, Model *model, size_t capacity, Error *error);
+bool procession_start(Procession *procession, const Trail *trail, Model *model, size_t capacity,
+                      Error *error);
 void procession_free(Procession *procession);
 
 /* Sets where the next examples go: never back. */

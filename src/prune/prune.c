@@ -53,8 +53,9 @@ static bool check_examples(Job *job, Error *error) {
 static bool check_loss_can_show(const Job *job, Error *error) {
     double tolerance = job->settings->amount, fewest = loss_fewest_inputs(tolerance);
     if (!job->judge.is_classifier)
-        return UNSUPPORTED(error, "a loss of top-1 needs a classifier, with one row of scores: give "
-                                  "--sparsity or --speedup, and read the output error");
+        return UNSUPPORTED(error,
+                           "a loss of top-1 needs a classifier, with one row of scores: give "
+                           "--sparsity or --speedup, and read the output error");
     if ((double)job->judge.count < fewest)
         return INVALID(error,
                        "a loss of %g%% shows only on %.0f examples, and of these %zu only %zu are "
@@ -75,7 +76,8 @@ static size_t batch_for(const Job *job) {
 }
 
 static bool hire_tutor(Job *job, Error *error) {
-    if (job->settings->is_magnitude_only || tutor_start(&job->tutor, &job->judge, batch_for(job), error))
+    if (job->settings->is_magnitude_only ||
+        tutor_start(&job->tutor, &job->judge, batch_for(job), error))
         return true;
     tutor_free(&job->tutor);
     if (error->status != CLEAVE_ERROR_UNSUPPORTED || job->settings->lesson.ramp.kind != RAMP_NONE)
@@ -102,11 +104,25 @@ static uint32_t add_text(uint32_t sum, const char *text) {
 static uint32_t fingerprint(const Job *job) {
     const PruneSettings *settings = job->settings;
     const Lesson *lesson = &settings->lesson;
-    const double numbers[] = {settings->goal, settings->amount, settings->scope, settings->seconds,
-        (double)settings->pattern.block, (double)settings->pattern.kept, (double)settings->pattern.of,
-        (double)job->tutor.batch, (double)job->subject.weight_count, lesson->optimizer, lesson->rate, (double)lesson->steps,
-        (double)lesson->random.state, lesson->ramp.kind, lesson->ramp.initial, lesson->ramp.power,
-        (double)lesson->ramp.begin_step, (double)lesson->ramp.end_step, (double)lesson->ramp.frequency};
+    const double numbers[] = {settings->goal,
+                              settings->amount,
+                              settings->scope,
+                              settings->seconds,
+                              (double)settings->pattern.block,
+                              (double)settings->pattern.kept,
+                              (double)settings->pattern.of,
+                              (double)job->tutor.batch,
+                              (double)job->subject.weight_count,
+                              lesson->optimizer,
+                              lesson->rate,
+                              (double)lesson->steps,
+                              (double)lesson->random.state,
+                              lesson->ramp.kind,
+                              lesson->ramp.initial,
+                              lesson->ramp.power,
+                              (double)lesson->ramp.begin_step,
+                              (double)lesson->ramp.end_step,
+                              (double)lesson->ramp.frequency};
     uint32_t sum = (uint32_t)crc32_z(0, (const uint8_t *)numbers, sizeof numbers);
     sum = add_text(add_text(sum, CLEAVE_VERSION), profile_identity(settings->profile).text);
     sum = add_text(sum, recipe_text(&job->subject.dense->recipe).text);
@@ -114,7 +130,8 @@ static uint32_t fingerprint(const Job *job) {
     for (size_t e = 0; e < source->count; e++)
         sum = add_text(sum + (uint32_t)source->labels[e], source->name(source->state, e));
     for (size_t l = 0; l < job->subject.layer_count; l++) {
-        const Tensor *weight = &job->subject.dense->graph.values[job->subject.layers[l].weight].tensor;
+        const Tensor *weight =
+            &job->subject.dense->graph.values[job->subject.layers[l].weight].tensor;
         sum = (uint32_t)crc32_z(sum, weight->data, tensor_bytes(weight));
     }
     return sum;
@@ -125,11 +142,13 @@ static bool start(Job *job, const ExampleSource *examples, Error *error) {
     Subject *subject = &job->subject;
     Refitter *refitter = &job->refitter;
     *refitter = (Refitter){subject, .pace = &job->pace, .memory = settings->memory};
-    if (!(subject->workers = workers_create(settings->threads, error)) || !find_target(job, error) ||
+    if (!(subject->workers = workers_create(settings->threads, error)) ||
+        !find_target(job, error) ||
         !subject_start(subject, settings->included, settings->excluded, error) ||
-        (examples && !feed_start(&job->feed, examples, subject, error)) || !take_shapes(job, error) ||
-        !trail_start(&refitter->trail, subject, &job->feed, error) ||
-        !algebra_start(&refitter->algebra, subject->dense->kernels, subject->workers, &subject->pool, error) ||
+        (examples && !feed_start(&job->feed, examples, subject, error)) ||
+        !take_shapes(job, error) || !trail_start(&refitter->trail, subject, &job->feed, error) ||
+        !algebra_start(&refitter->algebra, subject->dense->kernels, subject->workers,
+                       &subject->pool, error) ||
         (examples && !start_examples(job, error)))
         return false;
     job->record_bytes = sizeof(Record) + subject->layer_count * sizeof(Dose);
@@ -153,7 +172,8 @@ static bool measure_baseline(Job *job, PruneReport *report, Error *error) {
     bool ok = subject_keep(subject, &kept, error);
     if (ok) {
         subject_reset(subject);
-        ok = subject_mask_globally(subject, dose, error) && job_attempt(job, METHOD_MAGNITUDE, error);
+        ok = subject_mask_globally(subject, dose, error) &&
+             job_attempt(job, METHOD_MAGNITUDE, error);
         report->baseline = *job_last_attempt(job);
         subject_restore(subject, &kept);
     }
@@ -167,9 +187,9 @@ static bool report_on(Job *job, PruneReport *report, Error *error) {
     Judge *judge = &job->judge;
     if (!measure_baseline(job, report, error) ||
         !timing_compare(subject, &job->target, &report->before, &report->after, error) ||
-        (judge->is_classifier &&
-         !(judge_assess(judge, SIZE_MAX, &report->result.verdict, error) &&
-           judge_worst_classes(judge, report->worst, WORST_CLASSES, &report->worst_count, error))) ||
+        (judge->is_classifier && !(judge_assess(judge, SIZE_MAX, &report->result.verdict, error) &&
+                                   judge_worst_classes(judge, report->worst, WORST_CLASSES,
+                                                       &report->worst_count, error))) ||
         !(report->layers = POOL_NEW(&report->pool, PrunedLayer, subject->layer_count, error)))
         return false;
     /* The goal was judged by the attempt's own measurement, so the report gives no other. */

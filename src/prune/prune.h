@@ -27,6 +27,7 @@ typedef struct {
     const Profile *profile;
     const Tensor *shapes; /* the inputs', for each value; used if there are no examples */
     const char *checkpoint;
+    double checkpoint_seconds;                                          /* between two */
     void (*tell)(const char *stage, double share, double seconds_left); /* see Pace */
 } PruneSettings;
 

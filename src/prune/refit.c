@@ -4,7 +4,7 @@
 #include "prune/moments.h"
 
 /* More samples for each of a row's weights add little, once they come from enough examples. */
-enum { SAMPLES_PER_UNKNOWN = 400, FEWEST_EXAMPLES = 96 };
+enum { SAMPLES_PER_UNKNOWN = 100, FEWEST_EXAMPLES = 256 };
 
 typedef struct {
     Refitter *refitter;
@@ -209,13 +209,37 @@ bool refit_survey(Refitter *refitter, const Survey *survey, size_t examples, Err
         pace_tell(refitter->pace, "weighing layers", (double)l / (double)subject->layer_count);
         bool uses_data = examples > 0 && layer->can_refit;
         ok = !uses_data || gather(&pass, layer, error);
-        ok = ok && (uses_data && has_samples(&pass)
-                        ? solve_layer(&pass, l, (Dose){0}, survey, error)
-                        : survey_magnitudes(subject, layer, &survey->grid, survey_errors(survey, l),
-                                            error));
+        ok = ok &&
+             (uses_data && has_samples(&pass) ? solve_layer(&pass, l, (Dose){0}, survey, error)
+                                              : survey_magnitudes(subject, layer, &survey->grid,
+                                                                  survey_errors(survey, l), error));
         ok = ok && (!survey->probe || survey->probe(survey->state, l, error));
         subject_reset_layer(subject, layer);
     }
+    pass_free(&pass);
+    return ok;
+}
+
+static bool keep_means(LayerMoments *moments, Prunable *layer, Pool *pool, Error *error) {
+    size_t count = layer->groups * moments->depth;
+    if (!(layer->input_means = POOL_NEW(pool, float, count, error)))
+        return false;
+    moments_finish(moments, 0, NULL);
+    for (size_t i = 0; i < count; i++)
+        layer->input_means[i] =
+            (float)moments_mean(moments, i / moments->depth, i % moments->depth);
+    return true;
+}
+
+bool refit_find_means(Refitter *refitter, size_t examples, Error *error) {
+    Subject *subject = refitter->subject;
+    Pass pass = {refitter, .examples = examples};
+    bool ok = procession_start(&pass.dense, &refitter->trail, subject->dense, examples, error);
+    for (Prunable *layer = subject->layers; ok && layer < subject->layers + subject->layer_count;
+         layer++)
+        if (layer->can_refit && layer->owns_bias && !layer->input_means)
+            ok = gather(&pass, layer, error) &&
+                 (!has_samples(&pass) || keep_means(&pass.moments, layer, &subject->pool, error));
     pass_free(&pass);
     return ok;
 }

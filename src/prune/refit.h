@@ -1,7 +1,6 @@
 /* Passes over the layers, in running order, that solve for each one's sparse weights. */
 #pragma once
 
-
 #include "prune/pace.h"
 #include "prune/procession.h"
 #include "prune/solver.h"
@@ -11,7 +10,8 @@ typedef struct {
     Trail trail;
     Algebra algebra;
     Pace *pace;
-    size_t memory; /* for the examples' tensors; early layers, with large ones, get fewer examples */
+    size_t
+        memory; /* for the examples' tensors; early layers, with large ones, get fewer examples */
 } Refitter;
 
 /* Prunes the sparse model from the dense weights. Each layer is fitted to give the dense model's
@@ -33,3 +33,6 @@ static inline double *survey_errors(const Survey *survey, size_t layer) {
 /* Finds each layer's own error at each sparsity, if all others were dense. With no examples, its
  * inputs are taken to be uncorrelated. */
 bool refit_survey(Refitter *refitter, const Survey *survey, size_t examples, Error *error);
+
+/* Sets the input means of the layers that have a bias of their own. */
+bool refit_find_means(Refitter *refitter, size_t examples, Error *error);

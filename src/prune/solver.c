@@ -15,7 +15,7 @@
 /* The pull toward the masked weights. A weak one lets the mask change, and a strong one settles it.
  */
 #define PULL KNOB("PULL", 0.2)
-#define STAGE_STEPS (size_t)KNOB("STAGE", 15)
+#define STAGE_STEPS (size_t) KNOB("STAGE", 15)
 enum { STAGES = 3, POLISH_STEPS = 12, SURVEY_STEPS = 2 };
 
 typedef struct {
@@ -34,9 +34,14 @@ typedef struct {
 static void multiply(const Solver *solver, const float *weights, const float *square,
                      float *output) {
     size_t depth = solver->depth;
-    algebra_multiply(solver->regression.algebra,
-                     (Multiplication){weights, depth, {square, depth, 1},
-                                      solver->regression.weights.rows, depth, depth, output, depth});
+    algebra_multiply(solver->regression.algebra, (Multiplication){weights,
+                                                                  depth,
+                                                                  {square, depth, 1},
+                                                                  solver->regression.weights.rows,
+                                                                  depth,
+                                                                  depth,
+                                                                  output,
+                                                                  depth});
 }
 
 static float row_scale(const Solver *solver, size_t row) {
@@ -78,8 +83,8 @@ static void normalise(Solver *solver) {
 static bool solver_start(Solver *solver, Regression regression, Error *error) {
     size_t depth = matrix_depth(regression.weights), count = matrix_count(regression.weights);
     *solver = (Solver){regression, depth, count, .gram = regression.covariance.inputs};
-    float **arrays[] = {&solver->scales, &solver->dense, &solver->targets, &solver->sparse,
-                        &solver->debt,   &solver->right};
+    float **arrays[] = {&solver->scales, &solver->dense, &solver->targets,
+                        &solver->sparse, &solver->debt,  &solver->right};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         if (!(*arrays[i] = pool_aligned(&solver->pool, count, sizeof(float), error)))
             return false;
@@ -114,7 +119,7 @@ static void set_pull(Solver *solver, float pull) {
 
 static bool fit_and_mask(Solver *solver, Pattern pattern, double sparsity, Error *error) {
     float *sparse = solver->sparse, *debt = solver->debt, pull = solver->pull;
-    
+
     for (size_t i = 0; i < solver->count; i++)
         solver->left[i] = solver->targets[i] + pull * (sparse[i] - debt[i]);
     multiply(solver, solver->left, solver->inverse, solver->right);
@@ -183,7 +188,7 @@ static bool write_weights(const Solver *solver, Error *error) {
 
 static bool solve(Solver *solver, Pattern pattern, double sparsity, Error *error) {
     restart(solver);
- Ramp ramp = {RAMP_POLYNOMIAL, .end_step = STAGE_STEPS, .frequency = 1, .power = 3};
+    Ramp ramp = {RAMP_POLYNOMIAL, .end_step = STAGE_STEPS, .frequency = 1, .power = 3};
     for (size_t step = 0; sparsity > 0 && step < STAGES * STAGE_STEPS; step++) {
         if (step % STAGE_STEPS == 0)
             set_pull(solver, step ? solver->pull * (float)KNOB("GROW", 2.5) : (float)PULL);
@@ -194,11 +199,13 @@ static bool solve(Solver *solver, Pattern pattern, double sparsity, Error *error
     polish(solver);
     if (getenv("TRACE")) {
         multiply(solver, solver->sparse, solver->gram, solver->right);
-        double a = dot(solver->sparse, solver->right, solver->count) - 2*dot(solver->sparse, solver->targets, solver->count);
+        double a = dot(solver->sparse, solver->right, solver->count) -
+                   2 * dot(solver->sparse, solver->targets, solver->count);
         multiply(solver, solver->dense, solver->gram, solver->right);
         double e = dot(solver->dense, solver->right, solver->count);
-        double b = e - 2*dot(solver->dense, solver->targets, solver->count);
-        fprintf(stderr, "  %zux%zu n=%zu s=%.2f err %.5f\n", solver->count/solver->depth, solver->depth, solver->regression.covariance.samples, sparsity, (a-b)/e);
+        double b = e - 2 * dot(solver->dense, solver->targets, solver->count);
+        fprintf(stderr, "  %zux%zu n=%zu s=%.2f err %.5f\n", solver->count / solver->depth,
+                solver->depth, solver->regression.covariance.samples, sparsity, (a - b) / e);
     }
     return write_weights(solver, error);
 }

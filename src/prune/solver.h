@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     const Algebra *algebra;
-    WeightMatrix weights; /* the dense ones */
+    WeightMatrix weights;    /* the dense ones */
     const float *importance; /* for each row: how much its squared error counts */
     Covariance covariance;   /* which the solver overwrites */
 } Regression;

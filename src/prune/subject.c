@@ -15,9 +15,9 @@ static bool has_weights(const Graph *graph, const Node *node) {
     const Tensor *weight = &graph->values[id].tensor;
     if (!type_is_real(weight->type) || shape_count(&weight->shape) == 0)
         return false;
-    return is_type(node, "Conv") ? weight->shape.rank > 2
-                                 : (is_type(node, "Gemm") || is_type(node, "MatMul")) &&
-                                       weight->shape.rank == 2;
+    return is_type(node, "Conv")
+               ? weight->shape.rank > 2
+               : (is_type(node, "Gemm") || is_type(node, "MatMul")) && weight->shape.rank == 2;
 }
 
 static Prunable describe(const Graph *graph, int n, const size_t *uses) {
@@ -145,8 +145,6 @@ void subject_free(Subject *subject) {
     pool_free(&subject->pool);
 }
 
-
-
 static WeightMatrix read_into(float *data, const Model *model, const Prunable *layer) {
     const Tensor *weight = &model->graph.values[layer->weight].tensor;
     WeightMatrix matrix = layer->shape;
@@ -221,11 +219,12 @@ bool subject_mask_globally(Subject *subject, Dose dose, Error *error) {
     Pool pool = {0};
     size_t count = subject->layer_count;
     WeightMatrix *matrices = POOL_NEW(&pool, WeightMatrix, count, error);
-    float *data = matrices ? pool_aligned(&pool, subject->weight_count, sizeof(float), error) : NULL;
+    float *data =
+        matrices ? pool_aligned(&pool, subject->weight_count, sizeof(float), error) : NULL;
     for (size_t l = 0, first = 0; data && l < count; first += matrix_count(matrices[l++]))
         matrices[l] = read_into(data + first, subject->sparse, &subject->layers[l]);
-    bool ok =
-        data && mask_smallest(matrices, count, dose.pattern, dose.sparsity, &subject->scores, error);
+    bool ok = data &&
+              mask_smallest(matrices, count, dose.pattern, dose.sparsity, &subject->scores, error);
     for (size_t l = 0; ok && l < count; l++)
         subject_write(subject, &subject->layers[l], matrices[l]);
     pool_free(&pool);

@@ -13,12 +13,14 @@ typedef struct {
     WeightMatrix shape; /* without data */
     size_t groups;
     double first_sparsity;
-    float *importance; /* for each output channel: how much its squared error counts */
+    float *importance;  /* for each output channel: how much its squared error counts */
+    float *input_means; /* for each group and column; NULL until training needs them */
 } Prunable;
 
 /* Where the file has a row's weight `k`. */
 static inline size_t prunable_index(const Prunable *layer, size_t row, size_t k) {
-    return layer->is_transposed ? k * layer->shape.rows + row : row * matrix_depth(layer->shape) + k;
+    return layer->is_transposed ? k * layer->shape.rows + row
+                                : row * matrix_depth(layer->shape) + k;
 }
 
 /* What to do to one layer. */

@@ -9,7 +9,8 @@ static bool foresee(Forecast *forecast, const Subject *subject, const Model *mod
     if (!forecast_create(forecast, model, &subject->network, subject->shapes, target->profile,
                          target->threads, system_idle(target->profile->cores), error))
         return false;
-    *footprint = (Footprint){0, forecast->setting.weight_bytes, forecast->program->schedule.arena_bytes};
+    *footprint =
+        (Footprint){0, forecast->setting.weight_bytes, forecast->program->schedule.arena_bytes};
     for (size_t n = 0; n < model->graph.node_count; n++)
         footprint->seconds += forecast->seconds[n];
     return true;

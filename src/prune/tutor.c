@@ -1,12 +1,12 @@
 #include "prune/tutor.h"
 
+#include "prune/centring.h"
 #include "prune/knob.h"
 #include "prune/rivals.h"
 #include "train/loss.h"
 
 /* With this many examples, changing them no longer helps. */
 static const double AMPLE_EXAMPLES = 20000, MOST_AUGMENTED = 0.9;
-#define PASTED_SHARE KNOB("PASTE", 0.5)
 
 #define TEMPERATURE (float)KNOB("TEMP", 2)
 #define SOFT_WEIGHT (float)KNOB("SOFT", 0.1)
@@ -53,12 +53,9 @@ static void choose_taps(Tutor *tutor, const Judge *judge) {
     int features = last_feature_map(subject);
     if (features != NONE && features != subject->network.inputs.ids[0])
         add_tap(tutor, features);
-    for (char *names = getenv("TAPS") ? strdup(getenv("TAPS")) : NULL, *n; (n = strsep(&names, ","));) add_tap(tutor, graph_find(&subject->dense->graph, n));
-}
-
-static ImageAxes image_axes(const Recipe *recipe, const Shape *shape) {
-    size_t a = (size_t)shape->dims[1], b = (size_t)shape->dims[2], c = (size_t)shape->dims[3];
-    return recipe->has_channels_last ? (ImageAxes){c, a, b, 1, c} : (ImageAxes){a, b, c, b * c, 1};
+    for (char *names = getenv("TAPS") ? strdup(getenv("TAPS")) : NULL, *n;
+         (n = strsep(&names, ","));)
+        add_tap(tutor, graph_find(&subject->dense->graph, n));
 }
 
 bool tutor_start(Tutor *tutor, const Judge *judge, size_t batch, Error *error) {
@@ -71,8 +68,7 @@ bool tutor_start(Tutor *tutor, const Judge *judge, size_t batch, Error *error) {
         input->shape.dims[0] != 1 || tutor->tap_count == 0)
         return UNSUPPORTED(error, "training needs float32 outputs, and one float32 input with one "
                                   "example in each file");
-    if (tutor->feed->gave_image && input->shape.rank == 4)
-        tutor->axes = image_axes(&subject->dense->recipe, &input->shape);
+
     IdList taps = {tutor->taps, tutor->tap_count};
     BackpropSetup setup = {batch, inputs.ids[0], input->shape, taps};
     if (!(tutor->student =
@@ -86,26 +82,24 @@ bool tutor_start(Tutor *tutor, const Judge *judge, size_t batch, Error *error) {
         if (!(tutor->targets[t] = pool_aligned(&tutor->pool, count, sizeof(float), error)))
             return false;
     }
-    return (tutor->labels = POOL_NEW(&tutor->pool, int, batch, error)) &&
-           (tutor->spare_image = pool_aligned(&tutor->pool, tensor_bytes(input), 1, error));
+    return (tutor->labels = POOL_NEW(&tutor->pool, int, batch, error)) != NULL;
 }
 
 void tutor_free(Tutor *tutor) {
     backprop_free(tutor->student);
     runner_free(tutor->teacher);
     pool_free(&tutor->pool);
-pool_free(&tutor->optimizer_pool);
+    pool_free(&tutor->optimizer_pool);
     *tutor = (Tutor){0};
 }
 
-bool tutor_start_optimizer(Tutor *tutor, OptimizerKind kind,
-                           Error *error) {
+bool tutor_start_optimizer(Tutor *tutor, OptimizerKind kind, Error *error) {
     static const double LEAST_SIZE = 1e-3;
     const Subject *subject = tutor->subject;
     const Backprop *student = tutor->student;
     Optimizer *optimizer = &tutor->optimizer;
-pool_free(&tutor->optimizer_pool);
-if (!optimizer_start(optimizer, (OptimizerSettings){kind, 0.9F}, student->parameters,
+    pool_free(&tutor->optimizer_pool);
+    if (!optimizer_start(optimizer, (OptimizerSettings){kind, 0.9F}, student->parameters,
                          student->parameter_count, &tutor->optimizer_pool, error))
         return false;
     optimizer->workers = subject->workers;
@@ -122,8 +116,7 @@ if (!optimizer_start(optimizer, (OptimizerSettings){kind, 0.9F}, student->parame
 }
 
 /* A batch has one shape, so an example of another is passed over. */
-static bool draw_example(const Tutor *tutor, Random *random, const float **data, int *label,
-                         Error *error) {
+static bool draw_example(const Tutor *tutor, Random *random, int *label, Error *error) {
     enum { MOST_DRAWS = 1000 };
     Feed *feed = tutor->feed;
     int input = tutor->student->input.value;
@@ -131,7 +124,6 @@ static bool draw_example(const Tutor *tutor, Random *random, const float **data,
         size_t index = feed->fitting.begin + random_below(random, range_size(feed->fitting));
         if (!feed_load(feed, index, error))
             return false;
-        *data = feed->values[input].data;
         *label = feed->source->labels[index];
         if (shape_equal(&feed->values[input].shape, &tutor->subject->shapes[input].shape))
             return true;
@@ -140,24 +132,18 @@ static bool draw_example(const Tutor *tutor, Random *random, const float **data,
 }
 
 static bool draw_row(const Tutor *tutor, Random *random, float *row, int *label, Error *error) {
-    double examples = (double)range_size(tutor->feed->fitting);
-    double share = fmin(1 - examples / AMPLE_EXAMPLES, MOST_AUGMENTED);
-    const float *data;
-    if (!draw_example(tutor, random, &data, label, error))
+    Feed *feed = tutor->feed;
+    double share = fmin(1 - (double)range_size(feed->fitting) / AMPLE_EXAMPLES, MOST_AUGMENTED);
+    if (!draw_example(tutor, random, label, error))
         return false;
     /* A label may not hold for a changed image, so more of those stay as they are. */
-    if (!tutor->axes.channels || random_fraction(random) >= (*label >= 0 ? share / 2 : share)) {
-        memcpy(row, data, tutor->student->input.count / tutor->batch * sizeof *row);
-        return true;
-    }
-    augment_crop(row, data, tutor->axes, random);
-    if (random_fraction(random) < PASTED_SHARE) {
-        if (!draw_example(tutor, random, &data, label, error))
+    if (feed_can_vary(feed) && random_fraction(random) < (*label >= 0 ? share / 2 : share)) {
+        *label = NONE;
+        if (!feed_vary(feed, random, error))
             return false;
-        augment_crop(tutor->spare_image, data, tutor->axes, random);
-        augment_paste(row, tutor->spare_image, tutor->axes, random);
     }
-    *label = NONE;
+    const Tensor *input = &feed->values[tutor->student->input.value];
+    memcpy(row, input->data, tensor_bytes(input));
     return true;
 }
 
@@ -207,19 +193,27 @@ bool tutor_step(Tutor *tutor, Random *random, double *loss, Error *error) {
     const Variable *outputs = tutor->student->outputs;
     *loss = 0;
     for (size_t t = 0; t < tutor->tap_count; t++)
-        *loss += relative_error(outputs[t], tutor->targets[t], t == 0 ? KNOB("LOGW", 1) : KNOB("FEATW", 1));
+        *loss += relative_error(outputs[t], tutor->targets[t],
+                                t == 0 ? KNOB("LOGW", 1) : KNOB("FEATW", 1));
     if (tutor->has_logits)
-        *loss += SOFT_WEIGHT * loss_distillation(*outputs, tutor->batch, *tutor->targets,
-                                                 TEMPERATURE, SOFT_WEIGHT) +
-                 LABEL_WEIGHT * loss_cross_entropy(*outputs, tutor->batch, tutor->labels, LABEL_WEIGHT);
+        *loss +=
+            SOFT_WEIGHT * loss_distillation(*outputs, tutor->batch, *tutor->targets, TEMPERATURE,
+                                            SOFT_WEIGHT) +
+            LABEL_WEIGHT * loss_cross_entropy(*outputs, tutor->batch, tutor->labels, LABEL_WEIGHT);
     return backprop_backward(tutor->student, error);
+}
+
+void tutor_descend(Tutor *tutor, float rate) {
+    centring_enter(tutor->subject, tutor->student);
+    optimizer_step(&tutor->optimizer, rate);
+    centring_leave(tutor->subject, tutor->student);
 }
 
 static void add_squared_gradients(const Prunable *layer, const Backprop *student) {
     for (size_t p = 0; p < student->parameter_count; p++) {
         const float *gradients = student->parameters[p].gradients;
-        for (size_t row = 0; student->parameters[p].value == layer->weight && row < layer->shape.rows;
-             row++)
+        for (size_t row = 0;
+             student->parameters[p].value == layer->weight && row < layer->shape.rows; row++)
             for (size_t k = 0; k < matrix_depth(layer->shape); k++) {
                 float gradient = gradients[prunable_index(layer, row, k)];
                 layer->importance[row] += gradient * gradient;
@@ -235,7 +229,8 @@ static void normalise_importance(const Prunable *layer, bool gives_classes) {
         sum += layer->importance[row];
     double mean = sum / (double)layer->shape.rows;
     for (size_t row = 0; row < layer->shape.rows; row++)
-        layer->importance[row] = isnormal(mean) && !gives_classes ? least + (float)(layer->importance[row] / mean) : 1;
+        layer->importance[row] =
+            isnormal(mean) && !gives_classes ? least + (float)(layer->importance[row] / mean) : 1;
 }
 
 static float random_sign(Random *random) { return random_below(random, 2) ? 1 : -1; }
@@ -274,6 +269,8 @@ bool tutor_weigh_channels(Tutor *tutor, size_t examples, Error *error) {
             add_squared_gradients(&subject->layers[l], student);
     }
     for (size_t l = 0; l < subject->layer_count; l++)
-        normalise_importance(&subject->layers[l], tutor->has_logits && subject->layers[l].shape.rows == student->outputs->count / tutor->batch);
+        normalise_importance(&subject->layers[l],
+                             tutor->has_logits && subject->layers[l].shape.rows ==
+                                                      student->outputs->count / tutor->batch);
     return true;
 }

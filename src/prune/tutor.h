@@ -1,7 +1,6 @@
 /* Trains the sparse model to do what the dense one does, and to give any labels. */
 #pragma once
 
-#include "prune/augment.h"
 #include "prune/judge.h"
 #include "train/optimizer.h"
 
@@ -13,8 +12,8 @@ typedef struct {
     Pool pool;
     Backprop *student;
     Runner *teacher;
-Optimizer optimizer;
-Pool optimizer_pool;
+    Optimizer optimizer;
+    Pool optimizer_pool;
     size_t batch;
     bool has_logits; /* the first tap */
     /* The values that the two models should agree on, and the teacher's for a batch. */
@@ -22,8 +21,7 @@ Pool optimizer_pool;
     size_t tap_count;
     float *targets[MOST_TAPS];
     int *labels;
-    ImageAxes axes; /* zeroed unless the examples are images */
-    float *spare_image;
+
 } Tutor;
 
 /* Fails as unsupported if the model cannot be trained. Free it even on failure. */
@@ -37,6 +35,9 @@ bool tutor_start_optimizer(Tutor *tutor, OptimizerKind kind, Error *error);
 /* Leaves the gradients of one random batch in the student's parameters. The loss is not finite if
  * training has diverged. */
 bool tutor_step(Tutor *tutor, Random *random, double *loss, Error *error);
+
+/* Moves the weights along those gradients. */
+void tutor_descend(Tutor *tutor, float rate);
 
 /* Sets the layers' importance of each channel: how strongly the dense model's output follows it. */
 bool tutor_weigh_channels(Tutor *tutor, size_t examples, Error *error);

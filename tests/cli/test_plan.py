@@ -9,26 +9,13 @@ from pathlib import Path
 import pytest
 
 from binding import COMMAND
-from helpers import DEMO_CUT, DEMO_IMAGE, DEMO_MODEL, Builder, cleave, cleave_json, refusal
+from helpers import DEMO_CUT, DEMO_IMAGE, DEMO_MODEL, Builder, cleave, cleave_json, machine, refusal
 
 FAMILIES = ["LR", "RANSAC", "KRR", "KNN", "DT", "SVM", "RF", "AdaBoost", "GBRT", "ANN"]
 
 
 def plan(*flags, model=DEMO_MODEL):
     return cleave_json("plan", model, *flags)[0]
-
-
-def machine(path, hertz):
-    described = {
-        "isa": "neon",
-        "tiles": [4, 6, 16, 13],
-        "cores": 1,
-        "l1_bytes": 32768,
-        "l2_bytes": 262144,
-        "hertz": hertz,
-    }
-    Path(path).write_text(json.dumps({"version": 1, "machine": described, "predictors": []}))
-    return path
 
 
 def weak_device():
