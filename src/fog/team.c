@@ -6,6 +6,9 @@
 static const double LEAST_GAIN = 1e-3;
 enum { ANSWER_BATCH = 64 };
 
+/* A small table's epoch is a step or two, and a few of those can pass before learning shows. */
+enum { PATIENCE_STEPS = 10 };
+
 bool team_start(Team *team, size_t batch, Error *error) {
     const Topology *topology = team->topology;
     team->batch = batch;
@@ -121,8 +124,10 @@ static void copy_set(NodeState *state, size_t to, size_t from) {
 static bool has_ended(const Progress *progress, Job job, const TrainingSettings *settings) {
     if (job.step_limit > 0)
         return progress->steps >= job.step_limit;
+    size_t waited = progress->epoch - progress->best.epoch;
+    size_t steps_waited = waited * (progress->steps / progress->epoch);
     return progress->epoch >= settings->epochs ||
-           progress->epoch >= progress->best.epoch + settings->patience;
+           (waited >= settings->patience && steps_waited >= PATIENCE_STEPS * settings->patience);
 }
 
 /* The last small gains come from detail that does not outlast a change of season, so an earlier

@@ -60,7 +60,7 @@ def test_both_modes_learn_what_one_process_does(target, activation, hidden, batc
 def test_several_outputs_score_as_their_export_does_and_import_again():
     site = room(target="heater,fan,power", epochs=5000, patience=3, rate=0.1, tolerance=0)
     result = site.json("train", "room.csv")
-    assert result["epoch"] == result["kept_epoch"] + 3
+    assert result["epoch"] == result["kept_epoch"] + 6  # three tens of steps, at five an epoch
     test = write_table("test.csv", rows=150, seed=1)
     readings = {"readings": np.column_stack([test["warmth"], test["light"]]).astype(np.float32)}
     heater, fan, power = expected_outputs(site.export(), readings)
@@ -97,6 +97,15 @@ def test_imports_a_two_class_softmax_and_refuses_what_does_not_fit():
     assert "Elu" in refusal("fog", "import", "site", model(squash="Elu"))
     assert "takes 3 inputs" in refusal("fog", "import", "site", model(inputs=3))
     assert_same(expected_outputs(site.export(), {"readings": readings}), [expected[:, 1:]], 1e-5)
+
+
+@pytest.mark.parametrize("seed", [1, 4, 6])
+def test_a_small_table_is_not_given_up_on_after_a_few_steps(seed):
+    write_table(rows=60)
+    write_table("later.csv", rows=500, seed=1)
+    site = room("--hidden", 8, "--fog-nodes", 1, epochs=300)
+    site.run("train", "room.csv", "--seed", seed)
+    assert site.json("eval", "later.csv")["accuracy"] > 0.8
 
 
 def test_a_failed_training_says_why_and_keeps_the_weights():
