@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     size_t inputs, count;
     double weights[MAX_LAYER_WIDTH][MAX_LAYER_WIDTH], biases[MAX_LAYER_WIDTH];
-    const char *squash; /* the operator that follows it, or "" */
+    const char *squashes[MAX_LAYER_WIDTH]; /* the operator that follows each neuron, or "" */
 } DenseLayer;
 
 typedef struct {
@@ -25,6 +25,8 @@ typedef struct {
     DenseLayer *layers[MAX_HIDDEN_LAYERS + 1];
     size_t layer_count;
 } Perceptron;
+
+static const char SOFTMAXES[] = " Softmax LogSoftmax ";
 
 static bool is_one_of(const Node *node, const char *types) {
     ShortText word = {""};
@@ -201,29 +203,36 @@ static bool read_product(DenseLayer *layer, const Graph *graph, const Node *node
     return true;
 }
 
+static bool has_product_after(const Graph *graph, const Node *node) {
+    while (++node < graph->nodes + graph->node_count)
+        if (is_one_of(node, " Gemm MatMul "))
+            return true;
+    return false;
+}
+
 /* Several products of one value are the heads of the last layer. `value` is NONE after that. */
 static bool read_layer(DenseLayer *layer, const Graph *graph, int *value, Error *error) {
-    const Node *follower = NULL;
-    size_t heads = 0;
-    layer->squash = "";
-    for (const Node *node = NULL; (node = next_reader(graph, *value, node)); heads++) {
+    int input = *value;
+    const Node *node = next_reader(graph, input, NULL);
+    if (!node)
+        return INVALID(error, "it has no Gemm or MatMul");
+    bool has_heads = next_reader(graph, input, node) != NULL;
+    for (*value = NONE; node; node = next_reader(graph, input, node)) {
+        size_t first = layer->count;
         int sums;
         if (!read_product(layer, graph, node, &sums, error))
             return false;
-        follower = next_reader(graph, sums, NULL);
+        const Node *follower = next_reader(graph, sums, NULL);
         if (follower && !is_one_of(follower, " Sigmoid Tanh Relu Softmax LogSoftmax "))
             return refuse(graph, follower, error);
-        layer->squash = follower ? follower->type : "";
+        for (size_t n = first; n < layer->count; n++)
+            layer->squashes[n] = follower ? follower->type : "";
+        if (follower && !has_heads && has_product_after(graph, follower))
+            *value = follower->outputs.ids[0];
+        else if (follower && !check_ending(graph, follower->outputs.ids[0], error))
+            return false;
     }
-    *value = heads == 1 && follower ? follower->outputs.ids[0] : NONE;
-    if (*value == NONE)
-        return heads > 0 || INVALID(error, "it has no Gemm or MatMul");
-    bool goes_on = false;
-    for (const Node *node = follower + 1; node < graph->nodes + graph->node_count; node++)
-        goes_on |= is_one_of(node, " Gemm MatMul ");
-    bool ok = goes_on || check_ending(graph, *value, error);
-    *value = goes_on ? *value : NONE;
-    return ok;
+    return true;
 }
 
 static bool read_perceptron(Perceptron *model, const char *path, size_t inputs, Error *error) {
@@ -259,32 +268,52 @@ static void merge_two_classes(DenseLayer *layer) {
         layer->weights[0][i] = layer->weights[1][i] - layer->weights[0][i];
     layer->biases[0] = layer->biases[1] - layer->biases[0];
     layer->count = 1;
-    layer->squash = "";
+    *layer->squashes = "";
+}
+
+static bool is_none_or_one_of(const char *squash, const char *types) {
+    return !*squash || is_one_of(&(Node){.type = squash, .domain = ""}, types);
+}
+
+/* An actuator applies its own activation, so the model's must be that one or none. */
+static bool check_actuators(const DenseLayer *last, const Topology *topology, Error *error) {
+    Range actuators = topology_actuators(topology);
+    const char *const *squash = last->squashes;
+    for (size_t n = actuators.begin; n < actuators.end; n++) {
+        const FogNode *node = &topology->nodes[n];
+        size_t classes = node->classes.count;
+        const char *allowed = classes > 2 ? SOFTMAXES : classes ? " Sigmoid " : "";
+        for (size_t i = 0; i < node->neurons; i++, squash++)
+            if (!is_none_or_one_of(*squash, allowed))
+                return INVALID(error, "it ends in %s, which does not suit the actuator %s", *squash,
+                               node->name);
+    }
+    return true;
 }
 
 static bool check_fit(const Perceptron *model, const Topology *topology, Error *error) {
     DenseLayer *last = model->layers[model->layer_count - 1];
     const FogLayer *outputs = &topology->layers[topology->layer_count - 1];
     size_t classes = topology->nodes[outputs->nodes.end - 1].classes.count;
-    if (outputs->width == 1 && classes == 2 && last->count == 2 &&
-        !text_equal(last->squash, "Sigmoid"))
+    if (outputs->width == 1 && classes == 2 && last->count == 2) {
+        if (!is_none_or_one_of(*last->squashes, SOFTMAXES))
+            return INVALID(error, "its two classes end in %s, not in Softmax", *last->squashes);
         merge_two_classes(last);
+    }
     bool is_same = model->layer_count + 1 == topology->layer_count && last->count == outputs->width;
     ShortText hidden = {""};
     for (size_t l = 0; l + 1 < model->layer_count; l++) {
         const DenseLayer *layer = model->layers[l];
-        text_append(hidden.text, sizeof hidden, "%zu (%s), ", layer->count, layer->squash);
+        text_append(hidden.text, sizeof hidden, "%zu (%s), ", layer->count, *layer->squashes);
         is_same = is_same && layer->count == topology->layers[l + 1].width &&
-                  text_equal(layer->squash, SQUASH_OPERATORS[topology->squash]);
+                  text_equal(*layer->squashes, SQUASH_OPERATORS[topology->squash]);
     }
     if (!is_same)
         return INVALID(error,
                        "its layers have %s%zu neurons; give `cleave fog init` the same --hidden, "
                        "--activation and --target",
                        hidden.text, last->count);
-    const char *allowed = classes > 2 ? " Softmax LogSoftmax " : classes ? " Sigmoid " : "";
-    return !*last->squash || is_one_of(&(Node){.type = last->squash, .domain = ""}, allowed) ||
-           INVALID(error, "it ends in %s, which does not suit its actuator", last->squash);
+    return check_actuators(last, topology, error);
 }
 
 /* A sensor scales a value by itself. Scaling of classes goes into the first layer's weights. */

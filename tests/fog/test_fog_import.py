@@ -58,3 +58,16 @@ def test_an_export_does_not_fit_sensors_in_another_order():
     assert "'warmth' is column 1 in its cleave.inputs, and 2" in refusal(
         "fog", "import", "site", model
     )
+
+
+def test_an_ending_that_an_actuator_would_drop_is_refused():
+    def model(*endings, width=1):
+        net = Builder()
+        hidden = net.op("Sigmoid", net.op("MatMul", net.input("x", ["n", 2]), net.weight(2, 4)))
+        heads = (net.op(end, net.op("MatMul", hidden, net.weight(4, width))) for end in endings)
+        return net.save(*heads)
+
+    room()
+    assert "end in Relu" in refusal("fog", "import", "site", model("Relu", width=2))
+    room(folder="both", target="power,heater").run("import", model("Identity", "Sigmoid"))
+    assert "the actuator power" in refusal("fog", "import", "both", model("Relu", "Sigmoid"))
