@@ -121,7 +121,8 @@ const Command command_fog_init = {
     "DATA.csv --target COLUMN --output DIR ",
     "lay a network over a table's columns",
     "Writes DIR/topology.json, each node's keys and a Compose file. Each input column becomes a\n"
-    "sensor, and each target an actuator. Dates and identifiers are skipped.",
+    "sensor, and each target an actuator. Dates and identifiers are skipped. By default, training\n"
+    "is decentralised and takes batches of 32.",
     1,
     1,
     TAKES(FLAG_OUTPUT),
