@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "fog/table.h"
 
@@ -178,6 +179,10 @@ bool readings_load(Buffer *readings, const char *path, const Topology *topology,
 }
 
 bool readings_check(const char *path, const Topology *topology, Error *error) {
+    struct stat facts;
+    if (stat(path, &facts) == 0 && S_ISFIFO(facts.st_mode))
+        return INVALID(
+            error, "%s is a pipe, and each node has to read the table; save it as a file", path);
     Buffer readings = {0};
     bool ok = true;
     for (size_t n = 0; ok && n < topology->node_count; n++) {

@@ -21,6 +21,7 @@ struct Reader {
     size_t header_line, header_width;
     ShortText widest_row;
     size_t widest;
+    bool widest_is_unicode;
     char header_separator;
 
     /* While reading: */
@@ -96,6 +97,20 @@ static bool feed(Reader *reader, const char *piece, size_t size, bool is_last) {
     return !reader->has_failed;
 }
 
+static bool is_unicode(Names row) {
+    bool is_valid = true;
+    for (size_t i = 0; is_valid && i < row.count; i++) {
+        json_t *text = json_string(row.items[i]);
+        is_valid = text != NULL;
+        json_decref(text);
+    }
+    return is_valid;
+}
+
+static bool refuse_encoding(Error *error) {
+    return INVALID(error, "it is not UTF-8 text; save it as \"CSV UTF-8\"");
+}
+
 static bool consider_as_header(Reader *reader, Names row) {
     size_t index;
     if (row.count > reader->header_width &&
@@ -107,6 +122,7 @@ static bool consider_as_header(Reader *reader, Names row) {
     /* A row with its name before it is one wider than the header. */
     if (row.count > reader->widest + (reader->widest > 1)) {
         reader->widest = row.count;
+        reader->widest_is_unicode = is_unicode(row);
         *reader->widest_row.text = 0;
         for (size_t i = 0; i < row.count; i++)
             text_append(reader->widest_row.text, sizeof reader->widest_row, "%s%s", i ? ", " : "",
@@ -118,7 +134,7 @@ static bool consider_as_header(Reader *reader, Names row) {
 /* The comma is tried last, so that a single column may have decimal commas. */
 static bool find_header(Reader *reader, const char *piece, size_t size) {
     if (memchr(piece, 0, size))
-        return INVALID(reader->error, "it is not UTF-8 text; save it as \"CSV UTF-8\"");
+        return refuse_encoding(reader->error);
     for (const char *separator = "\t;|,"; *separator; separator++) {
         start_pass(reader, *separator, consider_as_header);
         feed(reader, piece, size, true);
@@ -126,22 +142,21 @@ static bool find_header(Reader *reader, const char *piece, size_t size) {
     }
     if (reader->header_line > 0)
         return true;
-    return reader->widest == 0 ? INVALID(reader->error, "it is empty")
-                               : INVALID(reader->error, "there is no column '%s' among: %s",
-                                         reader->known, reader->widest_row.text);
+    if (reader->widest == 0)
+        return INVALID(reader->error, "it is empty");
+    if (!reader->widest_is_unicode)
+        return refuse_encoding(reader->error);
+    return INVALID(reader->error, "there is no column '%s' among: %s", reader->known,
+                   reader->widest_row.text);
 }
 
 static bool keep_header(Reader *reader, Names row) {
     Error *error = reader->error;
     reader->header_fields = reader->field_count;
     reader->header = (Names){POOL_NEW(&reader->pool, const char *, row.count, error), row.count};
-    bool ok = reader->header.items != NULL;
-    for (size_t i = 0; ok && i < row.count; i++) {
-        json_t *as_unicode = json_string(row.items[i]);
-        ok = (as_unicode || INVALID(error, "it is not UTF-8 text; save it as \"CSV UTF-8\"")) &&
-             (reader->header.items[i] = pool_text(&reader->pool, row.items[i], error));
-        json_decref(as_unicode);
-    }
+    bool ok = reader->header.items && (is_unicode(row) || refuse_encoding(error));
+    for (size_t i = 0; ok && i < row.count; i++)
+        ok = (reader->header.items[i] = pool_text(&reader->pool, row.items[i], error)) != NULL;
     return ok;
 }
 

@@ -1,6 +1,7 @@
 """From a CSV file to a topology, and what is refused on the way."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -78,6 +79,19 @@ def test_a_table_as_people_save_it_trains_alike():
 def test_names_what_is_wrong_with_a_table(text, cause):
     assert cause in init(text, "--target", "y", status=1).stderr
     assert not Path("site").exists()
+
+
+def test_names_the_encoding_when_it_hides_the_target():
+    Path("old.csv").write_text("Wärme;Lüfter\n20,5;an\n19;aus\n", encoding="cp1252")
+    assert "not UTF-8" in refusal(
+        "fog", "init", "old.csv", "--target", "Lüfter", "--output", "site"
+    )
+
+
+def test_a_pipe_is_refused_as_a_table():
+    room()
+    os.mkfifo("pipe.csv")
+    assert "is a pipe" in refusal("fog", "train", "site", "pipe.csv")
 
 
 def test_numbers_as_spreadsheets_spell_them():
