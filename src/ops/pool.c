@@ -5,7 +5,7 @@
 
 typedef struct {
     Sliding sliding;
-    bool counts_padding; /* which includes what a last window of ceil_mode has past it */
+    bool counts_padding;
 } State;
 
 static bool is_trivial(const WindowAxis *axis) {
@@ -51,13 +51,15 @@ static void prepare_average_pool(Layer *layer) {
     layer->packing = (Packing){pack_average, channelwise_packed_bytes(layer, window), 0};
 }
 
-/* The window's size over the number of its positions that lie on the image. */
-static float correction(const WindowAxis *axis, int output) {
+/* The window's size over the number of its positions that the average counts. */
+static float correction(const WindowAxis *axis, int pad_after, bool counts_padding, int output) {
     int first = output * axis->stride - axis->pad, counted = 0;
-    if (first >= 0 && first + (axis->size - 1) * axis->dilation < axis->input)
+    int low = counts_padding ? -axis->pad : 0,
+        high = axis->input + (counts_padding ? pad_after : 0);
+    if (first >= low && first + (axis->size - 1) * axis->dilation < high)
         return 1;
     for (int k = 0, at = first; k < axis->size; k++, at += axis->dilation)
-        counted += at >= 0 && at < axis->input;
+        counted += at >= low && at < high;
     return (float)axis->size / (float)MAX(counted, 1);
 }
 
@@ -76,12 +78,13 @@ static void scale_pixel(const Run *run, size_t pixel, float factor) {
 static bool run_average_pool(const Run *run, Error *error) {
     (void)error;
     const State *state = run->layer->state;
-    const Window *w = &state->sliding.window;
+    const Sliding *sliding = &state->sliding;
+    const Window *w = &sliding->window;
     channelwise_run(run, w);
-    for (int y = 0; !state->counts_padding && y < w->y.output; y++) {
-        float row = correction(&w->y, y);
+    for (int y = 0; y < w->y.output; y++) {
+        float row = correction(&w->y, sliding->pad_after_y, state->counts_padding, y);
         for (int x = 0; x < w->x.output; x++) {
-            float factor = row * correction(&w->x, x);
+            float factor = row * correction(&w->x, sliding->pad_after_x, state->counts_padding, x);
             if (factor != 1)
                 scale_pixel(run, (size_t)y * w->x.output + x, factor);
         }

@@ -42,7 +42,7 @@ static double pool_window(const Pooling *pooling, size_t plane, int32_t *peak_at
     *peak_at = NONE;
     for (size_t p = 0; p < pooling->volume->positions; p++) {
         int32_t source = pooling->sources[p];
-        count += source >= 0 || pooling->counts_padding;
+        count += source >= 0 || (source == IN_PADDING && pooling->counts_padding);
         if (source < 0)
             continue;
         double x =

@@ -13,7 +13,8 @@ static bool is_in_reach(int64_t value, int64_t least) {
     return value >= least && value <= MAX_WINDOW_REACH;
 }
 
-static bool infer_axis(WindowAxis *axis, AxisRequest r, const Node *node, Error *error) {
+static bool infer_axis(WindowAxis *axis, int *pad_after, AxisRequest r, const Node *node,
+                       Error *error) {
     if (!is_in_reach(r.input, 1) || !is_in_reach(r.size, 1) || !is_in_reach(r.stride, 1) ||
         !is_in_reach(r.dilation, 1) || !is_in_reach(r.before, 0) || !is_in_reach(r.after, 0) ||
         !is_in_reach(r.size * r.dilation + r.input + r.before + r.after + r.stride, 1))
@@ -40,6 +41,9 @@ static bool infer_axis(WindowAxis *axis, AxisRequest r, const Node *node, Error 
         output--;
     *axis = (WindowAxis){(int)r.input,  (int)output,     (int)r.size,
                          (int)r.stride, (int)r.dilation, (int)r.before};
+    /* To PyTorch and ONNX Runtime, what a last window has past the pads is not padding; to ONNX's
+     * reference it is. Models are trained with the first meaning, but never with a dilation. */
+    *pad_after = (int)(r.after + (r.dilation > 1 ? r.stride : 0));
     return true;
 }
 
@@ -84,7 +88,7 @@ bool volume_infer(Volume *volume, Shape *output, const Shape *input, const Layer
                                given.strides.items[i], given.dilations.items[i],
                                given.pads.items[i],    given.pads.items[size_count + i],
                                given.auto_pad};
-        if (!infer_axis(&volume->axes[at], request, layer->node, error))
+        if (!infer_axis(&volume->axes[at], &volume->pads_after[at], request, layer->node, error))
             return false;
         output->dims[2 + i] = volume->axes[at].output;
         volume->positions = multiply_sizes(volume->positions, (size_t)sizes[i]);
@@ -97,11 +101,13 @@ bool volume_infer(Volume *volume, Shape *output, const Shape *input, const Layer
            FAIL(error, CLEAVE_ERROR_LIMIT, "its window is past the limit on elements");
 }
 
-/* The input position along one axis, or IN_PADDING. */
+/* The input position along one axis, or where else it lies. */
 static inline int32_t source_along(const Volume *volume, int axis, int output, int k) {
     const WindowAxis *a = &volume->axes[axis];
     int at = output * a->stride - a->pad + k * a->dilation;
-    return at >= 0 && at < a->input ? at : IN_PADDING;
+    return at >= 0 && at < a->input                   ? at
+           : at < a->input + volume->pads_after[axis] ? IN_PADDING
+                                                      : PAST_PADDING;
 }
 
 void volume_sources(const Volume *volume, size_t pixel, int32_t *sources) {
@@ -125,7 +131,8 @@ bool sliding_infer(Sliding *sliding, Layer *layer, const int64_t *sizes, size_t 
     if (!expect_floats(layer, error) || !expect_elements(layer->inputs[0], error) ||
         !volume_infer(&volume, &shape, &layer->inputs[0]->shape, layer, sizes, size_count, error))
         return false;
-    *sliding = (Sliding){{volume.axes[1], volume.axes[2]}};
+    *sliding =
+        (Sliding){{volume.axes[1], volume.axes[2]}, volume.pads_after[1], volume.pads_after[2]};
     return set_output_shape(layer, &shape);
 }
 

@@ -8,11 +8,13 @@ enum { MAX_WINDOW_REACH = 1 << 23 };
 
 typedef struct {
     Window window;
+    int pad_after_y, pad_after_x;
 } Sliding;
 
 /* The same over three axes, of which the first have size 1 where the input has fewer. */
 typedef struct {
     WindowAxis axes[3];
+    int pads_after[3];
     size_t positions, input_pixels, output_pixels;
 } Volume;
 
@@ -29,8 +31,8 @@ bool window_read_attributes(WindowAttributes *attributes, const Layer *layer, si
 bool volume_infer(Volume *volume, Shape *output, const Shape *input, const Layer *layer,
                   const int64_t *sizes, size_t size_count, Error *error);
 
-/* Gives each position of an output pixel's window its input pixel, or IN_PADDING. */
-enum { IN_PADDING = -1 };
+/* Gives each position of an output pixel's window its input pixel, or one of these. */
+enum { IN_PADDING = -1, PAST_PADDING = -2 };
 void volume_sources(const Volume *volume, size_t pixel, int32_t *sources);
 
 /* Reads strides, dilations, pads, auto_pad and ceil_mode for a window of `sizes`, and gives the

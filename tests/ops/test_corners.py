@@ -138,17 +138,23 @@ def test_grouped_convolutions_over_one_to_three_axes(kind, sides):
 
 @pytest.mark.parametrize("axes", [1, 2, 3])
 @pytest.mark.parametrize("counts_padding", [0, 1])
-def test_what_a_last_window_has_past_the_image_is_padding(axes, counts_padding):
+@pytest.mark.parametrize("dilation", [1, 2])
+def test_an_average_over_a_last_window_that_overhangs(axes, counts_padding, dilation):
     b, shape = Builder(opset=22), [1, 2, *[6] * axes]
     y = b.op(
         "AveragePool",
         b.input("x", shape),
         kernel_shape=[3] * axes,
         strides=[2] * axes,
+        dilations=[dilation] * axes,
         ceil_mode=1,
         count_include_pad=counts_padding,
     )
-    run_against_reference(b, y, {"x": b.noise(*shape)})
+    path, feed = b.save(y), {"x": b.noise(*shape)}
+    if dilation > 1:
+        run_against_reference(b, y, feed)
+    else:
+        assert_close(Session(Model(path)).run(feed), expected_outputs(path, feed))
 
 
 def spelled_out_softmax(b, x, axis, logarithm, sum_axis):
