@@ -14,4 +14,5 @@ void found_print(FILE *stream, const Findings *findings, const Model *model);
 bool found_add_json(json_t *result, const Findings *findings, const Model *model, Error *error);
 
 /* Writes the image, with the findings on it, as a JPEG. */
-bool found_draw(const char *path, const Findings *findings, ImageFile file, Error *error);
+bool found_draw(const char *path, const Findings *findings, const Model *model, ImageFile file,
+                Error *error);

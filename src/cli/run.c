@@ -87,7 +87,7 @@ static bool write_outputs(const Batch *batch, const Lane *lane, const char *inpu
         Tensor output = output_tensor(lane->session, k);
         if (!output_path(&path, batch, input, k, error) ||
             !(k < cleave_model_output_count(batch->model) ? npy_write(path.text, &output, error)
-              : findings ? found_draw(path.text, findings, image_of(lane), error)
+              : findings ? found_draw(path.text, findings, batch->model, image_of(lane), error)
                          : INVALID(error, "%s is no image to draw on", input)))
             return false;
     }

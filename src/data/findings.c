@@ -1,6 +1,7 @@
 #include "data/findings.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "graph/number.h"
 
@@ -8,7 +9,7 @@ typedef struct {
     Findings *findings;
     const Recipe *recipe;
     Framing y, x;
-    const Tensor *outputs;
+    const Output *outputs;
     size_t output_count;
     Error *error;
 } Reading;
@@ -23,7 +24,7 @@ static bool refuse(const Reading *r, const char *expected) {
     ShortText shapes = {""};
     for (size_t i = 0; i < r->output_count; i++)
         text_append(shapes.text, sizeof shapes.text, "%s%s", i ? ", " : "",
-                    shape_text(&r->outputs[i].shape).text);
+                    shape_text(&r->outputs[i].tensor.shape).text);
     return FAIL(r->error, CLEAVE_ERROR_USAGE, "%s results are %s, but the model gives %s",
                 RESULTS_NAMES[r->recipe->results], expected, shapes.text);
 }
@@ -53,7 +54,10 @@ static size_t best_column(const Table *table, size_t row, size_t first, float *s
 }
 
 static bool add_box(const Reading *r, Box box) {
-    box.index = r->findings->boxes.size / sizeof box;
+    if (box.score > 1.001F) /* as logits and a pose model's points are */
+        return FAIL(r->error, CLEAVE_ERROR_USAGE,
+                    "%s results have scores up to 1, but the model gives %g",
+                    RESULTS_NAMES[r->recipe->results], box.score);
     return !(box.score > r->recipe->threshold) ||
            !isfinite(box.left + box.top + box.right + box.bottom) ||
            buffer_append(&r->findings->boxes, &box, sizeof box, r->error);
@@ -75,9 +79,30 @@ static bool find_cell(const Reading *r, size_t row, size_t *stride, size_t *x, s
     return false;
 }
 
+/* A segmenting YOLO also gives maps, and ends each box's row with a weight for each of them. */
+static size_t map_count(const Reading *r) {
+    const Shape *maps = &r->outputs[r->output_count - 1].tensor.shape;
+    bool has_maps = r->recipe->results != RESULTS_SSD && r->output_count == 2 && maps->rank == 4 &&
+                    maps->dims[0] == 1 && shape_count(maps) > 0;
+    return has_maps ? (size_t)maps->dims[1] : 0;
+}
+
+/* Without the maps' weights, which come after its columns. */
+static Table yolo_table(const Reading *r) {
+    Table table = table_of(&r->outputs->tensor, r->recipe->results == RESULTS_YOLOV8);
+    table.columns -= MIN(map_count(r), table.columns);
+    return table;
+}
+
+static Box corners_box(const Table *t, size_t row) {
+    return (Box){cell(t, row, 0), cell(t, row, 1), cell(t, row, 2), cell(t, row, 3), .index = row};
+}
+
+static size_t class_number(double given) { return (size_t)fmin(fmax(given, 0), 0x1p24); }
+
 static bool read_yolo(const Reading *r) {
     Results kind = r->recipe->results;
-    Table t = table_of(r->outputs, kind == RESULTS_YOLOV8);
+    Table t = yolo_table(r);
     size_t first_class = kind == RESULTS_YOLOV8 ? 4 : 5, stride, x, y;
     if (t.columns <= first_class ||
         (kind == RESULTS_YOLOX && t.rows > 0 && !find_cell(r, t.rows - 1, &stride, &x, &y)))
@@ -94,6 +119,7 @@ static bool read_yolo(const Reading *r) {
                               expf(n[2]) * (float)stride, expf(n[3]) * (float)stride);
         box.class_index = best_column(&t, row, first_class, &score);
         box.score = presence * score;
+        box.index = row;
         if (!add_box(r, box))
             return false;
     }
@@ -101,29 +127,95 @@ static bool read_yolo(const Reading *r) {
 }
 
 static bool read_final_boxes(const Reading *r) {
-    Table t = table_of(r->outputs, false);
+    Table t = yolo_table(r);
     bool ok = t.columns == 6 || refuse(r, "1 x boxes x 6");
-    for (size_t row = 0; ok && row < t.rows; row++)
-        ok =
-            add_box(r, (Box){cell(&t, row, 0), cell(&t, row, 1), cell(&t, row, 2), cell(&t, row, 3),
-                             cell(&t, row, 4), (size_t)fminf(fmaxf(cell(&t, row, 5), 0), 0x1p24F)});
+    for (size_t row = 0; ok && row < t.rows; row++) {
+        Box box = corners_box(&t, row);
+        box.score = cell(&t, row, 4);
+        box.class_index = class_number(cell(&t, row, 5));
+        ok = add_box(r, box);
+    }
     return ok;
+}
+
+static Box in_pixels(const Reading *r, Box box) {
+    box.left *= (float)r->x.size, box.right *= (float)r->x.size;
+    box.top *= (float)r->y.size, box.bottom *= (float)r->y.size;
+    return box;
+}
+
+static bool has_whole_numbers(const Tensor *tensor) {
+    for (size_t i = 0; i < shape_count(&tensor->shape); i++)
+        if (tensor_real(tensor, i) != floor(tensor_real(tensor, i)))
+            return false;
+    return true;
+}
+
+/* The best output with a number for each box: by its name, and then by what it holds. */
+static const Tensor *find_list(const Reading *r, const Tensor *boxes, const Tensor *classes) {
+    const Tensor *best = NULL;
+    int most_signs = -1;
+    for (const Output *o = r->outputs; o < r->outputs + r->output_count; o++) {
+        if (&o->tensor == classes || o->tensor.shape.rank != boxes->shape.rank - 1 ||
+            4 * shape_count(&o->tensor.shape) != shape_count(&boxes->shape))
+            continue;
+        bool is_named = classes ? strcasestr(o->name, "score") != NULL
+                                : strcasestr(o->name, "class") || strcasestr(o->name, "label");
+        int signs = 4 * is_named + 2 * (!classes && !type_is_real(o->tensor.type)) +
+                    (!classes && has_whole_numbers(&o->tensor));
+        if (signs > most_signs)
+            most_signs = signs, best = &o->tensor;
+    }
+    return best;
+}
+
+/* Only TensorFlow gives its classes as floats, and only it puts y before x. */
+static bool read_list(const Reading *r, const Tensor *boxes, const Tensor *classes,
+                      const Tensor *scores) {
+    Table t = {boxes, shape_count(&scores->shape), 4, 4, 1};
+    bool are_fractions = true, ok = true;
+    for (size_t i = 0; i < 4 * t.rows; i++)
+        are_fractions &= tensor_real(boxes, i) <= 2;
+    for (size_t row = 0; ok && row < t.rows; row++) {
+        Box box = corners_box(&t, row);
+        if (type_is_real(classes->type))
+            box = (Box){box.top, box.left, box.bottom, box.right, .index = row};
+        box.score = (float)tensor_real(scores, row);
+        box.class_index = class_number(tensor_real(classes, row));
+        ok = add_box(r, are_fractions ? in_pixels(r, box) : box);
+    }
+    return ok;
+}
+
+/* An SSD that suppresses boxes itself gives lists of boxes, classes and scores, in any order. */
+static bool read_lists(const Reading *r) {
+    for (const Output *o = r->outputs; o < r->outputs + r->output_count; o++) {
+        const Shape *shape = &o->tensor.shape;
+        bool is_boxes = shape->rank >= 2 && shape->dims[shape->rank - 1] == 4;
+        const Tensor *classes = is_boxes ? find_list(r, &o->tensor, NULL) : NULL;
+        const Tensor *scores = classes ? find_list(r, &o->tensor, classes) : NULL;
+        if (scores)
+            return read_list(r, &o->tensor, classes, scores);
+    }
+    return refuse(r, "lists of boxes, classes and scores");
 }
 
 /* With four classes the shapes are the same, and the scores are taken to come first. */
 static bool read_ssd(const Reading *r) {
-    size_t boxes_at = r->output_count == 2 && table_of(&r->outputs[1], false).columns == 4;
-    Table boxes = table_of(&r->outputs[boxes_at], false),
-          scores = table_of(&r->outputs[r->output_count == 2 && !boxes_at], false);
+    size_t boxes_at = r->output_count == 2 && table_of(&r->outputs[1].tensor, false).columns == 4;
+    Table boxes = table_of(&r->outputs[boxes_at].tensor, false),
+          scores = table_of(&r->outputs[r->output_count == 2 && !boxes_at].tensor, false);
     bool ok = (r->output_count == 2 && boxes.columns == 4 && scores.columns >= 2 &&
                scores.rows == boxes.rows) ||
               refuse(r, "1 x boxes x classes and 1 x boxes x 4");
-    float width = (float)r->x.size, height = (float)r->y.size;
-    for (size_t row = 0; ok && row < boxes.rows; row++)
-        for (size_t c = 1; ok && c < scores.columns; c++)
-            ok = add_box(r, (Box){cell(&boxes, row, 0) * width, cell(&boxes, row, 1) * height,
-                                  cell(&boxes, row, 2) * width, cell(&boxes, row, 3) * height,
-                                  cell(&scores, row, c), c});
+    for (size_t row = 0; ok && row < boxes.rows; row++) {
+        Box box = in_pixels(r, corners_box(&boxes, row));
+        for (size_t c = 1; ok && c < scores.columns; c++) {
+            box.score = cell(&scores, row, c), box.class_index = c;
+            box.index = row * scores.columns + c;
+            ok = add_box(r, box);
+        }
+    }
     return ok;
 }
 
@@ -131,13 +223,13 @@ static float into_image(const Framing *axis, size_t length, float position) {
     return (float)fmin(fmax(framing_to_image(axis, (double)length, position), 0), (double)length);
 }
 
-static void finish_boxes(const Reading *r) {
+static void finish_boxes(const Reading *r, bool are_final) {
     Findings *f = r->findings;
     Box *boxes = (Box *)f->boxes.data;
-    float overlap = r->recipe->results == RESULTS_YOLOV10 ? INFINITY : (float)r->recipe->overlap;
-    size_t count = f->boxes.size
-                       ? boxes_suppress(boxes, f->boxes.size / sizeof *boxes, overlap, MOST_BOXES)
-                       : 0;
+    float overlap = are_final ? INFINITY : (float)r->recipe->overlap;
+    size_t most = map_count(r) ? MOST_MASK_CLASSES - 1 : MOST_BOXES;
+    size_t count =
+        f->boxes.size ? boxes_suppress(boxes, f->boxes.size / sizeof *boxes, overlap, most) : 0;
     f->boxes.size = count * sizeof *boxes;
     for (size_t i = 0; i < count; i++) {
         Box *box = &boxes[i];
@@ -146,6 +238,58 @@ static void finish_boxes(const Reading *r) {
         box->top = into_image(&r->y, f->height, box->top),
         box->bottom = into_image(&r->y, f->height, box->bottom);
     }
+}
+
+/* Where a pixel's centre lies among the centres of a map's cells. */
+static double among_cells(const Framing *axis, size_t length, size_t pixel, size_t cells) {
+    double share = framing_to_input(axis, (double)length, (double)pixel + 0.5) / (double)axis->size;
+    return CLAMP(share * (double)cells - 0.5, 0, (double)cells - 1);
+}
+
+static float between(const float *cells, double place) {
+    size_t low = (size_t)place;
+    return (float)(cells[low] + (place - (double)low) * (cells[(size_t)ceil(place)] - cells[low]));
+}
+
+/* The box has the pixels where its sum of the maps is positive, unless a better box has them.
+ * `sums` has room for one map. */
+static void mark_instance(const Reading *r, const Box *box, uint8_t number, float *sums) {
+    Findings *f = r->findings;
+    const Tensor *given = &r->outputs[1].tensor;
+    size_t height = (size_t)given->shape.dims[2], width = (size_t)given->shape.dims[3];
+    Table t = yolo_table(r), maps = {given, map_count(r), height * width, height * width, 1};
+    for (size_t y = (size_t)rintf(box->top), summed = 0; (float)y < rintf(box->bottom); y++) {
+        double down = among_cells(&r->y, f->height, y, height);
+        size_t above = (size_t)down * width, below = (size_t)ceil(down) * width;
+        for (summed = MAX(summed, above); summed < below + width; summed++) {
+            sums[summed] = 0;
+            for (size_t k = 0; k < maps.rows; k++)
+                sums[summed] += cell(&t, box->index, t.columns + k) * cell(&maps, k, summed);
+        }
+        for (size_t x = (size_t)rintf(box->left); (float)x < rintf(box->right); x++) {
+            double across = among_cells(&r->x, f->width, x, width);
+            float ends[] = {between(sums + above, across), between(sums + below, across)};
+            uint8_t *pixel = &f->mask.data[y * f->width + x];
+            *pixel = *pixel == 0 && between(ends, down - floor(down)) > 0 ? number : *pixel;
+        }
+    }
+}
+
+static bool read_instances(const Reading *r) {
+    Findings *f = r->findings;
+    size_t count;
+    const Box *boxes = findings_boxes(f, &count);
+    if (count == 0)
+        return true;
+    Pool pool = {0};
+    float *sums = POOL_NEW(&pool, float, shape_span(&r->outputs[1].tensor.shape, 2, 4), r->error);
+    bool ok = sums && buffer_resize(&f->mask, f->height * f->width, r->error);
+    if (ok)
+        memset(f->mask.data, 0, f->mask.size);
+    for (size_t i = 0; ok && i < count; i++)
+        mark_instance(r, &boxes[i], (uint8_t)(i + 1), sums);
+    pool_free(&pool);
+    return ok;
 }
 
 /* The cell of a map that holds a pixel's centre, or SIZE_MAX where the model did not see it. */
@@ -165,7 +309,7 @@ static uint8_t class_of_cell(const Reading *r, const Table *table, size_t row) {
 
 static bool read_mask(const Reading *r) {
     Findings *f = r->findings;
-    const Shape *shape = &r->outputs->shape;
+    const Shape *shape = &r->outputs->tensor.shape;
     const int64_t *dims = shape->dims;
     /* The output has its channels where the input has. */
     bool has_classes = shape->rank == 4, classes_last = has_classes && r->recipe->has_channels_last;
@@ -176,7 +320,7 @@ static bool read_mask(const Reading *r) {
         return refuse(r, "a map with at most 256 classes");
     size_t height = (size_t)dims[first_side], width = (size_t)dims[first_side + 1],
            cells = height * width;
-    Table table = {r->outputs, cells, classes, classes_last ? classes : 1,
+    Table table = {&r->outputs->tensor, cells, classes, classes_last ? classes : 1,
                    classes_last ? 1 : cells};
     if (!buffer_resize(&f->mask, f->height * f->width + cells, r->error))
         return false;
@@ -194,7 +338,7 @@ static bool read_mask(const Reading *r) {
 }
 
 bool findings_read(Findings *findings, const Recipe *recipe, const Image *image,
-                   const Tensor *outputs, size_t count, Error *error) {
+                   const Output *outputs, size_t count, Error *error) {
     Framing axes[2];
     FramingRule rule = recipe_framing(recipe);
     findings->height = image->height, findings->width = image->width;
@@ -205,12 +349,14 @@ bool findings_read(Findings *findings, const Recipe *recipe, const Image *image,
     Reading reading = {findings, recipe, axes[0], axes[1], outputs, count, error};
     if (recipe->results == RESULTS_MASK)
         return read_mask(&reading);
-    bool ok = recipe->results == RESULTS_SSD       ? read_ssd(&reading)
+    bool has_lists = recipe->results == RESULTS_SSD && count > 2;
+    bool ok = has_lists                            ? read_lists(&reading)
+              : recipe->results == RESULTS_SSD     ? read_ssd(&reading)
               : recipe->results == RESULTS_YOLOV10 ? read_final_boxes(&reading)
                                                    : read_yolo(&reading);
     if (ok)
-        finish_boxes(&reading);
-    return ok;
+        finish_boxes(&reading, has_lists || recipe->results == RESULTS_YOLOV10);
+    return ok && (!map_count(&reading) || read_instances(&reading));
 }
 
 void findings_free(Findings *findings) {

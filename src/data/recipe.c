@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <jansson.h>
+#include <math.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -291,10 +292,13 @@ ShortText recipe_text(const Recipe *recipe) {
         text_append(text, sizeof result, "stretch to %s (%s), ", size.text, filter);
     else if (recipe->height || recipe->width)
         text_append(text, sizeof result, "centre crop %s, ", size.text);
+    bool keeps_bytes =
+        recipe->type == CLEAVE_UINT8 || (recipe->mean_count == 0 && recipe->std_count == 1 &&
+                                         fabs(255 * recipe->std[0] - 1) < 1e-6);
     text_append(text, sizeof result, "%s from 0 to %d", recipe->channels == 1 ? "gray" : "RGB",
-                counts_to_255(recipe) || recipe->type == CLEAVE_UINT8 ? 255 : 1);
+                counts_to_255(recipe) || keeps_bytes ? 255 : 1);
     append_triple(&result, ", mean ", recipe->mean, recipe->mean_count);
-    append_triple(&result, ", std ", recipe->std, recipe->std_count);
+    append_triple(&result, ", std ", recipe->std, keeps_bytes ? 0 : recipe->std_count);
     if (recipe->is_bgr)
         text_append(text, sizeof result, ", then BGR order");
     if (recipe->results)

@@ -77,7 +77,53 @@ def test_boxes_are_printed_and_drawn():
     changed = np.abs(np.asarray(Image.open("out/wide.drawn.jpg"), int) - 128).max(2) > 60
     rows, columns = changed.nonzero()
     assert [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] == list(BOXES[0])
-    assert not changed[30:90, 50:110].any()
+    assert not changed[40:90, 50:110].any()
+    # The caption starts with a B, in dots of 2 x 2.
+    dots = np.asarray(Image.open("out/wide.drawn.jpg").convert("L"), int)[22:32:2, 42:48:2]
+    ink = np.abs(dots - dots[0, 2]) > 60
+    assert ink.tolist() == [[1, 1, 0], [1, 0, 1], [1, 1, 0], [1, 0, 1], [1, 1, 0]]
+
+
+@pytest.mark.parametrize("exporter", ["torchvision", "model zoo", "TensorFlow", "TensorFlow Lite"])
+def test_an_ssd_that_suppresses_boxes_itself(exporter):
+    fractions, classes = np.float32(BOXES / [256, 128, 256, 128]), np.int64(CLASSES)
+    turned, count = fractions[None, :, [1, 0, 3, 2]], np.float32([4])
+    floats = np.float32([classes])
+    outputs = {
+        "torchvision": {"a": 64 * fractions, "b": SCORES, "c": classes},
+        "model zoo": {"bboxes": fractions[None], "labels": classes[None], "scores": SCORES[None]},
+        "TensorFlow": {
+            "ids": 7 * floats,
+            "boxes": turned,
+            "classes": floats,
+            "scores": SCORES[None],
+        },
+        "TensorFlow Lite": {"a": SCORES[None], "b": turned, "c": count, "d": floats},
+    }[exporter]
+    b = Builder()
+    b.input("x", (1, 3, 64, 64))
+    path = b.save(*(b.op("Identity", b.constant(x), name=name) for name, x in outputs.items()))
+    (result,) = cleave_json("run", path, "wide.png", "--results", "ssd")
+    assert [box["class"] for box in result["boxes"]] == CLASSES[:3]
+    np.testing.assert_allclose([box["box"] for box in result["boxes"]], BOXES[:3], atol=1e-3)
+
+
+def test_a_segmenting_yolo_gives_each_box_its_pixels():
+    maps = np.ones((2, 16, 16))
+    maps[0, :, 5:] = -1  # from x = 80 in the image
+    weights = [[3, 0], [0, 0], [0, 3], [0, 0]]
+    path = model_that_gives(np.vstack([*outputs_of("yolov8"), np.transpose(weights)]), maps)
+    (result,) = cleave_json("run", path, "wide.png", "--recipe", "yolov8")
+    first, second = result["boxes"]
+    assert first["runs"] == [[256 * row + 40, 40] for row in range(20, 100)]
+    assert (second["class"], second["pixels"]) == (2, 76 * 40 + 4 * 80)
+
+
+def test_points_are_not_taken_for_scores():
+    path = model_that_gives(np.vstack([*outputs_of("yolov8"), np.full((3, 4), 40)]))
+    assert (
+        "scores up to 1" in cleave("run", path, "wide.png", "--recipe", "yolov8", status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("form", ["classes first", "classes last", "probability"])
