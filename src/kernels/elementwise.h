@@ -38,23 +38,33 @@ INLINE Vec vec_activate(Vec x, Activation activation, const ActivationKind kind)
     case ACTIVATION_GELU_TANH: return vec_gelu_tanh(x);
     case ACTIVATION_ELU:
         return b * vec_select(vec_less(x, vec_splat(0)), a * vec_expm1_negative(x), x);
+    case ACTIVATION_ROUND: return vec_round(x);
+    case ACTIVATION_FLOOR: return vec_floor(x);
+    case ACTIVATION_CEILING: return -vec_floor(-x);
+    case ACTIVATION_LOG: return vec_log(x);
+    case ACTIVATION_SOFTPLUS: return vec_softplus(x);
+    case ACTIVATION_SINE: return vec_sine(x, false);
+    case ACTIVATION_COSINE: return vec_sine(x, true);
     case ACTIVATION_MISH: return vec_mish(x);
     default: return x;
     }
 }
 
-INLINE void activate_as(Activation activation, const float *input, float *output, size_t count,
-                        const ActivationKind kind) {
-    FOR_EACH_VECTOR(
-        at, lanes, count,
-        vec_store_first(output + at,
-                        vec_activate(vec_load_first(input + at, lanes), activation, kind), lanes));
+INLINE void activate_as(Activation activation, const float *input, float *output, size_t stride,
+                        size_t rows, size_t count, const ActivationKind kind) {
+    for (size_t row = 0; row < rows; row++, input += stride, output += stride)
+        FOR_EACH_VECTOR(at, lanes, count, {
+            Vec x = vec_load_first(input + at, lanes);
+            vec_store_first(output + at, vec_activate(x, activation, kind), lanes);
+        });
 }
 
 #define ACTIVATE_AS(kind)                                                                          \
-    case kind: activate_as(a, input, output, count, kind); break
+    case kind: activate_as(a, input, output, stride, rows, count, kind); break
 
-static void activate(Activation a, const float *input, float *output, size_t count) {
+static __attribute__((noinline)) void activate_matrix(Activation a, const float *input,
+                                                      float *output, size_t stride, size_t rows,
+                                                      size_t count) {
     switch (a.kind) {
         ACTIVATE_AS(ACTIVATION_NONE);
         ACTIVATE_AS(ACTIVATION_CLAMP);
@@ -65,6 +75,9 @@ static void activate(Activation a, const float *input, float *output, size_t cou
         ACTIVATE_AS(ACTIVATION_NEGATE);
         ACTIVATE_AS(ACTIVATION_SQUARE);
         ACTIVATE_AS(ACTIVATION_CUBE);
+        ACTIVATE_AS(ACTIVATION_ROUND);
+        ACTIVATE_AS(ACTIVATION_FLOOR);
+        ACTIVATE_AS(ACTIVATION_CEILING);
         ACTIVATE_AS(ACTIVATION_SIGMOID);
         ACTIVATE_AS(ACTIVATION_SILU);
         ACTIVATE_AS(ACTIVATION_ROOT);
@@ -75,8 +88,23 @@ static void activate(Activation a, const float *input, float *output, size_t cou
         ACTIVATE_AS(ACTIVATION_GELU);
         ACTIVATE_AS(ACTIVATION_GELU_TANH);
         ACTIVATE_AS(ACTIVATION_ELU);
+        ACTIVATE_AS(ACTIVATION_LOG);
+        ACTIVATE_AS(ACTIVATION_SOFTPLUS);
+        ACTIVATE_AS(ACTIVATION_SINE);
+        ACTIVATE_AS(ACTIVATION_COSINE);
         ACTIVATE_AS(ACTIVATION_MISH);
     }
+}
+
+static void activate(Activation activation, const float *input, float *output, size_t count) {
+    activate_matrix(activation, input, output, 0, 1, count);
+}
+
+static void activate_rows(Activation activation, float *values, size_t stride, size_t rows,
+                          size_t columns) {
+    bool is_solid = columns == stride;
+    activate_matrix(activation, values, values, stride, is_solid ? 1 : rows,
+                    is_solid ? rows * columns : columns);
 }
 
 INLINE Vec operand_at(Operand operand, size_t at, size_t lanes) {

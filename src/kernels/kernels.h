@@ -24,6 +24,9 @@ typedef enum {
     ACTIVATION_NEGATE,
     ACTIVATION_SQUARE,
     ACTIVATION_CUBE,
+    ACTIVATION_ROUND,
+    ACTIVATION_FLOOR,
+    ACTIVATION_CEILING,
     ACTIVATION_SIGMOID, /* from here on they take several times as long */
     ACTIVATION_SILU,
     ACTIVATION_ROOT,
@@ -34,6 +37,10 @@ typedef enum {
     ACTIVATION_GELU,
     ACTIVATION_GELU_TANH,
     ACTIVATION_ELU, /* with the factor a below zero, and all times b */
+    ACTIVATION_LOG,
+    ACTIVATION_SOFTPLUS,
+    ACTIVATION_SINE,
+    ACTIVATION_COSINE,
     ACTIVATION_MISH,
 } ActivationKind;
 
@@ -153,7 +160,7 @@ typedef struct {
  * are `position_stride` apart. Only the pixels in `rows` and `columns` of the tile exist. */
 typedef struct {
     int m;
-    size_t channels; /* of the output: whole vectors */
+    size_t channels; /* of the output: its positions are read in whole vectors */
     size_t position_stride, pixel_stride, line_stride;
     Range rows, columns;
 } WinogradTile;
@@ -183,6 +190,9 @@ typedef struct {
     const TrainingKernels *training;
 
     void (*activate)(Activation activation, const float *input, float *output, size_t count);
+    /* In place. */
+    void (*activate_rows)(Activation activation, float *values, size_t stride, size_t rows,
+                          size_t columns);
     void (*arithmetic)(Arithmetic kind, Operand a, Operand b, Clamp clamp, float *output,
                        size_t count);
     /* `scale` and `shift` have the same step. */
@@ -201,6 +211,8 @@ typedef struct {
      */
     void (*find_peak_rows)(const float *input, size_t stride, size_t rows, size_t columns,
                            float sign, float *output);
+    /* The same for one run; SIZE_MAX unless all are finite. */
+    size_t (*find_peak)(const float *input, float sign, size_t count);
     float (*squared_distance)(const float *input, float centre, size_t count);
     /* (input - centre) * factor * scale + shift */
     void (*standardize)(const float *input, float centre, float factor, Operand scale,

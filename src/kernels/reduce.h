@@ -8,13 +8,8 @@ static float sum(const float *input, size_t count) {
     if (count > 1024)
         return sum(input, count / 2) + sum(input + count / 2, count - count / 2);
     Vec total = vec_splat(0);
-    size_t at = 0;
-    for (; at + LANES <= count; at += LANES)
-        total += vec_load(input + at);
-    float result = vec_sum(total);
-    for (; at < count; at++)
-        result += input[at];
-    return result;
+    FOR_EACH_VECTOR(at, lanes, count, total += vec_load_first(input + at, lanes));
+    return vec_sum(total);
 }
 
 static void column_means(const float *input, size_t stride, size_t rows, size_t columns,
@@ -162,6 +157,29 @@ static void find_peak_rows(const float *input, size_t stride, size_t rows, size_
         }
         vec_store_first(output + at, place + zero_if_finite, lanes);
     });
+}
+
+static size_t find_peak(const float *input, float sign, size_t count) {
+    Vec peaks = vec_splat(-INFINITY), zero_if_finite = vec_splat(0);
+    FOR_EACH_VECTOR(at, lanes, count, {
+        Vec v = vec_load_first(input + at, lanes) * vec_splat(sign);
+        peaks = vec_max(peaks, lanes < LANES ? vec_select(first_lanes(lanes), v, peaks) : v);
+        zero_if_finite += v * vec_splat(0);
+    });
+    const unsigned all = (1U << LANES) - 1;
+    if (mask_bits(vec_less(zero_if_finite, vec_splat(1))) != all)
+        return SIZE_MAX;
+    /* Backward and without a branch, which would be mispredicted once for every run. */
+    Vec peak = vec_splat(vec_peak(peaks));
+    size_t place = 0;
+    for (size_t end = round_up(count, LANES); end > 0; end -= LANES) {
+        size_t at = end - LANES;
+        Vec v = vec_load_first(input + at, count - at) * vec_splat(sign);
+        unsigned peaking = ~mask_bits(vec_less(v, peak)) & all;
+        size_t first = at + (size_t)__builtin_ctz(peaking | 1U << LANES);
+        place = peaking ? first : place;
+    }
+    return place;
 }
 
 static float squared_distance(const float *input, float centre, size_t count) {

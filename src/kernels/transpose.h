@@ -28,8 +28,33 @@ INLINE void transpose_square(const float *input, size_t input_stride, float *out
             vec_store_first(output + i * output_stride, rows[i], height);
 }
 
+/* Between planes and pixels of a few channels, which the compiler does in shuffles. */
+INLINE bool transpose_few(const float *restrict input, size_t input_stride, size_t rows,
+                          size_t columns, float *restrict output, size_t output_stride,
+                          const size_t few) {
+    bool weaves = rows == few && output_stride == few;
+    bool unweaves = !weaves && columns == few && input_stride == few;
+    if (weaves)
+        for (size_t c = 0; c < columns; c++) {
+            UNROLLED
+            for (size_t r = 0; r < few; r++)
+                output[c * few + r] = input[r * input_stride + c];
+        }
+    if (unweaves)
+        for (size_t r = 0; r < rows; r++) {
+            UNROLLED
+            for (size_t c = 0; c < few; c++)
+                output[c * output_stride + r] = input[r * few + c];
+        }
+    return weaves || unweaves;
+}
+
 static void transpose(const float *input, size_t input_stride, size_t rows, size_t columns,
                       float *output, size_t output_stride) {
+    if (transpose_few(input, input_stride, rows, columns, output, output_stride, 2) ||
+        transpose_few(input, input_stride, rows, columns, output, output_stride, 3) ||
+        transpose_few(input, input_stride, rows, columns, output, output_stride, 4))
+        return;
 #ifdef HAS_PARTIAL_VECTORS
     if (MIN(rows, columns) < LANES &&
         MIN(rows, (size_t)LANES) * MIN(columns, (size_t)LANES) >= (size_t)4 * LANES) {

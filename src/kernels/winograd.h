@@ -86,10 +86,12 @@ static void winograd_input(const WinogradTile *tile, const float *pixels, float 
 }
 
 INLINE void transform_output(const WinogradTile *shared, const float *positions, const float *bias,
-                             const float *residual, Clamp clamp, float *pixels, const int m) {
+                             const float *residual, Clamp clamp, float *pixels, const int m,
+                             const bool is_whole) {
     const WinogradTile tile = *shared;
     const size_t side = m + 2;
     for (size_t c = 0; c < tile.channels; c += LANES) {
+        const size_t lanes = is_whole ? LANES : tile.channels - c;
         Vec half_done[LARGEST_TILE][LARGEST_TILE], d[LARGEST_TILE];
         for (size_t x = 0; x < side; x++) {
             UNROLLED
@@ -111,8 +113,8 @@ INLINE void transform_output(const WinogradTile *shared, const float *positions,
                     break;
                 size_t at = y * tile.line_stride + x * tile.pixel_stride + c;
                 Vec v = d[x] + vec_load(bias + c);
-                vec_store(pixels + at,
-                          vec_clamp(residual ? v + vec_load(residual + at) : v, clamp));
+                v = residual ? v + vec_load_first(residual + at, lanes) : v;
+                vec_store_first(pixels + at, vec_clamp(v, clamp), lanes);
             }
         }
     }
@@ -121,7 +123,9 @@ INLINE void transform_output(const WinogradTile *shared, const float *positions,
 static void winograd_output(const WinogradTile *tile, const float *positions, const float *bias,
                             const float *residual, Clamp clamp, float *pixels) {
     if (tile->m == 2)
-        transform_output(tile, positions, bias, residual, clamp, pixels, 2);
+        transform_output(tile, positions, bias, residual, clamp, pixels, 2, false);
+    else if (tile->channels % LANES)
+        transform_output(tile, positions, bias, residual, clamp, pixels, 4, false);
     else
-        transform_output(tile, positions, bias, residual, clamp, pixels, 4);
+        transform_output(tile, positions, bias, residual, clamp, pixels, 4, true);
 }

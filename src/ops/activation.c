@@ -104,6 +104,13 @@ double activation_at(Activation activation, double x) {
     case ACTIVATION_GELU: return x / 2 * erfc(-x * M_SQRT1_2);
     case ACTIVATION_GELU_TANH: return x / 2 * (1 + tanh(sqrt(M_2_PI) * (x + 0.044715 * x * x * x)));
     case ACTIVATION_ELU: return b * (x < 0 ? a * expm1(x) : x);
+    case ACTIVATION_ROUND: return nearbyint(x);
+    case ACTIVATION_FLOOR: return floor(x);
+    case ACTIVATION_CEILING: return ceil(x);
+    case ACTIVATION_LOG: return log(x);
+    case ACTIVATION_SOFTPLUS: return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x));
+    case ACTIVATION_SINE: return sin(x);
+    case ACTIVATION_COSINE: return cos(x);
     case ACTIVATION_MISH: return x * tanh(log1p(exp(x)));
     }
     return x;
@@ -164,18 +171,25 @@ static bool infer_swish(Layer *layer, Error *error) {
     }
 
 const Operator op_abs = DEFINE({ACTIVATION_ABS});
+const Operator op_ceil = DEFINE({ACTIVATION_CEILING});
+const Operator op_cos = DEFINE({ACTIVATION_COSINE});
 const Operator op_elu = DEFINE({ACTIVATION_ELU, 1, 1}, "alpha");
 const Operator op_erf = DEFINE({ACTIVATION_ERF});
 const Operator op_exp = DEFINE({ACTIVATION_EXP});
+const Operator op_floor = DEFINE({ACTIVATION_FLOOR});
 const Operator op_hard_sigmoid = DEFINE({ACTIVATION_HARD_SIGMOID, 0.2F, 0.5F}, "alpha", "beta");
 const Operator op_hard_swish = DEFINE({ACTIVATION_HARD_SWISH, 1.F / 6, 0.5F});
 const Operator op_leaky_relu = DEFINE({ACTIVATION_LEAKY_RELU, 0.01F}, "alpha");
+const Operator op_log = DEFINE({ACTIVATION_LOG});
 const Operator op_mish = DEFINE({ACTIVATION_MISH});
 const Operator op_neg = DEFINE({ACTIVATION_NEGATE});
 const Operator op_reciprocal = DEFINE({ACTIVATION_RECIPROCAL});
 const Operator op_relu = DEFINE({ACTIVATION_CLAMP, 0, INFINITY});
+const Operator op_round = DEFINE({ACTIVATION_ROUND});
 const Operator op_selu = DEFINE({ACTIVATION_ELU, 1.6732632F, 1.050701F}, "alpha", "gamma");
 const Operator op_sigmoid = DEFINE({ACTIVATION_SIGMOID});
+const Operator op_sin = DEFINE({ACTIVATION_SINE});
+const Operator op_softplus = DEFINE({ACTIVATION_SOFTPLUS});
 const Operator op_sqrt = DEFINE({ACTIVATION_ROOT});
 const Operator op_tanh = DEFINE({ACTIVATION_TANH});
 

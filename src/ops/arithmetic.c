@@ -4,7 +4,8 @@
 #include "ops/running.h"
 #include "ops/walk.h"
 
-enum { CHUNK = 4096 };
+/* Shorter runs are taken many at a time, with what they broadcast written out. */
+enum { CHUNK = 4096, SHORTEST_RUN = 16, SPREAD_FLOATS = 1024 };
 
 typedef struct {
     Arithmetic kind;
@@ -83,6 +84,10 @@ static void walk_image(Walk *walk, const Shape *const shapes[WALK_TENSORS], Layo
         walk_add_axis(walk, plane_stride(size.pixels, layout), pixel);
 }
 
+static bool has_short_runs(const Walk *walk) {
+    return walk->rank > 1 && walk_run_length(walk) < SHORTEST_RUN;
+}
+
 static void prepare_arithmetic(Layer *layer) {
     Walk *walk = &((State *)layer->state)->walk;
     const Shape *const shapes[] = {&layer->outputs->shape, &layer->inputs[0]->shape,
@@ -91,6 +96,14 @@ static void prepare_arithmetic(Layer *layer) {
         *walk = walk_broadcast(shapes[0], shapes);
     else
         walk_image(walk, shapes, layer->layout);
+    layer->thread_floats = has_short_runs(walk) ? 2 * SPREAD_FLOATS : 0;
+}
+
+static void compute(const Run *run, const Operand operands[2], float *output, size_t count) {
+    run->layer->machine->kernels->arithmetic(((const State *)run->layer->state)->kind, operands[0],
+                                             operands[1], epilogue_clamp(run->layer), output,
+                                             count);
+    epilogue_activate(run->layer, output, 1, count, count);
 }
 
 static void compute_chunks(const Run *run, Range chunks, float *scratch) {
@@ -107,10 +120,38 @@ static void compute_chunks(const Run *run, Range chunks, float *scratch) {
             operands[i] =
                 (Operand){(const float *)run->inputs[i] + start.of[i + 1] + begin * step, step};
         }
-        float *output = (float *)run->outputs[0] + start.of[0] + begin;
-        run->layer->machine->kernels->arithmetic(state->kind, operands[0], operands[1],
-                                                 epilogue_clamp(run->layer), output, count);
-        epilogue_activate(run->layer, output, 1, count, count);
+        compute(run, operands, (float *)run->outputs[0] + start.of[0] + begin, count);
+    }
+}
+
+static void spread(float *restrict to, const float *from, ptrdiff_t down, ptrdiff_t across,
+                   ptrdiff_t rows, ptrdiff_t length) {
+    for (ptrdiff_t column = 0; column < length; column++)
+        for (ptrdiff_t row = 0; row < rows; row++)
+            to[row * length + column] = from[row * down + column * across];
+}
+
+static void compute_short_runs(const Run *run, Range runs, float *scratch) {
+    const Walk *walk = &((const State *)run->layer->state)->walk;
+    int last = MAX(walk->rank - 1, 1);
+    size_t length = walk->sizes[last], height = walk->sizes[last - 1];
+    size_t most = MIN(SPREAD_FLOATS / length, height);
+    Offsets across = walk->strides[last], down = walk->strides[last - 1];
+    const float *repeated[2] = {NULL, NULL}; /* the run that the scratch is full of */
+    for (size_t first = runs.begin, rows; first < runs.end; first += rows) {
+        rows = MIN(MIN(height - first % height, runs.end - first), most);
+        Offsets start = walk_run_start(walk, first);
+        Operand operands[2];
+        for (size_t i = 0; i < 2; i++) {
+            const float *from = (const float *)run->inputs[i] + start.of[i + 1];
+            bool is_solid = across.of[i + 1] == 1 && down.of[i + 1] == (ptrdiff_t)length;
+            operands[i] = (Operand){is_solid ? from : scratch + i * SPREAD_FLOATS, 1};
+            if (!is_solid && from != repeated[i])
+                spread(scratch + i * SPREAD_FLOATS, from, down.of[i + 1], across.of[i + 1],
+                       (ptrdiff_t)(down.of[i + 1] ? rows : most), (ptrdiff_t)length);
+            repeated[i] = down.of[i + 1] ? NULL : from;
+        }
+        compute(run, operands, (float *)run->outputs[0] + start.of[0], rows * length);
     }
 }
 
@@ -118,8 +159,11 @@ static bool run_arithmetic(const Run *run, Error *error) {
     (void)error;
     const Walk *walk = &((const State *)run->layer->state)->walk;
     size_t length = walk_run_length(walk);
-    run_in_parallel(run, compute_chunks, walk_run_count(walk) * divide_up(length, CHUNK),
-                    MIN(length, (size_t)CHUNK) / 2 + 20);
+    if (has_short_runs(walk))
+        run_in_parallel(run, compute_short_runs, walk_run_count(walk), length);
+    else
+        run_in_parallel(run, compute_chunks, walk_run_count(walk) * divide_up(length, CHUNK),
+                        MIN(length, (size_t)CHUNK) / 2 + 20);
     return true;
 }
 

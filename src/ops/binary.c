@@ -155,9 +155,52 @@ static bool combine_tensors(const Tensor *result, const Tensor *a, const Tensor 
     return true;
 }
 
+/* With constant steps and kind, the compiler uses vectors. */
+static inline void compare_as(const Binary kind, Operand a, Operand b, uint8_t *restrict results,
+                              size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        float x = a.data[i * a.step], y = b.data[i * b.step];
+        results[i] = kind == BINARY_EQUAL ? x == y : kind == BINARY_LESS ? x < y : x <= y;
+    }
+}
+
+static inline void compare_run(const Binary kind, Operand a, Operand b, uint8_t *results,
+                               size_t count) {
+    if (a.step && b.step)
+        compare_as(kind, (Operand){a.data, 1}, (Operand){b.data, 1}, results, count);
+    else if (a.step)
+        compare_as(kind, (Operand){a.data, 1}, (Operand){b.data, 0}, results, count);
+    else
+        compare_as(kind, (Operand){a.data, 0}, (Operand){b.data, 1}, results, count);
+}
+
+static void compare_floats(const Run *run, Binary kind) {
+    const Layer *layer = run->layer;
+    size_t left = kind >= BINARY_GREATER;
+    Walk walk = walk_broadcast(
+        &layer->outputs->shape,
+        (const Shape *[]){&layer->inputs[left]->shape, &layer->inputs[!left]->shape, NULL});
+    size_t length = walk_run_length(&walk), count = walk_run_count(&walk);
+    Offsets steps = walk_steps(&walk);
+    for (size_t index = 0; index < count; index++) {
+        Offsets at = walk_run_start(&walk, index);
+        Operand a = {(const float *)run->inputs[left] + at.of[0], (size_t)steps.of[0]},
+                b = {(const float *)run->inputs[!left] + at.of[1], (size_t)steps.of[1]};
+        uint8_t *results = (uint8_t *)run->outputs[0] + index * length;
+        if (kind == BINARY_EQUAL)
+            compare_run(BINARY_EQUAL, a, b, results, length);
+        else if (kind == BINARY_LESS || kind == BINARY_GREATER)
+            compare_run(BINARY_LESS, a, b, results, length);
+        else
+            compare_run(BINARY_LESS_OR_EQUAL, a, b, results, length);
+    }
+}
+
 static bool run_binary(const Run *run, Error *error) {
     const Layer *layer = run->layer;
     Tensor first = run_input(run, 0), output = run_output(run, 0);
+    if (layer_kind(layer) >= BINARY_EQUAL && first.type == CLEAVE_FLOAT32)
+        return compare_floats(run, (Binary)layer_kind(layer)), true;
     bool ok = true;
     for (size_t i = 1, end = MAX(layer->input_count, 2); ok && i < end; i++) {
         Tensor next = run_input(run, i);

@@ -37,7 +37,7 @@ static bool run_cast(const Run *run, Error *error) {
     const Kernels *kernels = run->layer->machine->kernels;
     Tensor input = run_input(run, 0), output = run_output(run, 0);
     bool is_rounding = input.type == CLEAVE_FLOAT32 && output.narrow_type;
-    if (output.type == CLEAVE_FLOAT32 && (input.type == CLEAVE_UINT8 || input.type == CLEAVE_INT8))
+    if (output.type == CLEAVE_FLOAT32 && type_size(input.type) == 1)
         kernels->dequantize(input.data, (ByteScale){1, 0, input.type == CLEAVE_INT8}, output.data,
                             shape_count(&input.shape));
     else if (!is_rounding)

@@ -24,8 +24,15 @@ static size_t panel_count(const Layer *layer) {
     return divide_up(conv->output.channels, layer->machine->kernels->gemm_columns);
 }
 
-static size_t weight_floats(const Conv *conv, int m) {
-    return position_count(m) * conv->input.channels * conv->output.channels;
+/* The bias and the panels are padded with zeros to whole vectors. */
+static size_t padded_outputs(const Layer *layer) {
+    const Conv *conv = layer->state;
+    return round_up(conv->output.channels, layer->machine->kernels->lanes);
+}
+
+static size_t weight_floats(const Layer *layer, int m) {
+    const Conv *conv = layer->state;
+    return position_count(m) * conv->input.channels * padded_outputs(layer);
 }
 
 static WinogradPlan plan_tiles(const Layer *layer, int m) {
@@ -48,11 +55,11 @@ static double cost_of_tiles(const Layer *layer, int m) {
     const Conv *conv = layer->state;
     WinogradPlan plan = plan_tiles(layer, m);
     double lanes = (double)layer->machine->kernels->lanes, tiles = (double)plan.tiles;
-    double weights = (double)weight_floats(conv, m);
+    double weights = (double)weight_floats(layer, m);
     double products = tiles * weights / lanes * 0.56;
     double transforms =
         tiles * (double)position_count(m) *
-        (ceil((double)conv->input.channels / lanes) + (double)conv->output.channels / lanes) * 5;
+        (ceil((double)conv->input.channels / lanes) + (double)padded_outputs(layer) / lanes) * 5;
     double loading = weights * sizeof(float) / MEMORY_BYTES_PER_CYCLE;
     return fmax(products, loading) + 0.2 * fmin(products, loading) + transforms;
 }
@@ -71,7 +78,7 @@ static double cost_winograd(const Layer *layer, Layout layout) {
     size_t lanes = layer->machine->kernels->lanes;
     if (layout != LAYOUT_PIXELS || !layer->has_constant_weights || conv->groups > 1 ||
         !is_plain_three(&conv->sliding.window.y) || !is_plain_three(&conv->sliding.window.x) ||
-        2 * conv->input.channels <= lanes || conv->output.channels % lanes)
+        2 * conv->input.channels <= lanes || 2 * conv->output.channels <= lanes)
         return INFINITY;
     return cost_of_tiles(layer, best_tile(layer));
 }
@@ -87,9 +94,10 @@ static void pack_panel(const Weights *weights, int m, size_t first, size_t width
     for (size_t c = 0; c < weights->channels; c++) {
         float w[9][MOST_COLUMNS], row[3][MOST_COLUMNS];
         for (size_t column = 0; column < width; column++) {
-            float scale = weights_scale(weights, first + column);
+            bool exists = first + column < weights->outputs;
+            float scale = exists ? weights_scale(weights, first + column) : 0;
             for (size_t p = 0; p < 9; p++)
-                w[p][column] = scale * weights_at(weights, first + column, c)[p];
+                w[p][column] = exists ? scale * weights_at(weights, first + column, c)[p] : 0;
         }
         for (int y = 0; y < m + 2; y++) {
             for (int x = 0; x < 3; x++)
@@ -105,12 +113,12 @@ static void pack_panel(const Weights *weights, int m, size_t first, size_t width
 static void pack_winograd(const Layer *layer, const void *const *inputs, void *packed) {
     int m = ((const Conv *)layer->state)->winograd.m;
     Weights weights = conv_weights(layer, inputs);
-    float *bias = packed, *panels = bias + weights.outputs;
-    size_t columns = layer->machine->kernels->gemm_columns;
-    for (size_t output = 0; output < weights.outputs; output++)
-        bias[output] = weights_bias(&weights, output);
+    size_t columns = layer->machine->kernels->gemm_columns, outputs = padded_outputs(layer);
+    float *bias = packed, *panels = bias + outputs;
+    for (size_t output = 0; output < outputs; output++)
+        bias[output] = output < weights.outputs ? weights_bias(&weights, output) : 0;
     for (size_t first = 0; first < weights.outputs; first += columns)
-        pack_panel(&weights, m, first, MIN(columns, weights.outputs - first),
+        pack_panel(&weights, m, first, MIN(columns, outputs - first),
                    panels + first * weights.channels * position_count(m));
 }
 
@@ -124,8 +132,9 @@ static void prepare_winograd(Layer *layer) {
     int m = best_tile(layer);
     conv->winograd = plan_tiles(layer, m);
     layer->choice.kernel = m == 2 ? "dense winograd 2x2" : "dense winograd 4x4";
-    layer->packing = (Packing){
-        pack_winograd, (conv->output.channels + weight_floats(conv, m)) * sizeof(float), (size_t)m};
+    layer->packing =
+        (Packing){pack_winograd, (padded_outputs(layer) + weight_floats(layer, m)) * sizeof(float),
+                  (size_t)m};
     layer->thread_floats =
         position_count(m) *
         (position_stride(&conv->winograd, conv->input.channels) +
@@ -164,11 +173,11 @@ static void transform_products(const Run *run, Range tiles, Range columns, const
     const Conv *conv = run->layer->state;
     const WinogradPlan *plan = &conv->winograd;
     const Window *w = &conv->sliding.window;
-    WinogradTile tile = {plan->m, columns.end - columns.begin,
+    WinogradTile tile = {plan->m, MIN(columns.end, conv->output.channels) - columns.begin,
                          position_stride(plan, kernels->gemm_columns),
                          .pixel_stride = conv->output.channels};
     Clamp clamp = epilogue_clamp(run->layer);
-    for (size_t t = tiles.begin; t < tiles.end; t++, products += tile.channels) {
+    for (size_t t = tiles.begin; t < tiles.end; t++, products += range_size(columns)) {
         size_t at =
             place_tile(&tile, plan, t, plan->m, w->y.output, w->x.output, 0, 0) + columns.begin;
         float *output = (float *)run->outputs[0] + at;
@@ -187,6 +196,7 @@ static void convolve_blocks(const Run *run, Range blocks, float *scratch) {
     size_t depth = conv->input.channels, positions = position_count(plan->m);
     size_t input_stride = position_stride(plan, depth);
     size_t product_stride = position_stride(plan, kernels->gemm_columns);
+    size_t outputs = padded_outputs(run->layer);
     float *products = scratch + positions * input_stride;
     for (size_t block = blocks.begin; block < blocks.end; block++) {
         Range tiles = even_share(plan->tiles, plan->tile_blocks, block / plan->panel_blocks);
@@ -199,10 +209,8 @@ static void convolve_blocks(const Run *run, Range blocks, float *scratch) {
         job.prefetches = true;
         for (size_t panel = panels.begin; panel < panels.end; panel++) {
             size_t first = panel * kernels->gemm_columns;
-            job.columns = job.output_stride =
-                MIN(kernels->gemm_columns, conv->output.channels - first);
-            job.panel =
-                (const float *)run->packed + conv->output.channels + first * depth * positions;
+            job.columns = job.output_stride = MIN(kernels->gemm_columns, outputs - first);
+            job.panel = (const float *)run->packed + outputs + first * depth * positions;
             for (size_t p = 0; p < positions; p++, job.panel += depth * job.columns) {
                 job.input = scratch + p * input_stride;
                 job.output = products + p * product_stride;

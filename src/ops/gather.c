@@ -47,8 +47,8 @@ static bool run_gather(const Run *run, Error *error) {
             size_t index;
             if (!read_index(&index, tensor_integer(&indices, i), size, error))
                 return false;
-            memcpy(output, (const char *)run->inputs[0] + (o * (size_t)size + index) * bytes,
-                   bytes);
+            copy_slice(output, (const char *)run->inputs[0] + (o * (size_t)size + index) * bytes,
+                       bytes);
         }
     return true;
 }
@@ -63,11 +63,13 @@ static bool run_gather_indexed(const Run *run, Error *error) {
     const Indexing *indexing = run->layer->state;
     Tensor indices = run_input(run, 1);
     size_t size = type_size(run->layer->outputs->type), bytes = indexing->slice * size;
-    for (size_t pick = 0, offset; pick < indexing->picks; pick++) {
-        if (!indexing_locate(&offset, indexing, &indices, pick, error))
+    Located located = {0};
+    for (size_t pick = 0; pick < indexing->picks; pick++) {
+        if (pick == located.picks.end && !indexing_locate(&located, indexing, &indices, error))
             return false;
-        memcpy((char *)run->outputs[0] + pick * bytes, (const char *)run->inputs[0] + offset * size,
-               bytes);
+        size_t offset = located.offsets[pick - located.picks.begin];
+        copy_slice((char *)run->outputs[0] + pick * bytes,
+                   (const char *)run->inputs[0] + offset * size, bytes);
     }
     return true;
 }

@@ -3,7 +3,7 @@
 #include "ops/running.h"
 
 enum { PAD_ZEROS, PAD_BORDER, PAD_REFLECTION };
-enum { MOST_AXES = 3, MOST_TAPS = 4 * 4 * 4 };
+enum { MOST_AXES = 3, MOST_TAPS = 4 * 4 * 4, POINTS_AT_ONCE = 64 };
 
 typedef struct {
     int mode, padding, axes;
@@ -53,7 +53,8 @@ static size_t add_axis(const State *state, Tap *taps, size_t count, float coordi
     x = state->mode == RESIZE_CUBIC ? x : fold_inside(state, x, size);
     double first = state->mode == RESIZE_NEAREST ? nearbyint(x) : floor(x) + 1 - state->mode;
     Tap outer[MOST_TAPS];
-    memcpy(outer, taps, count * sizeof *taps);
+    for (size_t i = 0; i < count; i++)
+        outer[i] = taps[i];
     size_t made = 0;
     for (int k = 0; k < MAX(2 * state->mode, 1); k++) {
         double at = fold_inside(state, first + k, size), distance = first + k - x;
@@ -67,29 +68,45 @@ static size_t add_axis(const State *state, Tap *taps, size_t count, float coordi
     return made;
 }
 
-static void sample_points(const Run *run, Range points, float *scratch) {
-    (void)scratch;
+static void prepare_grid_sample(Layer *layer) {
+    layer->shared_floats = shape_count(&layer->inputs[0]->shape);
+    layer->thread_floats = POINTS_AT_ONCE * image_size(&layer->outputs->shape).channels;
+}
+
+static void sample_point(const Run *run, const float *image, size_t point, float *pixel) {
     const State *state = run->layer->state;
-    const Shape *shape = &run->layer->inputs[0]->shape;
-    ImageSize input = image_size(shape), output = image_size(&run->layer->outputs->shape);
-    for (size_t point = points.begin; point < points.end; point++) {
-        const float *coordinates = (const float *)run->inputs[1] + point * (size_t)state->axes;
-        Tap taps[MOST_TAPS];
-        size_t count = 1, first_plane = point / output.pixels * input.channels;
-        taps[0] = (Tap){0, 1};
-        for (int axis = 0; axis < state->axes; axis++)
-            count = add_axis(state, taps, count, coordinates[state->axes - 1 - axis],
-                             shape->dims[2 + axis]);
-        for (size_t plane = first_plane; plane < first_plane + input.channels; plane++)
-            ((float *)run->outputs[0])[plane * output.pixels + point % output.pixels] =
-                blend_one((const float *)run->inputs[0] + plane * input.pixels, taps, count);
+    const int64_t *dims = run->layer->inputs[0]->shape.dims;
+    const float *coordinates = (const float *)run->inputs[1] + point * (size_t)state->axes;
+    Tap taps[MOST_TAPS];
+    size_t count = 1;
+    taps[0] = (Tap){0, 1};
+    for (int axis = 0; axis < state->axes; axis++)
+        count = add_axis(state, taps, count, coordinates[state->axes - 1 - axis], dims[2 + axis]);
+    for (size_t k = 0; k < count; k++)
+        taps[k].offset *= (uint32_t)dims[1];
+    run->layer->machine->kernels->blend(image, taps, count, pixel, (size_t)dims[1]);
+}
+
+static void sample_points(const Run *run, Range points, float *scratch) {
+    ImageSize input = image_size(&run->layer->inputs[0]->shape);
+    size_t pixels = image_size(&run->layer->outputs->shape).pixels;
+    for (size_t first = points.begin, count; first < points.end; first += count) {
+        size_t plane = first / pixels * input.channels;
+        count = MIN(MIN(points.end - first, pixels - first % pixels), (size_t)POINTS_AT_ONCE);
+        for (size_t i = 0; i < count; i++)
+            sample_point(run, run->shared_scratch + plane * input.pixels, first + i,
+                         scratch + i * input.channels);
+        run->layer->machine->kernels->transpose(
+            scratch, input.channels, count, input.channels,
+            (float *)run->outputs[0] + plane * pixels + first % pixels, pixels);
     }
 }
 
 static bool run_grid_sample(const Run *run, Error *error) {
     (void)error;
     ImageSize size = image_size(&run->layer->outputs->shape);
-    run_in_parallel(run, sample_points, size.batch * size.pixels, 100 + 8 * size.channels);
+    turn_input_to_pixels(run);
+    run_in_parallel(run, sample_points, size.batch * size.pixels, 100 + size.channels);
     return true;
 }
 
@@ -132,6 +149,7 @@ static bool run_affine_grid(const Run *run, Error *error) {
 const Operator op_grid_sample = {.required_inputs = 2,
                                  .state_size = sizeof(State),
                                  .infer = infer_grid_sample,
+                                 .prepare = prepare_grid_sample,
                                  .run = run_grid_sample};
 const Operator op_affine_grid = {.required_inputs = 2,
                                  .shape_inputs = 1 << 1,

@@ -54,14 +54,24 @@ bool indexing_infer(Indexing *indexing, Shape *picked, Layer *layer, int kind, E
     return true;
 }
 
-bool indexing_locate(size_t *offset, const Indexing *indexing, const Tensor *indices, size_t pick,
+bool indexing_locate(Located *located, const Indexing *indexing, const Tensor *indices,
                      Error *error) {
-    *offset = (size_t)walk_element(&indexing->bases, pick).of[0];
-    for (size_t k = 0, index; k < indexing->width; k++) {
-        if (!read_index(&index, tensor_integer(indices, pick * indexing->width + k),
-                        indexing->sizes[k], error))
-            return false;
-        *offset += index * indexing->strides[k];
+    size_t first = located->picks.end, length = walk_run_length(&indexing->bases);
+    size_t count = MIN(length - first % length, COUNT_OF(located->offsets));
+    size_t base = (size_t)walk_element(&indexing->bases, first).of[0];
+    size_t step = (size_t)walk_steps(&indexing->bases).of[0], width = indexing->width;
+    located->picks = (Range){first, first + count};
+    for (size_t i = 0; i < count; i++) {
+        size_t offset = base + i * step;
+        for (size_t k = 0; k < width; k++) {
+            int64_t given = tensor_integer(indices, (first + i) * width + k);
+            size_t index = (size_t)given;
+            if (index >= (size_t)indexing->sizes[k] &&
+                !read_index(&index, given, indexing->sizes[k], error))
+                return false;
+            offset += index * indexing->strides[k];
+        }
+        located->offsets[i] = offset;
     }
     return true;
 }

@@ -20,6 +20,20 @@ typedef struct {
 /* `picked` gets the shape of all picks together. */
 bool indexing_infer(Indexing *indexing, Shape *picked, Layer *layer, int kind, Error *error);
 
-/* Fails for an index out of range. */
-bool indexing_locate(size_t *offset, const Indexing *indexing, const Tensor *indices, size_t pick,
+/* The offsets of some picks in a row. Zeroed, it is before the first. */
+typedef struct {
+    Range picks;
+    size_t offsets[NUMBER_BLOCK];
+} Located;
+
+/* Moves on to the next picks, of which there must be one. Fails for an index out of range. */
+bool indexing_locate(Located *located, const Indexing *indexing, const Tensor *indices,
                      Error *error);
+
+/* A slice is often one float, which should not take a call. */
+static inline void copy_slice(void *to, const void *from, size_t bytes) {
+    if (bytes == sizeof(float))
+        memcpy(to, from, sizeof(float));
+    else
+        memcpy(to, from, bytes);
+}

@@ -88,6 +88,10 @@ static Operand parameter_at(const Run *run, size_t input, size_t first, size_t c
                      broadcast_index(&parameter->shape, shape, first + count - 1) > begin};
 }
 
+static bool varies_by_row(const Layer *layer, size_t input) {
+    return layer_input(layer, input) && layer->inputs[input]->shape.rank > 1;
+}
+
 static void normalize_rows(const Run *run, Range rows, float *scratch) {
     (void)scratch;
     const Kernels *kernels = run->layer->machine->kernels;
@@ -97,19 +101,34 @@ static void normalize_rows(const Run *run, Range rows, float *scratch) {
     float *factors = gives_statistics ? run_output(run, 2).data : NULL;
     const float *input = run->inputs[X];
     size_t length = state->length, part = length / state->parts;
-    for (size_t row = rows.begin; row < rows.end; row++) {
-        const float *x = input + row * length;
-        float mean = layer_kind(run->layer) == BY_RMS ? 0 : kernels->sum(x, length) / (float)length;
-        float factor =
-            1 / sqrtf(kernels->squared_distance(x, mean, length) / (float)length + state->epsilon);
-        for (size_t at = row * length; at < (row + 1) * length; at += part)
-            kernels->standardize(input + at, mean, factor, parameter_at(run, SCALE, at, part),
-                                 parameter_at(run, BIAS, at, part), (float *)run->outputs[0] + at,
-                                 part);
+    bool centres = layer_kind(run->layer) != BY_RMS;
+    bool varies =
+        !gives_statistics || varies_by_row(run->layer, SCALE) || varies_by_row(run->layer, BIAS);
+    Operand scale = {0}, bias = {0};
+    if (length > 0)
+        scale = parameter_at(run, SCALE, 0, part), bias = parameter_at(run, BIAS, 0, part);
+    /* Each step of a row waits for the one before, so short rows take each step together. */
+    enum { MOST_ROWS = 16, MOST_FLOATS = 4096 };
+    for (size_t first = rows.begin, count; first < rows.end; first += count) {
+        float mean[MOST_ROWS], factor[MOST_ROWS];
+        const float *x = input + first * length;
+        count = MIN(rows.end - first, CLAMP(MOST_FLOATS / (length + 1), 1, (size_t)MOST_ROWS));
+        for (size_t i = 0; i < count; i++)
+            mean[i] = centres ? kernels->sum(x + i * length, length) / (float)length : 0;
+        for (size_t i = 0; i < count; i++)
+            factor[i] = kernels->squared_distance(x + i * length, mean[i], length) / (float)length;
+        for (size_t i = 0; i < count; i++)
+            factor[i] = 1 / sqrtf(factor[i] + state->epsilon);
+        for (size_t i = 0, at = first * length; i < count; i++)
+            for (size_t end = at + length; at < end; at += part)
+                kernels->standardize(input + at, mean[i], factor[i],
+                                     varies ? parameter_at(run, SCALE, at, part) : scale,
+                                     varies ? parameter_at(run, BIAS, at, part) : bias,
+                                     (float *)run->outputs[0] + at, part);
         if (means)
-            means[row] = mean;
+            memcpy(means + first, mean, count * sizeof *mean);
         if (factors)
-            factors[row] = factor;
+            memcpy(factors + first, factor, count * sizeof *factor);
     }
 }
 
@@ -132,29 +151,36 @@ static bool infer_lrn(Layer *layer, Error *error) {
 
 static void normalize_planes(const Run *run, Range planes, float *scratch) {
     (void)scratch;
+    const Kernels *kernels = run->layer->machine->kernels;
     const Node *node = run->layer->node;
     ImageSize size = image_size(&run->layer->outputs->shape);
     size_t window = (size_t)node_int(node, "size", 1);
     float alpha = node_float(node, "alpha", 1e-4F) / (float)window;
-    float beta = node_float(node, "beta", 0.75F), bias = node_float(node, "bias", 1);
+    float power = -node_float(node, "beta", 0.75F), bias = node_float(node, "bias", 1);
     for (size_t plane = planes.begin; plane < planes.end; plane++) {
         size_t c = plane % size.channels;
         const float *image = (const float *)run->inputs[X] + (plane - c) * size.pixels;
-        float *restrict output =
+        float *output =
             memset((float *)run->outputs[0] + plane * size.pixels, 0, size.pixels * sizeof(float));
         for (size_t k = c - MIN(c, (window - 1) / 2); k < MIN(c + window / 2 + 1, size.channels);
              k++)
-            for (size_t i = 0; i < size.pixels; i++)
-                output[i] += image[k * size.pixels + i] * image[k * size.pixels + i];
-        for (size_t i = 0; i < size.pixels; i++)
-            output[i] = image[c * size.pixels + i] * powf(bias + alpha * output[i], -beta);
+            kernels->scale_shift(image + k * size.pixels, (Operand){image + k * size.pixels, 1},
+                                 (Operand){output, 1}, NO_CLAMP, output, size.pixels);
+        kernels->scale_shift(output, (Operand){&alpha, 0}, (Operand){&bias, 0}, NO_CLAMP, output,
+                             size.pixels);
+        kernels->activate((Activation){ACTIVATION_LOG}, output, output, size.pixels);
+        kernels->arithmetic(ARITHMETIC_MUL, (Operand){output, 1}, (Operand){&power, 0}, NO_CLAMP,
+                            output, size.pixels);
+        kernels->activate((Activation){ACTIVATION_EXP}, output, output, size.pixels);
+        kernels->arithmetic(ARITHMETIC_MUL, (Operand){output, 1},
+                            (Operand){image + c * size.pixels, 1}, NO_CLAMP, output, size.pixels);
     }
 }
 
 static bool run_lrn(const Run *run, Error *error) {
     (void)error;
     ImageSize size = image_size(&run->layer->outputs->shape);
-    run_in_parallel(run, normalize_planes, size.batch * size.channels, 20 * size.pixels);
+    run_in_parallel(run, normalize_planes, size.batch * size.channels, 2 * size.pixels);
     return true;
 }
 

@@ -104,6 +104,7 @@ struct Operator {
     bool reads_shapes_only; /* so its result is known before any request */
     bool is_eager;          /* an image layer: its shapes change with each request */
     bool is_dynamic;     /* infer gives the largest shapes, and run shrinks them to fit the data */
+    bool is_random;      /* so it is never computed ahead */
     bool sets_types;     /* infer names 16-bit floats itself (see Tensor.narrow_type) */
     bool works_in_place; /* the output may overwrite a first input of the same shape */
     bool needs_layout;   /* it runs on pixels or planes, never on plain tensors */
@@ -142,7 +143,7 @@ bool operator_check_type(const Node *node, ElementType type, Error *error);
 
 /* Whether it is computed before any request, if its inputs are known by then. */
 static inline bool operator_can_fold(const Operator *op) {
-    return !op->needs_layout && !op->is_eager && !op->is_dynamic;
+    return !op->needs_layout && !op->is_eager && !op->is_dynamic && !op->is_random;
 }
 
 /* For a variant that is one of an enumeration. */

@@ -18,7 +18,8 @@ static bool infer_general_pool(Layer *layer, Error *error) {
 }
 
 static void prepare_sources(Layer *layer) {
-    layer->thread_floats = ((const Volume *)layer->state)->positions;
+    const Volume *volume = layer->state;
+    layer->thread_floats = MAX(volume->positions, (size_t)volume->axes[2].input);
 }
 
 static int32_t in_column_order(const Volume *volume, int32_t pixel) {
@@ -82,11 +83,73 @@ static void pool_pixels(const Run *run, Range pixels, float *scratch) {
     }
 }
 
+/* How many of a window's positions along one axis its average counts. */
+static int counted(const Volume *volume, int axis, int output, bool counts_padding) {
+    int count = 0;
+    for (int k = 0; k < volume->axes[axis].size; k++) {
+        int32_t source = volume_source_along(volume, axis, output, k);
+        count += source >= 0 || (source == IN_PADDING && counts_padding);
+    }
+    return count;
+}
+
+/* Folds the input rows that an output row covers into one. */
+static void fold_rows(const Run *run, Arithmetic step, size_t row, float *line) {
+    const Volume *volume = run->layer->state;
+    const WindowAxis *a = volume->axes;
+    size_t width = (size_t)a[2].input, slice = row / a[1].output;
+    const float *plane = (const float *)run->inputs[0] + slice / a[0].output * volume->input_pixels;
+    for (size_t x = 0; x < width; x++)
+        line[x] = step == ARITHMETIC_MAX ? -INFINITY : 0;
+    for (int kz = 0; kz < a[0].size; kz++)
+        for (int ky = 0; ky < a[1].size; ky++) {
+            int32_t z = volume_source_along(volume, 0, (int)(slice % a[0].output), kz);
+            int32_t y = volume_source_along(volume, 1, (int)(row % a[1].output), ky);
+            if (z >= 0 && y >= 0)
+                run->layer->machine->kernels->arithmetic(
+                    step, (Operand){line, 1},
+                    (Operand){plane + ((size_t)z * a[1].input + y) * width, 1}, NO_CLAMP, line,
+                    width);
+        }
+}
+
+/* Maxima and averages of float32. */
+static void pool_rows(const Run *run, Range rows, float *line) {
+    const Volume volume = *(const Volume *)run->layer->state;
+    const WindowAxis *a = volume.axes;
+    bool is_max = layer_kind(run->layer) == POOL_MAX;
+    bool counts_padding = node_int(run->layer->node, "count_include_pad", 0);
+    for (size_t row = rows.begin; row < rows.end; row++) {
+        fold_rows(run, is_max ? ARITHMETIC_MAX : ARITHMETIC_ADD, row, line);
+        float *output = (float *)run->outputs[0] + row * a[2].output;
+        int lines = counted(&volume, 0, (int)(row / a[1].output % a[0].output), counts_padding) *
+                    counted(&volume, 1, (int)(row % a[1].output), counts_padding);
+        for (int x = 0; x < a[2].output; x++) {
+            float peak = -INFINITY, total = 0;
+            for (int k = 0; k < a[2].size; k++) {
+                int32_t source = volume_source_along(&volume, 2, x, k);
+                if (source >= 0)
+                    peak = MAX(peak, line[source]), total += line[source];
+            }
+            output[x] = is_max
+                            ? peak
+                            : total / (float)MAX(lines * counted(&volume, 2, x, counts_padding), 1);
+        }
+    }
+}
+
 static bool run_general_pool(const Run *run, Error *error) {
     (void)error;
-    const Volume *volume = run->layer->state;
-    run_in_parallel(run, pool_pixels, volume->output_pixels,
-                    20 * volume->positions * shape_span(&run->layer->outputs->shape, 0, 2));
+    const Layer *layer = run->layer;
+    const Volume *volume = layer->state;
+    size_t width = (size_t)volume->axes[2].output;
+    if (layer->outputs->type == CLEAVE_FLOAT32 && layer_kind(layer) != POOL_LP &&
+        layer->node->outputs.count == 1)
+        run_in_parallel(run, pool_rows, shape_count(&layer->outputs->shape) / width,
+                        width * volume->positions);
+    else
+        run_in_parallel(run, pool_pixels, volume->output_pixels,
+                        20 * volume->positions * shape_span(&run->layer->outputs->shape, 0, 2));
     return true;
 }
 

@@ -72,13 +72,29 @@ static void find_extremes_across(const Run *run, Range indices, float *scratch) 
     }
 }
 
+static void find_extremes_along(const Run *run, Range indices, float *scratch) {
+    size_t length = ((const Lines *)run->layer->state)->length;
+    for (size_t i = indices.begin; i < indices.end; i++) {
+        size_t place = run->layer->machine->kernels->find_peak(
+            (const float *)run->inputs[0] + i * length, layer_kind(run->layer) == LARGEST ? 1 : -1,
+            length);
+        if (place == SIZE_MAX)
+            find_extremes(run, (Range){i, i + 1}, scratch);
+        else
+            ((int64_t *)run->outputs[0])[i] = (int64_t)place;
+    }
+}
+
 static bool run_extreme(const Run *run, Error *error) {
     (void)error;
     const Lines *lines = run->layer->state;
-    bool has_kernel = run->layer->inputs[0]->type == CLEAVE_FLOAT32 && lines->inner > 1 &&
+    bool has_kernel = run->layer->inputs[0]->type == CLEAVE_FLOAT32 &&
                       lines->length <= MOST_EXACT_FLOAT &&
                       !node_int(run->layer->node, "select_last_index", 0);
-    run_in_parallel(run, has_kernel ? find_extremes_across : find_extremes,
+    run_in_parallel(run,
+                    !has_kernel        ? find_extremes
+                    : lines->inner > 1 ? find_extremes_across
+                                       : find_extremes_along,
                     lines->outer * lines->inner,
                     has_kernel ? lines->length / 2 + 3 : 5 * lines->length + 30);
     return true;

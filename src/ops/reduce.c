@@ -124,11 +124,14 @@ static void reduce_numbers(const Run *run, Range results, float *scratch) {
     }
 }
 
-/* Folding a row's halves onto each other keeps to whole vectors. */
+/* With infinities or NaN, it folds the row's halves onto each other. */
 static float fold_row(const Kernels *kernels, Arithmetic step, const float *row, size_t count,
                       float *scratch) {
     if (step == ARITHMETIC_ADD)
         return kernels->sum(row, count);
+    size_t peak = kernels->find_peak(row, step == ARITHMETIC_MAX ? 1 : -1, count);
+    if (peak != SIZE_MAX)
+        return row[peak];
     for (; count > 1; row = scratch, count -= count / 2)
         kernels->arithmetic(step, (Operand){row, 1}, (Operand){row + count / 2, 1}, NO_CLAMP,
                             scratch, count - count / 2);

@@ -110,12 +110,8 @@ static void resize_runs(const Run *run, Range runs, float *scratch) {
         const Tap *taps = job.taps + x * pass.tap_count;
         if (taps->offset == OUTSIDE)
             extrapolate(run, to, pass.inner);
-        else if (pass.tap_count == 1 && bytes == sizeof(float))
-            memcpy(to, from + taps->offset * size, sizeof(float));
         else if (pass.tap_count == 1)
             memcpy(to, from + taps->offset * size, bytes);
-        else if (pass.inner == 1)
-            *(float *)to = blend_one((const float *)from, taps, pass.tap_count);
         else
             run->layer->machine->kernels->blend((const float *)from, taps, pass.tap_count,
                                                 (float *)to, pass.inner);
@@ -124,12 +120,42 @@ static void resize_runs(const Run *run, Range runs, float *scratch) {
     }
 }
 
-static void find_taps(const Resize *resize, const Pass *pass, Tap *taps) {
+static inline void resize_line(const float *from, const Tap *taps, const size_t tap_count,
+                               float *restrict to, size_t count) {
+    for (size_t x = 0; x < count; x++, taps += tap_count)
+        if (tap_count == 1)
+            memcpy(&to[x], &from[taps->offset], sizeof *to);
+        else
+            to[x] = blend_one(from, taps, tap_count);
+}
+
+/* Along the last axis, where each run would be one float. */
+static void resize_lines(const Run *run, Range lines, float *scratch) {
+    (void)scratch;
+    const Job *job = run->job;
+    size_t count = (size_t)job->pass->axis->output, tap_count = job->pass->tap_count;
+    for (size_t line = lines.begin; line < lines.end; line++) {
+        const float *from = (const float *)job->from + line * (size_t)job->pass->axis->input;
+        float *to = (float *)job->to + line * count;
+        if (tap_count == 1)
+            resize_line(from, job->taps, 1, to, count);
+        else if (tap_count == 2)
+            resize_line(from, job->taps, 2, to, count);
+        else
+            resize_line(from, job->taps, tap_count, to, count);
+    }
+}
+
+/* Returns whether all outputs lie inside the input. */
+static bool find_taps(const Resize *resize, const Pass *pass, Tap *taps) {
+    bool are_inside = true;
     for (int64_t x = 0; x < pass->axis->output; x++, taps += pass->tap_count) {
         bool is_inside = resize_find_taps(resize, pass->axis, x, taps);
         for (size_t k = 0; k < pass->tap_count; k++)
             taps[k].offset = is_inside ? taps[k].offset * (uint32_t)pass->inner : OUTSIDE;
+        are_inside &= is_inside;
     }
+    return are_inside;
 }
 
 static bool run_resize(const Run *run, Error *error) {
@@ -144,12 +170,38 @@ static bool run_resize(const Run *run, Error *error) {
         bool is_last = i + 1 == state->pass_count;
         char *to = is_last ? run->outputs[0] : (char *)spare;
         spare += is_last ? 0 : result_floats(run->layer, pass);
-        find_taps(&state->resize, pass, (Tap *)spare);
+        bool are_inside = find_taps(&state->resize, pass, (Tap *)spare);
+        size_t outputs = (size_t)pass->axis->output;
         job = (Job){pass, (const Tap *)spare, job.to, to};
-        run_in_parallel(&resizing, resize_runs, pass->outer * (size_t)pass->axis->output,
-                        pass->inner * pass->tap_count / 4 + 4);
+        if (are_inside && pass->inner == 1 && run->layer->outputs->type == CLEAVE_FLOAT32)
+            run_in_parallel(&resizing, resize_lines, pass->outer, outputs * pass->tap_count);
+        else
+            run_in_parallel(&resizing, resize_runs, pass->outer * outputs,
+                            pass->inner * pass->tap_count / 4 + 4);
     }
     return true;
+}
+
+enum { TURNED_PIXELS = 256 };
+
+static void turn_blocks(const Run *run, Range blocks, float *scratch) {
+    (void)scratch;
+    ImageSize size = image_size(&run->layer->inputs[0]->shape);
+    size_t each = divide_up(size.pixels, TURNED_PIXELS);
+    for (size_t block = blocks.begin; block < blocks.end; block++) {
+        size_t image = block / each * size.channels * size.pixels;
+        Range pixels = even_share(size.pixels, each, block % each);
+        run->layer->machine->kernels->transpose(
+            (const float *)run->inputs[0] + image + pixels.begin, size.pixels, size.channels,
+            range_size(pixels), run->shared_scratch + image + pixels.begin * size.channels,
+            size.channels);
+    }
+}
+
+void turn_input_to_pixels(const Run *run) {
+    ImageSize size = image_size(&run->layer->inputs[0]->shape);
+    run_in_parallel(run, turn_blocks, size.batch * divide_up(size.pixels, TURNED_PIXELS),
+                    size.channels * TURNED_PIXELS);
 }
 
 #define RESIZE                                                                                     \

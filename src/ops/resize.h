@@ -36,6 +36,10 @@ bool resize_find_taps(const Resize *resize, const ResizeAxis *axis, int64_t outp
 /* Keys's cubic at a distance, with his coefficient `a`. */
 double cubic_weight(double distance, double a);
 
+/* For operators that sample all channels at one place: their first input as pixels, in the shared
+ * scratch. */
+void turn_input_to_pixels(const Run *run);
+
 static inline float blend_one(const float *from, const Tap *taps, size_t count) {
     float total = 0;
     for (size_t k = 0; k < count; k++)

@@ -78,14 +78,20 @@ static bool find_neighbours(Tap taps[2], const Samples *samples, int64_t index) 
     return true;
 }
 
+static void prepare_roi_align(Layer *layer) {
+    ImageSize size = image_size(&layer->outputs->shape);
+    layer->shared_floats = shape_count(&layer->inputs[X]->shape);
+    layer->thread_floats = (size.pixels + 1) * size.channels;
+}
+
+/* `image` is of pixels. The floats after the bin's are scratch. */
 static void pool_bin(const Run *run, const float *image, const Samples *down, const Samples *across,
-                     float *output) {
-    const State *state = run->layer->state;
-    const Shape *shape = &run->layer->inputs[X]->shape;
-    ImageSize input = image_size(shape);
-    size_t bins = image_size(&run->layer->outputs->shape).pixels, seen = 0;
-    for (size_t c = 0; c < input.channels; c++)
-        output[c * bins] = 0;
+                     float *bin) {
+    const Kernels *kernels = run->layer->machine->kernels;
+    bool takes_maximum = ((const State *)run->layer->state)->takes_maximum;
+    const int64_t *dims = run->layer->inputs[X]->shape.dims;
+    size_t channels = (size_t)dims[1], seen = 0, at_once = takes_maximum ? 1 : 4;
+    float samples = down->count * across->count, *term = bin + channels;
     Tap y[2], x[2], taps[4];
     for (int64_t row = down->begin; row < down->end; row++)
         for (int64_t column = across->begin; find_neighbours(y, down, row) && column < across->end;
@@ -93,42 +99,44 @@ static void pool_bin(const Run *run, const float *image, const Samples *down, co
             if (!find_neighbours(x, across, column))
                 continue;
             for (size_t k = 0; k < 4; k++)
-                taps[k] = (Tap){y[k / 2].offset * (uint32_t)shape->dims[3] + x[k % 2].offset,
-                                y[k / 2].weight * x[k % 2].weight};
-            for (size_t c = 0; c < input.channels; c++) {
-                const float *plane = image + c * input.pixels;
-                float *total = &output[c * bins];
-                if (!state->takes_maximum)
-                    *total += blend_one(plane, taps, 4) / (down->count * across->count);
-                for (size_t k = 0; state->takes_maximum && k < 4; k++)
-                    *total = fmaxf(seen + k ? *total : -INFINITY, blend_one(plane, &taps[k], 1));
+                taps[k] = (Tap){(uint32_t)((y[k / 2].offset * dims[3] + x[k % 2].offset) * dims[1]),
+                                y[k / 2].weight * x[k % 2].weight / (takes_maximum ? 1 : samples)};
+            for (size_t k = 0; k < 4; k += at_once) {
+                kernels->blend(image, taps + k, at_once, seen + k ? term : bin, channels);
+                if (seen + k)
+                    kernels->arithmetic(takes_maximum ? ARITHMETIC_MAX : ARITHMETIC_ADD,
+                                        (Operand){bin, 1}, (Operand){term, 1}, NO_CLAMP, bin,
+                                        channels);
             }
             seen++;
         }
     /* A sample off the image counts as zero. */
-    for (size_t c = 0;
-         state->takes_maximum && (float)seen < down->count * across->count && c < input.channels;
-         c++)
-        output[c * bins] = fmaxf(output[c * bins], 0);
+    if (seen == 0)
+        memset(bin, 0, channels * sizeof *bin);
+    else if (takes_maximum && (float)seen < samples)
+        kernels->activate((Activation){ACTIVATION_CLAMP, 0, INFINITY}, bin, bin, channels);
 }
 
 static void pool_regions(const Run *run, Range regions, float *scratch) {
-    (void)scratch;
+    ImageSize size = image_size(&run->layer->outputs->shape);
     const Shape *input = &run->layer->inputs[X]->shape, *output = &run->layer->outputs->shape;
     Tensor images = run_input(run, IMAGES);
     for (size_t region = regions.begin; region < regions.end; region++) {
         const float *box = (const float *)run->inputs[REGIONS] + 4 * region;
-        const float *image = (const float *)run->inputs[X] +
-                             (size_t)tensor_integer(&images, region) * shape_span(input, 1, 4);
-        float *bin = (float *)run->outputs[0] + region * shape_span(output, 1, 4);
+        const float *image =
+            run->shared_scratch + (size_t)tensor_integer(&images, region) * shape_span(input, 1, 4);
+        float *bin = scratch;
         for (int64_t y = 0; y < output->dims[2]; y++)
-            for (int64_t x = 0; x < output->dims[3]; x++) {
+            for (int64_t x = 0; x < output->dims[3]; x++, bin += size.channels) {
                 Samples down = place_samples(run->layer->state, box[1], box[3], output->dims[2], y,
                                              input->dims[2]);
                 Samples across = place_samples(run->layer->state, box[0], box[2], output->dims[3],
                                                x, input->dims[3]);
-                pool_bin(run, image, &down, &across, bin++);
+                pool_bin(run, image, &down, &across, bin);
             }
+        run->layer->machine->kernels->transpose(
+            scratch, size.channels, size.pixels, size.channels,
+            (float *)run->outputs[0] + region * size.channels * size.pixels, size.pixels);
     }
 }
 
@@ -138,11 +146,13 @@ static bool run_roi_align(const Run *run, Error *error) {
     for (size_t i = 0; i < count; i++)
         if ((uint64_t)tensor_integer(&images, i) >= (uint64_t)run->layer->inputs[X]->shape.dims[0])
             return INVALID(error, "a region names an image outside the batch");
-    run_in_parallel(run, pool_regions, count, 20 * shape_span(&run->layer->outputs->shape, 1, 4));
+    turn_input_to_pixels(run);
+    run_in_parallel(run, pool_regions, count, 2 * shape_span(&run->layer->outputs->shape, 1, 4));
     return true;
 }
 
 const Operator op_roi_align = {.required_inputs = 3,
                                .state_size = sizeof(State),
                                .infer = infer_roi_align,
+                               .prepare = prepare_roi_align,
                                .run = run_roi_align};

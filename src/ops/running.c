@@ -34,12 +34,8 @@ Clamp epilogue_clamp(const Layer *layer) {
 void epilogue_activate(const Layer *layer, float *results, size_t rows, size_t columns,
                        size_t stride) {
     Activation activation = layer->epilogue.activation;
-    if (activation.kind == ACTIVATION_NONE || activation.kind == ACTIVATION_CLAMP)
-        return;
-    if (columns == stride)
-        columns *= rows, rows = 1;
-    for (size_t r = 0; r < rows; r++, results += stride)
-        layer->machine->kernels->activate(activation, results, results, columns);
+    if (activation.kind != ACTIVATION_NONE && activation.kind != ACTIVATION_CLAMP)
+        layer->machine->kernels->activate_rows(activation, results, stride, rows, columns);
 }
 
 double cost_of_nothing(const Layer *layer, Layout layout) {

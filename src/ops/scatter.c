@@ -58,12 +58,15 @@ static bool run_scatter(const Run *run, Error *error) {
     uint32_t *counts = memset(run->shared_scratch, 0, counted * sizeof *counts);
     bool are_reals = type_is_real(output.type);
     memcpy(output.data, run->inputs[DATA], tensor_bytes(&output));
-    for (size_t pick = 0, offset; pick < scatter->indexing.picks; pick++) {
-        if (!indexing_locate(&offset, &scatter->indexing, &indices, pick, error))
+    Located located = {0};
+    for (size_t pick = 0; pick < scatter->indexing.picks; pick++) {
+        if (pick == located.picks.end &&
+            !indexing_locate(&located, &scatter->indexing, &indices, error))
             return false;
+        size_t offset = located.offsets[pick - located.picks.begin];
         if (scatter->reduction == REPLACE)
-            memcpy((char *)output.data + offset * size, (char *)updates.data + pick * slice * size,
-                   slice * size);
+            copy_slice((char *)output.data + offset * size,
+                       (char *)updates.data + pick * slice * size, slice * size);
         for (size_t i = 0; scatter->reduction != REPLACE && i < slice; i++) {
             Number update;
             numbers_load(&update, are_reals, (Strand){&updates, (ptrdiff_t)(pick * slice + i)}, 1);

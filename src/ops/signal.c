@@ -57,7 +57,7 @@ static void transform(Complex *to, const Complex *from, size_t n, size_t step, c
 static bool check_length(Layer *layer, int64_t length, size_t transforms, Error *error) {
     State *state = layer->state;
     const Shape *shape = &layer->inputs[0]->shape;
-    state->parts = (size_t)shape->dims[shape->rank - 1];
+    state->parts = state->lines.axis + 1 < shape->rank ? (size_t)shape->dims[shape->rank - 1] : 1;
     if (state->parts != 1 && state->parts != 2)
         return INVALID(error, "the last axis of %s must be 1 or 2", shape_text(shape).text);
     if (length < 1 || length > MAX_ELEMENTS)
@@ -101,7 +101,8 @@ static bool infer_stft(Layer *layer, Error *error) {
     int64_t samples = signal->shape.dims[1], step = 0,
             length = window ? (int64_t)shape_count(&window->shape) : samples;
     state->is_one_sided = node_int(layer->node, "onesided", 1);
-    if (!expect_rank(signal, 3, 3, error) || !read_lines(&state->lines, &signal->shape, 1, error) ||
+    /* PyTorch leaves out a real signal's last axis, and ONNX Runtime lets it. */
+    if (!expect_rank(signal, 2, 3, error) || !read_lines(&state->lines, &signal->shape, 1, error) ||
         !read_whole(&step, layer, FRAME_STEP, "step", error) ||
         !read_whole(&length, layer, FRAME_LENGTH, "length", error))
         return false;

@@ -101,24 +101,15 @@ bool volume_infer(Volume *volume, Shape *output, const Shape *input, const Layer
            FAIL(error, CLEAVE_ERROR_LIMIT, "its window is past the limit on elements");
 }
 
-/* The input position along one axis, or where else it lies. */
-static inline int32_t source_along(const Volume *volume, int axis, int output, int k) {
-    const WindowAxis *a = &volume->axes[axis];
-    int at = output * a->stride - a->pad + k * a->dilation;
-    return at >= 0 && at < a->input                   ? at
-           : at < a->input + volume->pads_after[axis] ? IN_PADDING
-                                                      : PAST_PADDING;
-}
-
 void volume_sources(const Volume *volume, size_t pixel, int32_t *sources) {
     const WindowAxis *a = volume->axes;
     int out_x = (int)pixel % a[2].output, line = (int)pixel / a[2].output;
     for (int kz = 0; kz < a[0].size; kz++)
         for (int ky = 0; ky < a[1].size; ky++) {
-            int32_t z = source_along(volume, 0, line / a[1].output, kz);
-            int32_t y = source_along(volume, 1, line % a[1].output, ky);
+            int32_t z = volume_source_along(volume, 0, line / a[1].output, kz);
+            int32_t y = volume_source_along(volume, 1, line % a[1].output, ky);
             for (int kx = 0; kx < a[2].size; kx++) {
-                int32_t x = source_along(volume, 2, out_x, kx), least = MIN(MIN(z, y), x);
+                int32_t x = volume_source_along(volume, 2, out_x, kx), least = MIN(MIN(z, y), x);
                 *sources++ = least < 0 ? least : (z * a[1].input + y) * a[2].input + x;
             }
         }

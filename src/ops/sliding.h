@@ -35,6 +35,15 @@ bool volume_infer(Volume *volume, Shape *output, const Shape *input, const Layer
 enum { IN_PADDING = -1, PAST_PADDING = -2 };
 void volume_sources(const Volume *volume, size_t pixel, int32_t *sources);
 
+/* The input position along one axis, or where else it lies. */
+static inline int32_t volume_source_along(const Volume *volume, int axis, int output, int k) {
+    const WindowAxis *a = &volume->axes[axis];
+    int at = output * a->stride - a->pad + k * a->dilation;
+    return at >= 0 && at < a->input                   ? at
+           : at < a->input + volume->pads_after[axis] ? IN_PADDING
+                                                      : PAST_PADDING;
+}
+
 /* Reads strides, dilations, pads, auto_pad and ceil_mode for a window of `sizes`, and gives the
  * first output the input's shape with new spatial sizes. */
 bool sliding_infer(Sliding *sliding, Layer *layer, const int64_t *sizes, size_t size_count,

@@ -3,7 +3,7 @@
 #include "ops/running.h"
 
 /* Shorter lines than this are turned, so that each lane has one. */
-enum { COLUMNS_AT_ONCE = 64, SHORTEST_ROW = 12 };
+enum { COLUMNS_AT_ONCE = 64, SHORTEST_ROW = 64 };
 
 static bool turns_rows(const Lines *lines) {
     return lines->inner == 1 && lines->length < SHORTEST_ROW;

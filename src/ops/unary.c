@@ -72,7 +72,6 @@ static bool run_bitwise_not(const Run *run, Error *error) {
 }
 
 static double sign(double x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
-static double softplus(double x) { return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x)); }
 static double softsign(double x) { return x / (1 + fabs(x)); }
 static double is_zero(double x) { return x == 0; }
 static double is_nan(double x) { return isnan(x) != 0; }
@@ -105,18 +104,11 @@ const Operator op_asin = DEFINE(asin);
 const Operator op_asinh = DEFINE(asinh);
 const Operator op_atan = DEFINE(atan);
 const Operator op_atanh = DEFINE(atanh);
-const Operator op_ceil = DEFINE(ceil);
-const Operator op_cos = DEFINE(cos);
 const Operator op_cosh = DEFINE(cosh);
 const Operator op_expm1 = DEFINE(expm1);
-const Operator op_floor = DEFINE(floor);
-const Operator op_log = DEFINE(log);
 const Operator op_log1p = DEFINE(log1p);
-const Operator op_round = DEFINE(nearbyint);
 const Operator op_sign = DEFINE(sign);
-const Operator op_sin = DEFINE(sin);
 const Operator op_sinh = DEFINE(sinh);
-const Operator op_softplus = DEFINE(softplus);
 const Operator op_softsign = DEFINE(softsign);
 const Operator op_tan = DEFINE(tan);
 const Operator op_not = DEFINE(is_zero);

@@ -143,6 +143,7 @@ void check_winograd(const Kernels *kernels) {
                        random_extent(side),
                        random_extent(side)};
     WinogradTile out = in;
+    out.channels -= random_int(0, 1) ? random_size(0, kernels->lanes - 1) : 0;
     out.rows = (Range){0, random_size(1, (size_t)m)};
     out.columns = (Range){0, random_size(1, (size_t)m)};
     size_t floats = side * in.line_stride;
@@ -164,7 +165,7 @@ void check_winograd(const Kernels *kernels) {
     for (size_t i = 0; i < floats; i++) {
         size_t y = i / in.line_stride, x = i % in.line_stride / in.pixel_stride,
                c = i % in.pixel_stride;
-        bool exists = y < out.rows.end && x < out.columns.end && c < channels;
+        bool exists = y < out.rows.end && x < out.columns.end && c < out.channels;
         double sum = exists ? bias[c] + (residual ? residual[i] : 0) : 0;
         for (size_t k = 0; exists && k < 9; k++)
             sum += weights[k] * pixel_at(&in, pixels, y + k / 3, x + k % 3, c);

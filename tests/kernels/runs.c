@@ -32,6 +32,13 @@ static double activated(Activation activation, double x) {
     case ACTIVATION_GELU_TANH:
         return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
     case ACTIVATION_ELU: return activation.b * (x < 0 ? activation.a * expm1(x) : x);
+    case ACTIVATION_ROUND: return nearbyint(x);
+    case ACTIVATION_FLOOR: return floor(x);
+    case ACTIVATION_CEILING: return ceil(x);
+    case ACTIVATION_LOG: return log(x);
+    case ACTIVATION_SOFTPLUS: return log1p(exp(x));
+    case ACTIVATION_SINE: return sin(x);
+    case ACTIVATION_COSINE: return cos(x);
     case ACTIVATION_MISH: return x * tanh(log1p(exp(x)));
     default: return x;
     }
@@ -46,6 +53,15 @@ void check_activate(const Kernels *kernels) {
     kernels->activate(activation, input, output, count);
     for (size_t i = 0; i <= count; i++)
         expect(output[i], i == count || i == count / 2 ? NAN : activated(activation, input[i]));
+
+    size_t columns = (size_t)random_int(1, 70), stride = columns + (size_t)random_int(0, 1);
+    memcpy(output, input, count * sizeof *input);
+    kernels->activate_rows(activation, output, stride, count / stride, columns);
+    for (size_t i = 0; i < count; i++)
+        if (i != count / 2)
+            expect(output[i], i / stride < count / stride && i % stride < columns
+                                  ? activated(activation, input[i])
+                                  : input[i]);
 }
 
 static Operand random_operand(size_t count, size_t step) {
@@ -89,6 +105,14 @@ void check_reductions(const Kernels *kernels) {
     for (size_t i = 0; i < count; i++)
         sum += small[i], exponentials += exp((double)wide[i]);
     expect(kernels->sum(small, count), sum);
+    float sign = random_int(0, 1) ? 1 : -1;
+    size_t peak = 0;
+    for (size_t i = 0; i < count; i++)
+        peak = sign * small[i] > sign * small[peak] ? i : peak;
+    small[count - 1] = small[peak];
+    expect((float)kernels->find_peak(small, sign, count), (double)peak);
+    small[count / 2] = random_int(0, 1) ? NAN : -INFINITY;
+    expect(kernels->find_peak(small, sign, count) == SIZE_MAX, true);
     kernels->softmax(wide, output, count);
     for (size_t i = 0; i <= count; i++)
         expect(output[i], i < count ? exp((double)wide[i]) / exponentials : NAN);
@@ -110,12 +134,14 @@ void check_reductions(const Kernels *kernels) {
 
 void check_transpose(const Kernels *kernels) {
     size_t rows = (size_t)random_int(1, 90), columns = (size_t)random_int(1, 90);
-    size_t input_stride = columns + 3, output_stride = rows + 1;
+    *(random_int(0, 1) ? &rows : &columns) = (size_t)random_int(1, random_int(0, 1) ? 5 : 90);
+    size_t input_stride = columns + 3 * (size_t)random_int(0, 1),
+           output_stride = rows + (size_t)random_int(0, 1);
     float *input = random_floats(rows * input_stride),
           *output = nan_floats(columns * output_stride);
     kernels->transpose(input, input_stride, rows, columns, output, output_stride);
     for (size_t c = 0; c < columns; c++)
-        for (size_t r = 0; r <= rows; r++)
+        for (size_t r = 0; r < output_stride; r++)
             expect(output[c * output_stride + r], r < rows ? input[r * input_stride + c] : NAN);
 }
 

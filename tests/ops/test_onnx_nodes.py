@@ -6,6 +6,7 @@ import operators
 
 # docs/operators.md explains these. They are held to the difference that they have.
 DIFFERING = {"test_dft_inverse": 3e-6, "test_dft_inverse_opset19": 3e-6}
+WITHOUT_CASES = {"RandomNormalLike"}  # see test_fast_forms.py
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +24,8 @@ def test_four_fifths_of_the_suite_pass(outcome):
 
 
 def test_every_standard_operator_of_the_table_has_passed(outcome):
-    assert {
-        name for domain, name, _ in operators.operator_table() if domain == '""'
-    } <= outcome.shown
+    standard = {name for domain, name, _ in operators.operator_table() if domain == '""'}
+    assert standard - outcome.shown == WITHOUT_CASES
 
 
 def test_the_manual_is_current(outcome):
