@@ -3,72 +3,70 @@
 
 #include "kernels/vector.h"
 
-/* A panel of one vector takes more rows, so that there are enough sums to hide their latency. */
+/* A narrow panel takes more rows, so that there are enough sums to hide their latency. */
 enum { GEMM_ROWS = 6, NARROW_ROWS = 8, GEMM_VECTORS = REGISTERS / 8 };
 
+/* Where the next tile is. */
 typedef struct {
-    const float *rows[NARROW_ROWS];
+    const float *line;
+    size_t column; /* its first row's place in the line */
     size_t offset; /* into the output and the residual */
     const char *prefetch;
     size_t prefetch_step;
-} GemmTile;
+} GemmPlace;
 
-/* For a last vector that is not whole. Without partial vectors, a copy in each tile would be large.
- */
+/* For a panel's last vector. Without partial vectors, a copy in each tile would be large. */
 #ifdef HAS_PARTIAL_VECTORS
 INLINE
 #else
-static
+static __attribute__((noinline))
 #endif
-void gemm_finish_narrow(const GemmJob *job, size_t offset, const Vec *sums, const int vectors) {
-    for (int v = 0; v < vectors; v++) {
-        size_t at = offset + (size_t)v * LANES, count = job->columns - (size_t)v * LANES;
-        Vec total = job->residual ? sums[v] + vec_load_first(job->residual + at, count) : sums[v];
-        vec_store_first(job->output + at, vec_clamp(total, job->clamp), count);
-    }
+void gemm_finish_partial(Vec sum, const float *residual, Clamp clamp, float *output, size_t lanes) {
+    sum = residual ? sum + vec_load_partial(residual, lanes) : sum;
+    vec_store_partial(output, vec_clamp(sum, clamp), lanes);
 }
 
+/* Row by row from moving pointers: else the compiler works out and spills every address. */
 INLINE void gemm_finish(const GemmJob *job, size_t offset, Vec sums[NARROW_ROWS][GEMM_VECTORS],
-                        const int rows, const int vectors) {
+                        const int rows, const int vectors, const bool adds) {
     const Clamp clamp = job->clamp;
-    const size_t stride = job->output_stride;
-    if (job->columns % LANES) {
-        Vec spilled[NARROW_ROWS][GEMM_VECTORS];
-        UNROLLED
-        for (int i = 0; i < rows * vectors; i++)
-            spilled[i / vectors][i % vectors] = sums[i / vectors][i % vectors];
-        for (int r = 0; r < rows; r++)
-            gemm_finish_narrow(job, offset + r * stride, spilled[r], vectors);
-        return;
-    }
-    /* Row by row from moving pointers: else the compiler works out and spills every address. */
-    const float *residual = job->residual ? job->residual + offset : NULL;
+    const size_t stride = job->output_stride, last_lanes = job->columns % LANES;
+    const float *residual = adds ? job->residual + offset : NULL;
     float *output = job->output + offset;
-    if (residual) {
+    UNROLLED
+    for (int r = 0; r < rows; r++, output += stride, residual = adds ? residual + stride : NULL) {
         UNROLLED
-        for (int r = 0; r < rows; r++, residual += stride) {
-            UNROLLED
-            for (int v = 0; v < vectors; v++)
-                sums[r][v] += vec_load(residual + (size_t)v * LANES);
+        for (int v = 0; v < vectors; v++) {
+            const size_t at = (size_t)v * LANES;
+            if (v + 1 == vectors && last_lanes)
+                gemm_finish_partial(sums[r][v], adds ? residual + at : NULL, clamp, output + at,
+                                    last_lanes);
+            else
+                vec_store(output + at,
+                          vec_clamp(adds ? sums[r][v] + vec_load(residual + at) : sums[r][v], clamp));
         }
     }
-    UNROLLED
-    for (int r = 0; r < rows; r++, output += stride) {
-        UNROLLED
-        for (int v = 0; v < vectors; v++)
-            vec_store(output + (size_t)v * LANES, vec_clamp(sums[r][v], clamp));
-    }
 }
 
-INLINE void gemm_tile(const GemmJob *job, const GemmTile *tile, const int rows, const int vectors) {
+INLINE void gemm_tile(const GemmJob *job, GemmPlace *place, const int rows, const int vectors) {
+    const float *starts[NARROW_ROWS];
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        starts[r] = place->line + place->column * job->row_stride;
+        if (__builtin_expect(++place->column == job->line_rows, 0))
+            place->column = 0, place->line += job->line_stride;
+    }
     Vec sums[NARROW_ROWS][GEMM_VECTORS];
     UNROLLED
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i / vectors][i % vectors] =
-            job->bias ? vec_load(job->bias + (size_t)(i % vectors) * LANES) : vec_splat(0);
+    for (int v = 0; v < vectors; v++) {
+        Vec bias = job->bias ? vec_load(job->bias + (size_t)v * LANES) : vec_splat(0);
+        UNROLLED
+        for (int r = 0; r < rows; r++)
+            sums[r][v] = bias;
+    }
     const float *panel = job->panel;
-    const char *prefetch = tile->prefetch;
-    const size_t prefetch_step = tile->prefetch_step;
+    const char *prefetch = place->prefetch;
+    const size_t prefetch_step = place->prefetch_step;
     for (size_t down = 0, across = 0; down < job->runs_down.count;) {
         const size_t begin = down * job->runs_down.stride + across * job->runs_across.stride;
         const size_t end = begin + job->run_length;
@@ -83,49 +81,58 @@ INLINE void gemm_tile(const GemmJob *job, const GemmTile *tile, const int rows, 
             prefetch += prefetch_step;
             UNROLLED
             for (int r = 0; r < rows; r++) {
-                Vec x = vec_splat(tile->rows[r][k]);
+                Vec x = vec_splat(starts[r][k]);
                 UNROLLED
                 for (int v = 0; v < vectors; v++)
                     sums[r][v] = vec_fma(x, weights[v], sums[r][v]);
             }
         }
     }
-    gemm_finish(job, tile->offset, sums, rows, vectors);
+    if (job->residual)
+        gemm_finish(job, place->offset, sums, rows, vectors, true);
+    else
+        gemm_finish(job, place->offset, sums, rows, vectors, false);
+    place->offset += rows * job->output_stride;
+    place->prefetch = prefetch;
+}
+
+INLINE void gemm_tiles(const GemmJob *job, GemmPlace *shared, size_t count, const int rows,
+                       const int vectors) {
+    GemmPlace place = *shared;
+    while (count-- > 0)
+        gemm_tile(job, &place, rows, vectors);
+    *shared = place;
 }
 
 INLINE void gemm_panel(const GemmJob *job, const int vectors) {
     /* Even tiles: a last tile of one or two rows would wait on the latency of its sums. */
+    const bool is_narrow = vectors <= GEMM_VECTORS / 2;
     size_t count = job->rows.end - job->rows.begin,
-           tiles = divide_up(count, vectors == 1 ? NARROW_ROWS : GEMM_ROWS);
+           tiles = divide_up(count, is_narrow ? NARROW_ROWS : GEMM_ROWS);
     size_t short_rows = count / tiles, long_tiles = count % tiles;
     size_t depth = job->runs_down.count * job->runs_across.count * job->run_length;
     size_t width = vectors * sizeof(Vec);
-    GemmTile tile = {.prefetch = (const char *)job->panel};
+    GemmPlace place = {job->input + job->rows.begin / job->line_rows * job->line_stride,
+                       job->rows.begin % job->line_rows, .prefetch = (const char *)job->panel};
     if (job->prefetches) {
-        tile.prefetch += depth * width;
-        tile.prefetch_step = divide_up(width, tiles);
+        place.prefetch += depth * width;
+        place.prefetch_step = divide_up(width, tiles);
     }
-    size_t column = job->rows.begin % job->line_rows;
-    const float *line = job->input + job->rows.begin / job->line_rows * job->line_stride;
-    for (size_t t = 0; t < tiles; t++) {
-        size_t rows = short_rows + (t < long_tiles);
-        for (size_t r = 0; r < rows; r++) {
-            tile.rows[r] = line + column * job->row_stride;
-            if (++column == job->line_rows)
-                column = 0, line += job->line_stride;
-        }
+    for (size_t rows = short_rows + (long_tiles > 0); rows >= short_rows; rows--) {
+        size_t alike = rows > short_rows ? long_tiles : tiles - long_tiles;
         switch (rows) {
-        case 1: gemm_tile(job, &tile, 1, vectors); break;
-        case 2: gemm_tile(job, &tile, 2, vectors); break;
-        case 3: gemm_tile(job, &tile, 3, vectors); break;
-        case 4: gemm_tile(job, &tile, 4, vectors); break;
-        case 5: gemm_tile(job, &tile, 5, vectors); break;
-        case 6: gemm_tile(job, &tile, 6, vectors); break;
-        case 7: gemm_tile(job, &tile, 7, 1); break;
-        default: gemm_tile(job, &tile, NARROW_ROWS, 1);
+        case 1: gemm_tiles(job, &place, alike, 1, vectors); break;
+        case 2: gemm_tiles(job, &place, alike, 2, vectors); break;
+        case 3: gemm_tiles(job, &place, alike, 3, vectors); break;
+        case 4: gemm_tiles(job, &place, alike, 4, vectors); break;
+        case 5: gemm_tiles(job, &place, alike, 5, vectors); break;
+        case 6: gemm_tiles(job, &place, alike, 6, vectors); break;
+        default:
+            if (is_narrow && rows == 7)
+                gemm_tiles(job, &place, alike, 7, vectors);
+            else if (is_narrow)
+                gemm_tiles(job, &place, alike, NARROW_ROWS, vectors);
         }
-        tile.offset += rows * job->output_stride;
-        tile.prefetch += depth * tile.prefetch_step;
     }
 }
 
