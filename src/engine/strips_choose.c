@@ -109,7 +109,9 @@ static void refine(Chooser *chooser, size_t s) {
                (first_writer(chooser, &chooser->schedule->steps[writer]) == NONE ||
                 chooser->stripings[first_writer(chooser, &chooser->schedule->steps[writer])]
                         .reader == NONE)) {
+        /* Two strips save less than their overlap and their joining cost. */
         size_t for_cache = divide_up(tensor_bytes(step->layer->inputs[0]), machine->l2_bytes);
+        for_cache = for_cache > 2 ? for_cache : 1;
         size_t rounds = MIN(divide_up(for_cache, machine->threads),
                             most_strips(step->layer) / machine->threads);
         own->count = own->count ? rounds * machine->threads : 0;

@@ -98,11 +98,28 @@ static size_t window_rows(const State *state) {
 }
 static size_t product_columns(const State *state) { return state->axes[2].size * state->outputs; }
 
+/* Then the weights are a vector of channels for each position of the window, and not panels. */
+static bool is_depthwise(const Layer *layer) {
+    const State *state = layer->state;
+    return state->channels == 1 && state->outputs == 1 && state->groups > 1 &&
+           layer->layout == LAYOUT_PIXELS;
+}
+
 static size_t panels_offset(const Layer *layer, size_t group, size_t window_row) {
     const State *state = layer->state;
     return state->groups * state->outputs +
            (group * window_rows(state) + window_row) *
                panels_floats(layer->machine->kernels, state->channels, product_columns(state));
+}
+
+static size_t weight_index(const Layer *layer, size_t channel, size_t output, size_t position) {
+    const State *state = layer->state;
+    size_t width = (size_t)state->axes[2].size;
+    if (is_depthwise(layer))
+        return (1 + position) * state->groups + channel;
+    return panels_offset(layer, channel / state->channels, position / width) +
+           panels_index(layer->machine->kernels, state->channels, product_columns(state),
+                        channel % state->channels, position % width * state->outputs + output);
 }
 
 static void pack_weights(const Layer *layer, const void *const *inputs, void *packed) {
@@ -116,10 +133,7 @@ static void pack_weights(const Layer *layer, const void *const *inputs, void *pa
     for (size_t c = 0; c < state->groups * state->channels; c++)
         for (size_t m = 0, group = c / state->channels; m < state->outputs; m++)
             for (size_t p = 0; p < window_rows(state) * width; p++)
-                floats[panels_offset(layer, group, p / width) +
-                       panels_index(layer->machine->kernels, state->channels,
-                                    product_columns(state), c % state->channels,
-                                    p % width * state->outputs + m)] =
+                floats[weight_index(layer, c, m, p)] =
                     *weight++ * epilogue_scale(layer, group * state->outputs + m);
 }
 
@@ -127,8 +141,9 @@ static void prepare_conv_transpose(Layer *layer) {
     const State *state = layer->state;
     const WindowAxis *x = &state->axes[2];
     layer->choice.kernel = "dense transposed";
-    layer->packing =
-        (Packing){pack_weights, panels_offset(layer, state->groups, 0) * sizeof(float), 0};
+    size_t floats = is_depthwise(layer) ? state->groups + layer->weight_count
+                                        : panels_offset(layer, state->groups, 0);
+    layer->packing = (Packing){pack_weights, floats * sizeof(float), is_depthwise(layer)};
     layer->thread_floats = x->input * (product_columns(state) + state->channels) +
                            x->output * state->groups * state->outputs;
 }
@@ -157,6 +172,22 @@ static void add_products(const Kernels *kernels, const State *state, const float
                 row[at * stride + m] += products[m];
 }
 
+static void add_depthwise(const Run *run, const float *input, size_t window_row, float *row) {
+    const State *state = run->layer->state;
+    const WindowAxis x = state->axes[2];
+    size_t count = state->groups;
+    for (int k = 0; k < x.size; k++) {
+        Operand weights = {(const float *)run->packed +
+                               weight_index(run->layer, 0, 0, window_row * x.size + k),
+                           1};
+        for (int i = 0, at = k * x.dilation - x.pad; i < x.input; i++, at += x.stride)
+            if (at >= 0 && at < x.output)
+                run->layer->machine->kernels->scale_shift(input + i * count, weights,
+                                                          (Operand){row + at * count, 1}, NO_CLAMP,
+                                                          row + at * count, count);
+    }
+}
+
 /* `pixel` is the input row's first. */
 static void add_input_row(const Run *run, size_t image, size_t pixel, size_t window_row, float *row,
                           float *scratch) {
@@ -165,6 +196,10 @@ static void add_input_row(const Run *run, size_t image, size_t pixel, size_t win
     ImageSize size = image_size(&layer->inputs[CONV_X]->shape);
     const float *input = (const float *)run->inputs[CONV_X] + image * size.channels * size.pixels;
     size_t width = (size_t)state->axes[2].input, columns = product_columns(state);
+    if (is_depthwise(layer)) {
+        add_depthwise(run, input + pixel * size.channels, window_row, row);
+        return;
+    }
     for (size_t group = 0, c = 0; group < state->groups; group++, c += state->channels) {
         PanelProduct product = {input + pixel * size.channels + c,
                                 width,

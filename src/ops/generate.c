@@ -20,18 +20,11 @@ static bool infer_constant_of_shape(Layer *layer, Error *error) {
            shape_make(&layer->outputs->shape, sizes.items, sizes.count, error);
 }
 
-/* Repeats the first element, twice as much each time. */
-static void repeat_first(const Tensor *tensor) {
-    size_t total = tensor_bytes(tensor);
-    for (size_t done = type_size(tensor->type); done < total; done *= 2)
-        memcpy((char *)tensor->data + done, tensor->data, MIN(done, total - done));
-}
-
 static bool run_constant_of_shape(const Run *run, Error *error) {
     (void)error;
     Tensor output = run_output(run, 0);
     tensor_convert(&output, filler_of(run->layer));
-    repeat_first(&output);
+    tensor_repeat_first(&output);
     return true;
 }
 
@@ -145,7 +138,7 @@ static bool run_one_hot(const Run *run, Error *error) {
     size_t size = type_size(output.type);
     int64_t depth = (int64_t)lines->length;
     memcpy(output.data, run->inputs[2], size);
-    repeat_first(&output);
+    tensor_repeat_first(&output);
     for (size_t i = 0; i < lines->outer * lines->inner; i++) {
         Number index;
         numbers_load(&index, false, (Strand){&indices, (ptrdiff_t)i}, 1);

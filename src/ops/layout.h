@@ -26,6 +26,11 @@ static inline bool has_layouts(const Tensor *tensor) {
            image_size(shape).pixels > 1;
 }
 
+/* The tensor's axis that comes at this place in the pixels layout. */
+static inline int axis_in_pixels(int place, int rank) {
+    return place == 0 ? 0 : place + 1 < rank ? place + 1 : 1;
+}
+
 /* Floats from one channel to the next, in the plain and planes layouts. */
 static inline size_t plane_stride(size_t pixels, Layout layout) {
     enum { LINE = CACHE_LINE / sizeof(float) };

@@ -11,6 +11,8 @@ typedef struct {
     int mode;
     int64_t before[MAX_RANK], after[MAX_RANK]; /* negative to remove elements */
     char filler[sizeof(int64_t)];
+    Shape input, output; /* of items */
+    size_t item_bytes;
 } State;
 
 static bool read_filler(State *state, const Layer *layer, Error *error) {
@@ -95,36 +97,63 @@ static int64_t source_of(const State *state, const Shape *input, int axis, int64
     return at - MIN(state->before[axis], 0);
 }
 
+static double cost_pad(const Layer *layer, Layout layout) {
+    return layout == LAYOUT_PIXELS && has_layouts(layer->inputs[0]) && has_layouts(layer->outputs)
+               ? 0
+               : INFINITY;
+}
+
+/* Puts the axes in the order of the memory, and takes the unpadded ones at its end as one item. */
+static void prepare_pad(Layer *layer) {
+    State *state = layer->state;
+    const State given = *state;
+    int rank = layer->outputs->shape.rank;
+    for (int i = 0; i < rank; i++) {
+        int axis = layer->layout == LAYOUT_PIXELS ? axis_in_pixels(i, rank) : i;
+        state->before[i] = given.before[axis], state->after[i] = given.after[axis];
+        state->input.dims[i] = layer->inputs[0]->shape.dims[axis];
+        state->output.dims[i] = layer->outputs->shape.dims[axis];
+    }
+    state->item_bytes = type_size(layer->outputs->type);
+    for (; rank > 1 && !state->before[rank - 1] && !state->after[rank - 1]; rank--)
+        state->item_bytes *= (size_t)state->input.dims[rank - 1];
+    state->input.rank = state->output.rank = rank;
+    layer->thread_floats =
+        divide_up((size_t)state->output.dims[rank - 1] * state->item_bytes, sizeof(float));
+}
+
 /* The start of the input row that an output row copies, or NULL. */
 static const char *source_row(const Run *run, size_t row) {
-    const Tensor *input = run->layer->inputs[0];
-    const Shape *output = &run->layer->outputs->shape;
+    const State *state = run->layer->state;
     size_t offset = 0;
-    for (int axis = output->rank - 2; axis >= 0; axis--) {
-        size_t size = (size_t)output->dims[axis];
-        int64_t source = source_of(run->layer->state, &input->shape, axis, (int64_t)(row % size));
+    for (int axis = state->output.rank - 2; axis >= 0; axis--) {
+        size_t size = (size_t)state->output.dims[axis];
+        int64_t source = source_of(state, &state->input, axis, (int64_t)(row % size));
         if (source == NONE)
             return NULL;
-        offset += (size_t)source * shape_span(&input->shape, axis + 1, output->rank);
+        offset += (size_t)source * shape_span(&state->input, axis + 1, state->input.rank);
         row /= size;
     }
-    return (const char *)run->inputs[0] + offset * type_size(input->type);
+    return (const char *)run->inputs[0] + offset * state->item_bytes;
 }
 
 static void pad_rows(const Run *run, Range rows, float *scratch) {
-    (void)scratch;
     const State *state = run->layer->state;
-    const Tensor *input = run->layer->inputs[0];
-    int last = input->shape.rank - 1;
-    int64_t width = run->layer->outputs->shape.dims[last], size = (int64_t)type_size(input->type);
-    int64_t kept = kept_size(state, input->shape.dims[last], last);
+    int last = state->input.rank - 1;
+    int64_t width = state->output.dims[last], size = (int64_t)state->item_bytes;
+    int64_t kept = kept_size(state, state->input.dims[last], last);
+    Tensor constants = {run->layer->outputs->type, .data = scratch};
+    constants.shape = (Shape){1, {width * size / (int64_t)type_size(constants.type)}};
+    memcpy(scratch, state->filler, type_size(constants.type));
+    tensor_repeat_first(&constants);
     for (size_t row = rows.begin; row < rows.end; row++) {
         const char *from = source_row(run, row);
         char *to = (char *)run->outputs[0] + (int64_t)row * width * size;
+        int64_t start = from && kept > 0 ? MAX(state->before[last], 0) : width;
         for (int64_t x = 0, count; x < width; x += count) {
-            int64_t source = from ? source_of(state, &input->shape, last, x) : NONE;
-            count = source != NONE && x == MAX(state->before[last], 0) ? kept : 1;
-            memcpy(to + x * size, source == NONE ? state->filler : from + source * size,
+            int64_t source = start < width ? source_of(state, &state->input, last, x) : NONE;
+            count = source == NONE ? (x < start ? start : width) - x : x == start ? kept : 1;
+            memcpy(to + x * size, source == NONE ? (const char *)scratch : from + source * size,
                    (size_t)(count * size));
         }
     }
@@ -132,9 +161,9 @@ static void pad_rows(const Run *run, Range rows, float *scratch) {
 
 static bool run_pad(const Run *run, Error *error) {
     (void)error;
-    const Shape *shape = &run->layer->outputs->shape;
+    const Shape *shape = &((const State *)run->layer->state)->output;
     run_in_parallel(run, pad_rows, shape_span(shape, 0, shape->rank - 1),
-                    (size_t)shape->dims[shape->rank - 1] + 50);
+                    run->layer->thread_floats / 2 + 50);
     return true;
 }
 
@@ -142,6 +171,7 @@ const Operator op_center_crop_pad = {.required_inputs = 2,
                                      .state_size = sizeof(State),
                                      .shape_inputs = 1 << 1,
                                      .infer = infer_center_crop_pad,
+                                     .prepare = prepare_pad,
                                      .run = run_pad};
 
 const Operator op_pad = {
@@ -150,5 +180,7 @@ const Operator op_pad = {
     .state_size = sizeof(State),
     .shape_inputs = 1 << 1 | 1 << 2 | 1 << 3,
     .infer = infer_pad,
+    .cost = cost_pad,
+    .prepare = prepare_pad,
     .run = run_pad,
 };

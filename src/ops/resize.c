@@ -23,7 +23,7 @@ static void plan_passes(State *state, const Shape *input, Layout layout) {
     int order[MAX_RANK];
     Shape shape = *input;
     for (int i = 0; i < shape.rank; i++) {
-        order[i] = layout != LAYOUT_PIXELS || i == 0 ? i : i + 1 < shape.rank ? i + 1 : 1;
+        order[i] = layout == LAYOUT_PIXELS ? axis_in_pixels(i, shape.rank) : i;
         shape.dims[i] = input->dims[order[i]];
     }
     state->pass_count = 0;

@@ -53,3 +53,9 @@ Tensor run_output(const Run *run, size_t index) {
     output.data = index < run->layer->node->outputs.count ? run->outputs[index] : NULL;
     return output;
 }
+
+void tensor_repeat_first(const Tensor *tensor) {
+    size_t total = tensor_bytes(tensor);
+    for (size_t done = type_size(tensor->type); done < total; done *= 2)
+        memcpy((char *)tensor->data + done, tensor->data, MIN(done, total - done));
+}

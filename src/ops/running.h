@@ -9,6 +9,9 @@
 Tensor run_input(const Run *run, size_t index);
 Tensor run_output(const Run *run, size_t index);
 
+/* Fills a tensor with its first element, twice as much each time. */
+void tensor_repeat_first(const Tensor *tensor);
+
 typedef void RangeTask(const Run *run, Range items, float *scratch);
 
 /* Divides `count` items among the threads, unless they are too little work to be worth it. */

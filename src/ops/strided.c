@@ -8,6 +8,7 @@ typedef struct {
     Walk walk; /* over the output and the input */
     ptrdiff_t start;
     int order[MAX_RANK]; /* Transpose: the input's axis for each of the output's */
+    int64_t firsts[MAX_RANK], steps[MAX_RANK]; /* Slice; a step is 0 along an axis left whole */
 } State;
 
 /* The output is written in order, so its strides follow from the sizes. */
@@ -56,17 +57,19 @@ static double cost_transpose(const Layer *layer, Layout layout) {
     return layout == LAYOUT_PIXELS && has_layouts(layer->inputs[0]) ? 0 : INFINITY;
 }
 
+static ptrdiff_t stride_in_pixels(const Shape *shape, int axis) {
+    ptrdiff_t plain = (ptrdiff_t)shape_span(shape, axis + 1, shape->rank);
+    return axis == 0 ? plain : axis == 1 ? 1 : plain * shape->dims[1];
+}
+
 static void prepare_transpose(Layer *layer) {
     if (layer->layout != LAYOUT_PIXELS)
         return;
     State *state = layer->state;
     const Shape *input = &layer->inputs[0]->shape;
     ptrdiff_t strides[MAX_RANK];
-    for (int axis = 0; axis < input->rank; axis++) {
-        int source = state->order[axis];
-        ptrdiff_t plain = (ptrdiff_t)shape_span(input, source + 1, input->rank);
-        strides[axis] = source == 0 ? plain : source == 1 ? 1 : plain * input->dims[1];
-    }
+    for (int axis = 0; axis < input->rank; axis++)
+        strides[axis] = stride_in_pixels(input, state->order[axis]);
     start_walk(&state->walk, input->rank, layer->outputs->shape.dims, strides);
 }
 
@@ -179,10 +182,33 @@ static bool infer_slice(Layer *layer, Error *error) {
         if (step == 0)
             return INVALID(error, "has a step of zero");
         shape.dims[axis] = clamp_slice(&start, ends.items[i], &step, input->dims[axis]);
-        ((State *)layer->state)->start += start * strides[axis];
+        State *state = layer->state;
+        state->firsts[axis] = start, state->steps[axis] = step;
+        state->start += start * strides[axis];
         strides[axis] *= step;
     }
     return set_walk(layer, &shape, strides);
+}
+
+static double cost_slice(const Layer *layer, Layout layout) {
+    return has_layouts(layer->outputs) ? cost_transpose(layer, layout) : INFINITY;
+}
+
+static void prepare_slice(Layer *layer) {
+    if (layer->layout != LAYOUT_PIXELS)
+        return;
+    State *state = layer->state;
+    const Shape *input = &layer->inputs[0]->shape;
+    int64_t sizes[MAX_RANK];
+    ptrdiff_t strides[MAX_RANK];
+    state->start = 0;
+    for (int i = 0; i < input->rank; i++) {
+        int axis = axis_in_pixels(i, input->rank);
+        sizes[i] = layer->outputs->shape.dims[axis];
+        strides[i] = stride_in_pixels(input, axis) * (state->steps[axis] ? state->steps[axis] : 1);
+        state->start += state->firsts[axis] * stride_in_pixels(input, axis);
+    }
+    start_walk(&state->walk, input->rank, sizes, strides);
 }
 
 static bool run_strided(const Run *run, Error *error) {
@@ -198,8 +224,13 @@ static bool run_strided(const Run *run, Error *error) {
 
 const Operator op_transpose = {STRIDED, .required_inputs = 1, .infer = infer_transpose,
                                .cost = cost_transpose, .prepare = prepare_transpose};
-const Operator op_slice = {STRIDED, .required_inputs = 1, .optional_inputs = 4,
-                           .shape_inputs = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 4, .infer = infer_slice};
+const Operator op_slice = {STRIDED,
+                           .required_inputs = 1,
+                           .optional_inputs = 4,
+                           .shape_inputs = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 4,
+                           .infer = infer_slice,
+                           .cost = cost_slice,
+                           .prepare = prepare_slice};
 const Operator op_expand = {STRIDED, .required_inputs = 2, .shape_inputs = 1 << 1,
                             .infer = infer_expand};
 const Operator op_tile = {STRIDED, .required_inputs = 2, .shape_inputs = 1 << 1,

@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnxruntime import quantization
 from skl2onnx import to_onnx
+from sklearn.impute import SimpleImputer
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -189,7 +190,8 @@ def test_a_perceptron_from_scikit_learn(classes, dtype, edge):
     network = (MLPClassifier if classes else MLPRegressor)(
         hidden_layer_sizes=(8,), max_iter=30, random_state=0
     )
-    pipeline = make_pipeline(StandardScaler(), network)
+    pipeline = make_pipeline(SimpleImputer(), StandardScaler(), network)
+    rows[::7, 4] = np.nan
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         pipeline.fit(rows, 10 + rows[:, :classes].argmax(1) if classes else rows[:, 0])

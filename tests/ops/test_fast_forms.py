@@ -5,13 +5,14 @@ import onnx
 import pytest
 
 from binding import Model, Session
-from helpers import Builder, assert_close, expected_outputs
+from helpers import Builder, assert_close, cleave_json, expected_outputs
 
 RANDOM = np.random.default_rng(0)
 REGIONS = np.float32([[1, 2, 9, 7], [-6, -3, 4, 30], [40, 40, 50, 50], [3, 3, 3.2, 3.1]])
 ROI = [(2, 19, 13, 21), REGIONS, np.int64([1, 0, 1, 1])]
 BINS = {"output_height": 3, "output_width": 5}
 VOLUME = {"kernel_shape": [2, 3, 3], "strides": [2, 1, 2], "pads": [0, 1, 1] * 2, "ceil_mode": 1}
+DEPTHWISE = {"group": 19, "strides": [2, 3], "pads": [1, 1, 1, 0], "dilations": [1, 2]}
 SHUFFLED = RANDOM.permuted(np.tile(np.arange(-5, 0)[:, None], 300), axis=0)
 
 # A shape stands for an input of noise, and an array for a weight.
@@ -39,6 +40,7 @@ CASES = [
     ("AveragePool", [(2, 3, 5, 6, 20)], VOLUME),
     ("Conv", [(1, 48, 30, 27), np.float32(RANDOM.normal(size=(24, 48, 3, 3)))], {}),
     ("Conv", [(1, 48, 30, 27), np.float32(RANDOM.normal(size=(77, 48, 3, 3)))], {}),
+    ("ConvTranspose", [(2, 19, 5, 7), np.float32(RANDOM.normal(size=(19, 1, 4, 3)))], DEPTHWISE),
     ("STFT", [(2, 90), np.int64(5), (20,)], {}),
 ]
 
@@ -53,6 +55,26 @@ def test_one_layer(kind, given, attributes):
     ]
     path = b.save(b.op(kind, *names, **attributes))
     assert_close(Session(Model(path), 2).run(feed), expected_outputs(path, feed))
+
+
+@pytest.mark.parametrize(
+    ("kind", "lists", "attributes"),
+    [
+        ("Pad", [[0, 0, 1, 2, 0, 0, 3, 0]], {}),
+        ("Pad", [[0, 0, 1, 0, 0, 0, -2, 0]], {"mode": "edge"}),
+        ("Pad", [[0, 0, 2, 2, 0, 0, 2, 1]], {"mode": "reflect"}),
+        ("Pad", [[1, 3, 0, -1, 0, 2, 0, 0]], {}),
+        ("Slice", [[4], [20], [1]], {}),
+        ("Slice", [[1, 1, -2], [2, 99, 0], [0, 2, 3], [1, 2, -3]], {}),
+    ],
+)
+def test_a_layer_after_a_convolution_keeps_its_layout(kind, lists, attributes):
+    b = Builder()
+    x = b.conv(b.input("x", [2, 32, 7, 9]), 32, 32)
+    path = b.save(b.op(kind, x, *map(b.constant, lists), **attributes))
+    feed = {"x": b.noise(2, 32, 7, 9)}
+    assert_close(Session(Model(path)).run(feed), expected_outputs(path, feed))
+    assert cleave_json("inspect", path)[0]["layers"][-1]["layout"] == "HWC"
 
 
 @pytest.mark.parametrize("isa", ["generic", ""])
