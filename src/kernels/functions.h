@@ -9,17 +9,20 @@ INLINE Vec vec_with_sign(Vec size, Vec of) {
     return (Vec)((VecBits)size | ((VecBits)of & 0x80000000U));
 }
 
-/* `factor` times the sigmoid of x. It follows most convolutions of some networks, so it has a
- * shorter way to e^-x than vec_exp_in_range: as 2^n times a minimax fit of 2^r, for r up to a half.
- */
-INLINE Vec vec_over_logistic(Vec factor, Vec x) {
+/* A minimax fit of 2^r, for r up to a half in size: for the functions that follow most layers of
+ * some networks, a shorter way than vec_exp_in_range. */
+INLINE Vec vec_exp2_small(Vec r) {
     static const float FIT[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
                                 0.240222424F,   0.693147004F,   1};
+    return vec_polynomial(r, FIT, COUNT_OF(FIT));
+}
+
+/* `factor` times the sigmoid of x. */
+INLINE Vec vec_over_logistic(Vec factor, Vec x) {
     Vec bounded = vec_clamp(x, (Clamp){-89, 87}), to_bits = vec_splat(-(float)M_LOG2E);
     Vec shifted = vec_fma(bounded, to_bits, vec_splat(EXPONENT_ROUNDER));
     Vec r = vec_fma(bounded, to_bits, vec_splat(EXPONENT_ROUNDER) - shifted);
-    return factor /
-           vec_fma(vec_polynomial(r, FIT, COUNT_OF(FIT)), vec_power_of_two(shifted), vec_splat(1));
+    return factor / vec_fma(vec_exp2_small(r), vec_power_of_two(shifted), vec_splat(1));
 }
 
 /* Half of any exponent that matters is in the range of vec_exp_negative's arithmetic. */
@@ -54,9 +57,15 @@ INLINE Vec vec_erf(Vec x) {
                       vec_with_sign(vec_splat(1) - vec_erfc(size), x));
 }
 
+/* max(x, 0), less |x| times the normal distribution's tail. That is vec_erfc's fit, in base 2. */
 INLINE Vec vec_gelu(Vec x) {
-    Vec tail = vec_splat(0.5F) * vec_erfc(vec_abs(x) * vec_splat((float)M_SQRT1_2));
-    return x * vec_select(vec_less(x, vec_splat(0)), tail, vec_splat(1) - tail);
+    static const float FIT[] = {-1.19035794e-06F, 2.01431457e-05F, -9.92279842e-05F,
+                                -0.000331251237F, 0.00729079738F,  -0.0526315225F,
+                                -0.459171954F,    -1.15110832F,    -1};
+    Vec size = vec_min(vec_splat(8), vec_abs(x)), bits = vec_polynomial(size, FIT, COUNT_OF(FIT));
+    Vec shifted = bits + vec_splat(EXPONENT_ROUNDER);
+    Vec rest = vec_exp2_small(bits - (shifted - vec_splat(EXPONENT_ROUNDER)));
+    return vec_fma(-size * vec_power_of_two(shifted), rest, vec_max(vec_splat(0), x));
 }
 
 /* (1 + tanh(y)) / 2 is the sigmoid of 2 y. */

@@ -42,9 +42,20 @@ INLINE void gemm_finish(const GemmJob *job, size_t offset, Vec sums[NARROW_ROWS]
                 gemm_finish_partial(sums[r][v], adds ? residual + at : NULL, clamp, output + at,
                                     last_lanes);
             else
-                vec_store(output + at,
-                          vec_clamp(adds ? sums[r][v] + vec_load(residual + at) : sums[r][v], clamp));
+                vec_store(
+                    output + at,
+                    vec_clamp(adds ? sums[r][v] + vec_load(residual + at) : sums[r][v], clamp));
         }
+    }
+}
+
+/* A residual was written some layers ago, and has often left the cache since. */
+INLINE void gemm_fetch(const float *row, size_t stride, const int rows, const int vectors) {
+    UNROLLED
+    for (int r = 0; r < rows; r++, row += stride) {
+        UNROLLED
+        for (size_t at = 0; at < vectors * sizeof(Vec); at += CACHE_LINE)
+            __builtin_prefetch((const char *)row + at);
     }
 }
 
@@ -56,6 +67,8 @@ INLINE void gemm_tile(const GemmJob *job, GemmPlace *place, const int rows, cons
         if (__builtin_expect(++place->column == job->line_rows, 0))
             place->column = 0, place->line += job->line_stride;
     }
+    if (job->residual)
+        gemm_fetch(job->residual + place->offset, job->output_stride, rows, vectors);
     Vec sums[NARROW_ROWS][GEMM_VECTORS];
     UNROLLED
     for (int v = 0; v < vectors; v++) {
