@@ -1,7 +1,8 @@
 """Prints Cleave's latency beside ONNX Runtime's, on the same files.
 
-Converting arrays in Python takes longer than a small model, so each engine has its inputs bound once
-and keeps its outputs. ONNX Runtime is also timed through its plain call, and gets the better time.
+Converting arrays in Python takes longer than a small model, so each engine has its inputs bound
+once and keeps its outputs. ONNX Runtime is also timed through its plain call, and gets the better
+time.
 """
 
 import argparse
