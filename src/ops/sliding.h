@@ -8,11 +8,13 @@ enum { MAX_WINDOW_REACH = 1 << 23 };
 
 typedef struct {
     Window window;
+    int pad_after_y, pad_after_x;
 } Sliding;
 
 /* The same over three axes, of which the first have size 1 where the input has fewer. */
 typedef struct {
     WindowAxis axes[3];
+    int pads_after[3];
     size_t positions, input_pixels, output_pixels;
 } Volume;
 
@@ -29,9 +31,18 @@ bool window_read_attributes(WindowAttributes *attributes, const Layer *layer, si
 bool volume_infer(Volume *volume, Shape *output, const Shape *input, const Layer *layer,
                   const int64_t *sizes, size_t size_count, Error *error);
 
-/* Gives each position of an output pixel's window its input pixel, or IN_PADDING. */
-enum { IN_PADDING = -1 };
+/* Gives each position of an output pixel's window its input pixel, or one of these. */
+enum { IN_PADDING = -1, PAST_PADDING = -2 };
 void volume_sources(const Volume *volume, size_t pixel, int32_t *sources);
+
+/* The input position along one axis, or where else it lies. */
+static inline int32_t volume_source_along(const Volume *volume, int axis, int output, int k) {
+    const WindowAxis *a = &volume->axes[axis];
+    int at = output * a->stride - a->pad + k * a->dilation;
+    return at >= 0 && at < a->input                   ? at
+           : at < a->input + volume->pads_after[axis] ? IN_PADDING
+                                                      : PAST_PADDING;
+}
 
 /* Reads strides, dilations, pads, auto_pad and ceil_mode for a window of `sizes`, and gives the
  * first output the input's shape with new spatial sizes. */
