@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CASES = 600 };
+enum { CASES = 600, CODE_CASES = 200 };
 
 static unsigned short seed[3];
 static void *blocks[32];
@@ -86,24 +86,53 @@ void expect(float actual, double expected) {
     case_failed |= !agrees;
 }
 
+static void start_case(int number) {
+    memcpy(seed, (unsigned short[]){7, (unsigned short)(number * 40503), (unsigned short)number},
+           sizeof seed);
+    case_failed = false;
+}
+
+static bool end_case(const char *build, const char *name, int number) {
+    while (block_count > 0)
+        free(blocks[--block_count]);
+    if (case_failed)
+        printf("FAILED: %s %s, case %d\n", build, name, number);
+    return !case_failed;
+}
+
 static bool passes(Check *check, const Kernels *kernels, const char *name) {
     for (int i = 0; i < CASES; i++) {
-        memcpy(seed, (unsigned short[]){7, (unsigned short)(i * 40503), (unsigned short)i},
-               sizeof seed);
-        case_failed = false;
+        start_case(i);
         check(kernels);
-        while (block_count > 0)
-            free(blocks[--block_count]);
-        if (case_failed) {
-            printf("FAILED: %s %s, case %d\n", kernels->name, name, i);
+        if (!end_case(kernels->name, name, i))
             return false;
-        }
     }
     return true;
 }
 
 #define CHECK(name)                                                                                \
     { #name, check_##name }
+
+static size_t count_code_failures(const CodeKernels *kernels) {
+    static const struct {
+        const char *name;
+        CodeCheck *check;
+    } CHECKS[] = {CHECK(code_gemm), CHECK(code_sparse), CHECK(code_windows), CHECK(code_planes),
+                  CHECK(code_runs)};
+    size_t failures = 0;
+    for (size_t c = 0; c < COUNT_OF(CHECKS); c++) {
+        bool ok = true;
+        for (int i = 0; ok && i < CODE_CASES; i++) {
+            start_case(i);
+            CHECKS[c].check(kernels);
+            ok = end_case(kernels->name, CHECKS[c].name, i);
+        }
+        failures += !ok;
+    }
+    printf("%s on codes: %zu passed, %zu failed\n", kernels->name, COUNT_OF(CHECKS) - failures,
+           failures);
+    return failures;
+}
 
 int main(void) {
     static const struct {
@@ -124,5 +153,7 @@ int main(void) {
         printf("%s: %zu passed, %zu failed\n", kernels->name, passed, COUNT_OF(CHECKS) - passed);
         failures += COUNT_OF(CHECKS) - passed;
     }
+    for (size_t build = 0; code_kernels_available(build); build++)
+        failures += count_code_failures(code_kernels_available(build));
     return failures > 0;
 }

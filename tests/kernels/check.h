@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/kernels.h"
+#include "kernels/codes.h"
 
 /* From `low` to `high`, both included. */
 int random_int(int low, int high);
@@ -33,3 +33,6 @@ Check check_gemm, check_sparse, check_sparse_column, check_winograd;
 Check check_gather_patches, check_window_pixels, check_window_planes;
 Check check_activate, check_arithmetic, check_scale_shift, check_reductions, check_transpose;
 Check check_blend_bytes, check_normalization, check_columns, check_halves, check_bytes;
+
+typedef void CodeCheck(const CodeKernels *kernels);
+CodeCheck check_code_gemm, check_code_sparse, check_code_windows, check_code_planes, check_code_runs;

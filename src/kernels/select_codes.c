@@ -1,0 +1,31 @@
+/* Chooses among the builds of the kernels on codes at run time. */
+#include "base/text.h"
+#include "kernels/codes.h"
+
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+extern const CodeKernels codes_generic, codes_avx2, codes_avx512, codes_avx512_vnni, codes_neon,
+    codes_neon_dot;
+
+const CodeKernels *code_kernels_available(size_t index) {
+    const CodeKernels *builds[4] = {&codes_generic};
+#if defined(__x86_64__)
+    builds[1] = kernels_available(1) ? &codes_avx2 : NULL;
+    builds[2] = kernels_available(2) ? &codes_avx512 : NULL;
+    builds[3] = builds[2] && __builtin_cpu_supports("avx512vnni") ? &codes_avx512_vnni : NULL;
+#elif defined(__aarch64__)
+    builds[1] = &codes_neon;
+    builds[2] = getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? &codes_neon_dot : NULL;
+#endif
+    return index < COUNT_OF(builds) ? builds[index] : NULL;
+}
+
+const CodeKernels *code_kernels_for(const Kernels *kernels) {
+    const CodeKernels *chosen = &codes_generic, *build;
+    for (size_t i = 1; (build = code_kernels_available(i)); i++)
+        if (kernels->name ? text_equal(build->base, kernels->name) : build->lanes <= kernels->lanes)
+            chosen = build;
+    return chosen;
+}

@@ -1,0 +1,52 @@
+/* Vectors of bytes for AVX2. generic_codes.h describes each function. The one instruction that
+ * multiplies bytes saturates, so they are multiplied as 16-bit numbers. */
+#pragma once
+
+enum { DOT_ROWS = 4, DOT_INPUT_SHIFT = 0 };
+#define DOT_CYCLES 1.6
+
+typedef struct {
+    __m256i even, odd;
+} DotCodes, DotWeights;
+
+INLINE DotWeights dot_weights(Bytes v) {
+    return (DotWeights){_mm256_srai_epi16(_mm256_slli_epi16((__m256i)v, 8), 8),
+                        _mm256_srai_epi16((__m256i)v, 8)};
+}
+INLINE DotCodes dot_codes(Bytes v) {
+    return (DotCodes){(__m256i)((VecBits)v & 0x00FF00FFU), _mm256_srli_epi16((__m256i)v, 8)};
+}
+
+/* The empty statement keeps the compiler from making every product first, and spilling them. */
+INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
+    sums += (Ints)_mm256_madd_epi16(codes.even, weights.even);
+    __asm__("" : REGISTER_CONSTRAINT(sums));
+    return sums + (Ints)_mm256_madd_epi16(codes.odd, weights.odd);
+}
+
+INLINE Ints vec_round(Vec v) { return (Ints)_mm256_cvtps_epi32(v); }
+INLINE Bytes bytes_max(Bytes a, Bytes b) { return (Bytes)_mm256_max_epu8((__m256i)a, (__m256i)b); }
+
+#define HAS_MIXED_LANES
+INLINE void bytes_interleave(const Bytes rows[QUAD], Bytes quads[QUAD]) {
+    __m256i a = _mm256_unpacklo_epi8((__m256i)rows[0], (__m256i)rows[1]);
+    __m256i b = _mm256_unpacklo_epi8((__m256i)rows[2], (__m256i)rows[3]);
+    __m256i c = _mm256_unpackhi_epi8((__m256i)rows[0], (__m256i)rows[1]);
+    __m256i d = _mm256_unpackhi_epi8((__m256i)rows[2], (__m256i)rows[3]);
+    quads[0] = (Bytes)_mm256_unpacklo_epi16(a, b), quads[1] = (Bytes)_mm256_unpackhi_epi16(a, b);
+    quads[2] = (Bytes)_mm256_unpacklo_epi16(c, d), quads[3] = (Bytes)_mm256_unpackhi_epi16(c, d);
+}
+
+INLINE Bytes bytes_pack(const Ints v[QUAD], int32_t zero) {
+    __m256i zeros = _mm256_set1_epi16((int16_t)zero);
+    return (Bytes)_mm256_packus_epi16(
+        _mm256_adds_epi16(_mm256_packs_epi32((__m256i)v[0], (__m256i)v[1]), zeros),
+        _mm256_adds_epi16(_mm256_packs_epi32((__m256i)v[2], (__m256i)v[3]), zeros));
+}
+
+INLINE Bytes bytes_mix(Bytes v) {
+    return (Bytes)_mm256_permutevar8x32_epi32((__m256i)v, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+}
+INLINE Bytes bytes_unmix(Bytes v) {
+    return (Bytes)_mm256_permutevar8x32_epi32((__m256i)v, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
