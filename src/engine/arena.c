@@ -76,9 +76,9 @@ static int overwritable(const Planner *planner, size_t s) {
     size_t reads = 0;
     for (size_t i = 0; i < step->inputs.count; i++)
         reads += step->inputs.ids[i] == id;
-    bool is_free =
-        planner->schedule->slots[id].kind == SLOT_ARENA && planner->last_use[id] == 2 * s;
-    return is_free && reads == 1 ? id : NONE;
+    const Slot *slots = planner->schedule->slots;
+    bool is_free = slots[id].kind == SLOT_ARENA && planner->last_use[id] == 2 * s;
+    return is_free && slots[id].bytes == slots[step->outputs.ids[0]].bytes && reads == 1 ? id : NONE;
 }
 
 static void take_over(Planner *planner, int id, int previous) {

@@ -64,7 +64,7 @@ static void add_copy_costs(MinCut *cut, const Traffic *traffic, const Tensor *te
 }
 
 static bool choose(const Schedule *schedule, const Analysis *analysis, Pool *pool, Error *error) {
-    size_t value_count = analysis->graph->value_count;
+    size_t value_count = schedule->value_count;
     Traffic *traffic = POOL_NEW(pool, Traffic, value_count, error);
     bool *on_planes = POOL_NEW(pool, bool, schedule->step_count, error);
     if (!traffic || !on_planes)

@@ -30,6 +30,7 @@ static Program *plan(const Model *model, const Part *part, const Tensor *values,
     if (!analysis_run(analysis, values, pool, &program->known, error) ||
         !analysis_merge_patterns(analysis, pool, error) ||
         !schedule_fuse(schedule, analysis, pool, error) ||
+        !schedule_use_codes(schedule, analysis, pool, error) ||
         !schedule_choose_layouts(schedule, analysis, error) ||
         !schedule_divide(schedule, analysis, pool, error) ||
         !schedule_lower(schedule, analysis, pool, error) ||

@@ -45,6 +45,9 @@ bool analysis_merge_patterns(const Analysis *analysis, Pool *pool, Error *error)
 /* Joins scales, shifts, residuals and activations to the layers before them. */
 bool schedule_fuse(Schedule *schedule, const Analysis *analysis, Pool *pool, Error *error);
 
+/* Makes a quantised model's steps work on its bytes (coding.h). That adds values. */
+bool schedule_use_codes(Schedule *schedule, Analysis *analysis, Pool *pool, Error *error);
+
 /* Gives each step the layout that makes the whole fastest, changes of layout included. */
 bool schedule_choose_layouts(const Schedule *schedule, const Analysis *analysis, Error *error);
 

@@ -119,7 +119,7 @@ static void refine(Chooser *chooser, size_t s) {
 
 Striping *strips_choose(const Schedule *schedule, const Analysis *analysis, Pool *pool,
                         Error *error) {
-    size_t value_count = analysis->graph->value_count, step_count = schedule->step_count;
+    size_t value_count = schedule->value_count, step_count = schedule->step_count;
     Chooser chooser = {schedule,
                        analysis->held,
                        analysis->machine,

@@ -21,6 +21,7 @@ typedef struct {
     void *data;
     /* Inside a program, 16-bit floats are held as float32. This is then the model's own type. */
     ElementType narrow_type;
+    bool is_codes; /* bytes of a program's own, which take layouts as floats do */
 } Tensor;
 
 /* 0 for a type that Cleave cannot hold. */

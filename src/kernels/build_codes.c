@@ -7,6 +7,7 @@
 
 const CodeKernels KERNELS_SYMBOL = {
     .name = KERNELS_NAME,
+    .note = "quantised, on " KERNELS_NAME,
     .base = BASE_NAME,
     .lanes = LANES,
     .panel_columns = DOT_COLUMNS,

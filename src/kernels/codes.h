@@ -69,11 +69,6 @@ typedef struct {
     void *scratch; /* aligned, of code_window_scratch bytes */
 } CodeWindowJob;
 
-/* The input columns, padding included, that a row of windows covers. */
-static inline size_t window_span(const WindowAxis *axis) {
-    return (size_t)(axis->output - 1) * axis->stride + (size_t)(axis->size - 1) * axis->dilation + 1;
-}
-
 static inline size_t code_window_scratch(const Window *window, size_t panel_columns) {
     return multiply_sizes(window_span(&window->x), round_up(window->y.size, QUAD) * panel_columns);
 }
@@ -96,7 +91,7 @@ typedef struct {
 } CodeSparseJob;
 
 typedef struct {
-    const char *name;
+    const char *name, *note; /* the second for `cleave inspect` */
     const char *base;     /* the name of the Kernels that it goes with */
     size_t lanes;         /* sums in a vector */
     size_t panel_columns; /* the register tile */

@@ -78,6 +78,11 @@ typedef struct {
     WindowAxis y, x;
 } Window;
 
+/* How much of the input, padding included, the windows cover. */
+static inline size_t window_span(const WindowAxis *axis) {
+    return (size_t)(axis->output - 1) * axis->stride + (size_t)(axis->size - 1) * axis->dilation + 1;
+}
+
 /* output = clamp(rows x panel + bias + residual).
  *
  * Row r starts at input + (r / line_rows) * line_stride + (r % line_rows) * row_stride, and is made

@@ -43,6 +43,7 @@ typedef struct {
     const char *kernel;
     bool is_sparse;
     ShortText reason;
+    const char *note; /* or NULL; why it has its precision, which goes before the reason */
 } Choice;
 
 /* A node with its shapes known. */

@@ -1,25 +1,26 @@
 #include "ops/reorder.h"
 
+#include "kernels/codes.h"
 #include "ops/running.h"
 
 enum { CHUNK_PIXELS = 64 };
 
 double reorder_cost(const Tensor *tensor, Layout from, Layout to) {
     bool transposes = from == LAYOUT_PIXELS || to == LAYOUT_PIXELS;
-    return 500 + (double)shape_count(&tensor->shape) * (transposes ? 0.9 : 0.4);
+    return 500 + (double)shape_count(&tensor->shape) * (transposes ? 0.9 : 0.4) * (tensor->is_codes ? 0.3 : 1);
 }
 
-/* The first of the pixels that are copied, and the floats from there to the next of each kind. */
+/* The first of the pixels that are copied, and the bytes from there to the next of each kind. */
 typedef struct {
-    float *first;
+    char *first;
     size_t image, channel, pixel;
 } Side;
 
 static Side find_side(const void *data, const Tensor *tensor, Layout layout, size_t first_pixel) {
     ImageSize size = image_size(&tensor->shape);
-    size_t plane = plane_stride(size.pixels, layout);
-    Side side = {(float *)data, size.channels * plane, layout == LAYOUT_PIXELS ? 1 : plane,
-                 layout == LAYOUT_PIXELS ? size.channels : 1};
+    size_t unit = type_size(tensor->type), plane = tensor_plane_stride(tensor, layout) * unit;
+    Side side = {(char *)data, size.channels * plane, layout == LAYOUT_PIXELS ? unit : plane,
+                 layout == LAYOUT_PIXELS ? size.channels * unit : unit};
     side.first += first_pixel * side.pixel;
     return side;
 }
@@ -36,24 +37,36 @@ static size_t chunks_per_image(const Layer *layer) {
                                     : MAX(size.pixels / layer->input_count / CHUNK_PIXELS, 1);
 }
 
+/* The strides count bytes. */
+static void transpose(const Layer *layer, const char *input, size_t input_stride, size_t rows,
+                      size_t columns, char *output, size_t output_stride) {
+    const Kernels *kernels = layer->machine->kernels;
+    if (layer->outputs->is_codes)
+        code_kernels_for(kernels)->transpose((const uint8_t *)input, input_stride, rows, columns,
+                                             (uint8_t *)output, output_stride);
+    else
+        kernels->transpose((const float *)input, input_stride / sizeof(float), rows, columns,
+                           (float *)output, output_stride / sizeof(float));
+}
+
 static void copy_image(const Layer *layer, Side to, Side from, size_t pixels, Range chunks) {
     if (is_between_planes(layer)) {
         for (size_t c = chunks.begin; c < chunks.end; c++)
             memcpy(to.first + c * to.channel, from.first + c * from.channel,
-                   pixels * sizeof(float));
+                   pixels * to.pixel);
         return;
     }
     size_t channels = (size_t)layer->outputs->shape.dims[1], parts = chunks_per_image(layer);
     size_t begin = even_share(pixels, parts, chunks.begin).begin;
     size_t count = even_share(pixels, parts, chunks.end).begin - begin;
-    const float *input = from.first + begin * from.pixel;
-    float *output = to.first + begin * to.pixel;
+    const char *input = from.first + begin * from.pixel;
+    char *output = to.first + begin * to.pixel;
     if (((const RowRanges *)layer->state)->from == layer->layout)
-        memcpy(output, input, count * channels * sizeof(float));
+        memcpy(output, input, count * to.pixel);
     else if (layer->layout == LAYOUT_PIXELS)
-        layer->machine->kernels->transpose(input, from.channel, channels, count, output, channels);
+        transpose(layer, input, from.channel, channels, count, output, to.pixel);
     else
-        layer->machine->kernels->transpose(input, channels, count, channels, output, to.channel);
+        transpose(layer, input, from.pixel, count, channels, output, to.channel);
 }
 
 /* The inputs are outermost, so that each thread copies the strip that it computed. */

@@ -174,8 +174,13 @@ SparseJob sparse_matrix_job(const SparseMatrix *matrix, const Run *run, size_t s
 }
 
 void explain_sparsity(Layer *layer, double sparse_cycles, double dense_cycles) {
+    const char *note = layer->choice.note;
     char *text = layer->choice.reason.text;
     size_t room = sizeof layer->choice.reason.text;
+    if (note) {
+        size_t length = (size_t)snprintf(text, room, "%s; ", note);
+        text += length, room -= length;
+    }
     double gain = dense_cycles / sparse_cycles;
     bool is_pruned = layer->zero_count * 20 > layer->weight_count;
     if (!layer->has_constant_weights)

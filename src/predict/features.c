@@ -45,7 +45,7 @@ static double cycles_on_one_core(const Layer *layer) {
     double lanes = (double)layer->machine->kernels->lanes;
     double vectors = (double)shape_count(&layer->outputs->shape) / lanes;
     double cycles = 1.5 * ((double)input_bytes(layer) / sizeof(float) / lanes + vectors);
-    if (layer->op->needs_layout) {
+    if (layer->op->needs_layout || (layer->op->cost && layer->macs > 0)) {
         cycles = layer->op->cost(layer, layer->layout);
     } else if (layer->choice.is_sparse) {
         double kept = (double)(layer->weight_count - layer->zero_count);
@@ -73,7 +73,7 @@ static const char *type_of(const Layer *layer) {
 
 static ImageSize size_of(const Tensor *tensor) {
     const Shape *shape = &tensor->shape;
-    if (tensor->type == CLEAVE_FLOAT32 && shape->rank >= 2)
+    if ((tensor->type == CLEAVE_FLOAT32 || tensor->is_codes) && shape->rank >= 2)
         return image_size(shape);
     return (ImageSize){1, 1, shape_count(shape)};
 }
