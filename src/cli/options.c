@@ -122,7 +122,7 @@ static const struct {
     [FLAG_TRAIN] = {"train", "DATA.csv", "first train on this file, or on the readings `recorded`"},
     [FLAG_SCORE] = {"score", "DATA.csv", "only score the network on this file"},
     [FLAG_IDLE] = {"idle", NULL, "touch no device: only train or score"},
-    [FLAG_VERSION] = {"version", "N", "which version (default: the one before the present)"},
+    [FLAG_VERSION] = {"version", "N", "which version (default: the one that the present replaced)"},
 };
 
 const char *flag_name(Flag flag) { return FLAGS[flag].name; }
