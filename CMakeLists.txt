@@ -63,7 +63,7 @@ add_folders(engine_objects base graph data ops engine)
 target_link_libraries(engine_objects PUBLIC kernels PkgConfig::ENGINE Threads::Threads m)
 
 add_library(network_objects OBJECT)
-add_folders(network_objects train predict plan prune net device edge)
+add_folders(network_objects train predict plan prune quantize net device edge)
 target_link_libraries(network_objects PUBLIC engine_objects PkgConfig::NETWORK ${SVM})
 
 # Without these the compiler may not vectorise a square root or a choice. Results are the same.

@@ -87,6 +87,7 @@ def library() -> c.CDLL:
         "model_load": (pointer, text, text, pointer),
         "model_fetch": (pointer, pointer, c.c_size_t, text, text, pointer),
         "model_deploy": (c.c_bool, pointer, text, pointer, pointer, pointer),
+        "model_set_precision": (c.c_bool, pointer, c.c_int, pointer),
         "model_free": (None, pointer),
         "model_output_count": (size, pointer),
         "session_create": (pointer, pointer, c.c_int, pointer),
@@ -114,7 +115,9 @@ def checked(name: str, *arguments: object) -> Any:
 class Model:
     handle = None
 
-    def __init__(self, source: Path | str, recipe: str | None = None, edge: str = "") -> None:
+    def __init__(
+        self, source: Path | str, recipe: str | None = None, edge: str = "", precision: str = "fp32"
+    ) -> None:
         """A file, or with `edge` the name of a model that is published there."""
         arguments = (os.fsencode(source), recipe and recipe.encode())
         self.handle = (
@@ -122,6 +125,7 @@ class Model:
             if edge
             else checked("model_load", *arguments)
         )
+        checked("model_set_precision", self.handle, {"fp32": 1, "bf16": 16}[precision])
 
     def deploy(self, edge: str) -> int:
         sent = c.c_size_t()

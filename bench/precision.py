@@ -9,19 +9,23 @@ import argparse
 import logging
 import statistics
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import openvino
 from onnxruntime import quantization
 from PIL import Image
 
 from binding import COMMAND, Array, Model, Session
 from reference import open_reference
 from timing import interleaved_medians
+
+# Without its telemetry package, OpenVINO reports to nobody.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+import openvino  # noqa: E402
 
 CALIBRATION_PHOTOS, CHECKED_PHOTOS, SIDE = 32, 4, 224
 # Errors are of the outputs' length. Each rounding that falls the other way changes later ones.
@@ -132,7 +136,10 @@ def compare(path: Path, photos: list[Array], arguments: argparse.Namespace) -> d
         for file in quantised_files(path, photos, arguments.folder):
             reference = onnx_runtime(file, threads)
             most = INT8_ERROR_RATIO * error_of(reference, checked, expected)
-            others = [cleave(file, threads), *(open_vino(file, threads, p) for p in ("f32", "bf16"))]
+            others = [
+                cleave(file, threads),
+                *(open_vino(file, threads, p) for p in ("f32", "bf16")),
+            ]
             entrants += [reference, *right_ones(others, file, checked, expected, most)]
     float_model.engine = "ONNX Runtime fp32"
     entrants.append(float_model)

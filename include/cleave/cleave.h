@@ -71,6 +71,12 @@ typedef struct cleave_session cleave_session;
 CLEAVE_API cleave_model *cleave_model_load(const char *path, const char *recipe,
                                            cleave_error *error);
 
+/* CLEAVE_FLOAT32, the default, or CLEAVE_BFLOAT16: dense products then round their inputs and
+ * weights to that type (docs/precision.md). It fails on a CPU that cannot multiply it, and once the
+ * model has a session. */
+CLEAVE_API bool cleave_model_set_precision(cleave_model *model, cleave_type precision,
+                                           cleave_error *error);
+
 /* Gives up the caller's hold; sessions keep theirs. Call it as soon as the sessions exist: the
  * file's copy of the weights is then dropped once no session can need it again. */
 CLEAVE_API void cleave_model_free(cleave_model *model);

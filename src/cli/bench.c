@@ -141,6 +141,6 @@ const Command command_bench = {
     "seeded noise.",
     1,
     SIZE_MAX,
-    (SESSION_FLAGS & ~TAKES(FLAG_DROP_AFTER)) | TAKES(FLAG_RUNS) | TAKES(FLAG_JSON) |
-        TAKES(FLAG_SHAPE),
+    (SESSION_FLAGS & ~TAKES(FLAG_DROP_AFTER)) | TAKES(FLAG_PRECISION) | TAKES(FLAG_RUNS) |
+        TAKES(FLAG_JSON) | TAKES(FLAG_SHAPE),
     run};

@@ -19,7 +19,7 @@ extern const Command command_bench, command_calibrate, command_compare, command_
     command_inspect, command_plan, command_profile, command_prune, command_run, command_serve,
     command_split, command_token;
 
-extern const Command command_cloud;
+extern const Command command_cloud, command_quantize;
 
 #define SESSION_FLAGS                                                                              \
     (TAKES(FLAG_EDGE) | TAKES(FLAG_CUT) | TAKES(FLAG_THREADS) | GOAL_FLAGS | RECIPE_FLAGS)

@@ -233,5 +233,6 @@ const Command command_inspect = {
     "and the kernel that runs it on this machine and why.",
     1,
     1,
-    TAKES(FLAG_JSON) | TAKES(FLAG_SHAPE) | TAKES(FLAG_THREADS) | RECIPE_FLAGS,
+    TAKES(FLAG_JSON) | TAKES(FLAG_SHAPE) | TAKES(FLAG_THREADS) | TAKES(FLAG_PRECISION) |
+        RECIPE_FLAGS,
     run};

@@ -5,9 +5,9 @@
 #include "cli/launch.h"
 
 static const Command *const COMMANDS[] = {
-    &command_run,       &command_serve, &command_deploy,   &command_token, &command_inspect,
-    &command_bench,     &command_split, &command_profile,  &command_plan,  &command_compare,
-    &command_calibrate, &command_prune, &command_annotate, &command_cloud};
+    &command_run,       &command_serve, &command_deploy,   &command_token,    &command_inspect,
+    &command_bench,     &command_split, &command_profile,  &command_plan,     &command_compare,
+    &command_calibrate, &command_prune, &command_quantize, &command_annotate, &command_cloud};
 
 static const Command *const FOG_COMMANDS[] = {&command_fog_init,
                                               &command_fog_train,

@@ -69,13 +69,18 @@ static Model *load_or_fetch(const Options *options, const char *recipe, Error *e
 }
 
 Model *open_model(const Options *options, Error *error) {
+    static const char *const PRECISIONS[] = {"fp32", "bf16"};
     char *recipe;
-    if (!recipe_from_flags(&recipe, options, error))
+    size_t is_bfloat;
+    if (!option_choice(&is_bfloat, options, FLAG_PRECISION, PRECISIONS, COUNT_OF(PRECISIONS),
+                       error) ||
+        !recipe_from_flags(&recipe, options, error))
         return NULL;
     Model *model = load_or_fetch(options, recipe, error);
     free(recipe);
     const char *labels = option_text(options, FLAG_LABELS);
-    if (!model || !labels || read_labels(model, labels, error))
+    if (!model || ((!labels || read_labels(model, labels, error)) &&
+                   (!is_bfloat || cleave_model_set_precision(model, CLEAVE_BFLOAT16, error))))
         return model;
     cleave_model_free(model);
     return NULL;

@@ -50,6 +50,7 @@ typedef enum {
     FLAG_OWNER,
     FLAG_OPERATOR,
     FLAG_THREADS,
+    FLAG_PRECISION,
     FLAG_LABELS,
     FLAG_DRAW,
     FLAG_FRAME_SIZE,

@@ -1,73 +1,9 @@
 /* cleave prune */
 #include <unistd.h>
 
-#include "cli/dataset.h"
+#include "cli/example_files.h"
 #include "cli/pruning.h"
 #include "graph/onnx_save.h"
-
-enum { MOST_PRUNED_INPUTS = 8 };
-
-/* A dataset as the pruner's examples. */
-typedef struct {
-    const Model *model;
-    const char *folder;
-    LabelledFiles dataset;
-    Request request;
-    Tensor file;
-} ExampleFiles;
-
-static bool load_example(void *state, size_t index, const Tensor **inputs, bool *is_image,
-                         Error *error) {
-    ExampleFiles *examples = state;
-    Request *request = &examples->request;
-    const Graph *graph = &examples->model->graph;
-    InputFile files[MOST_PRUNED_INPUTS] = {examples->dataset.examples[index].file};
-    Path paths[MOST_PRUNED_INPUTS];
-    const char *name = path_name(files->path);
-    for (size_t i = 1; i < request->count; i++) {
-        if (!path_format(&paths[i], error, "%s/%s/%s", examples->folder,
-                         graph->values[graph->inputs.ids[i]].name, name))
-            return false;
-        files[i].path = paths[i].text;
-    }
-    if (!request_load(request, files, error))
-        return false;
-    request_show_recipe(request, examples->model);
-    examples->file =
-        (Tensor){CLEAVE_UINT8, {1, {(int64_t)request->files->size}}, request->files->data};
-    *is_image = request->is_image;
-    *inputs = request->is_image ? &examples->file : request->tensors;
-    return true;
-}
-
-static const char *example_name(void *state, size_t index) {
-    return ((const ExampleFiles *)state)->dataset.examples[index].file.path;
-}
-
-/* A model with several inputs has a subfolder for each, with files of the same names. */
-static bool open_examples(ExampleFiles *examples, ExampleSource *source, Options *options,
-                          Error *error) {
-    const Graph *graph = &examples->model->graph;
-    size_t inputs = graph->inputs.count;
-    Path first;
-    if (inputs > MOST_PRUNED_INPUTS)
-        return UNSUPPORTED(error, "--data is for models with up to %d inputs", MOST_PRUNED_INPUTS);
-    if (inputs > 1 && !path_format(&first, error, "%s/%s", examples->folder,
-                                   graph->values[graph->inputs.ids[0]].name))
-        return false;
-    if (!dataset_list(&examples->dataset, inputs > 1 ? first.text : examples->folder,
-                      examples->model, &options->pool, error))
-        return inputs > 1 &&
-               FAIL_IN(error, "--data needs a subfolder for each of the model's inputs");
-    size_t count = examples->dataset.count;
-    int *labels = POOL_NEW(&options->pool, int, count, error);
-    for (size_t i = 0; labels && i < count; i++)
-        labels[i] = examples->dataset.examples[i].label;
-    *source = (ExampleSource){count, labels, load_example, example_name, examples};
-    return labels && dataset_check_kept(&examples->dataset, options, FLAG_OUTPUT, error) &&
-           dataset_check_kept(&examples->dataset, options, FLAG_HTML, error) &&
-           request_start(&examples->request, inputs, error);
-}
 
 static void tell(const char *stage, double share, double seconds_left) {
     ShortText left = {""};
@@ -119,7 +55,7 @@ static bool prune(Model *dense, Model *sparse, PruneSettings *settings, Options 
     settings->tell = tell;
     bool ok =
         path_format(&checkpoint, error, "%s.checkpoint", option_text(options, FLAG_OUTPUT)) &&
-        (examples.folder ? open_examples(&examples, &source, options, error)
+        (examples.folder ? example_files_open(&examples, &source, options, error)
                          : (settings->shapes = sample_shapes(dense, options, error)) != NULL) &&
         prune_model(dense, sparse, examples.folder ? &source : NULL, settings, &outcome.report,
                     error) &&

@@ -243,6 +243,6 @@ const Command command_run = {
     "With --edge, --cut is auto (the default), device, edge or tensors' names.",
     2,
     SIZE_MAX,
-    SESSION_FLAGS | TAKES(FLAG_OUTPUT) | TAKES(FLAG_JSON) | TAKES(FLAG_LABELS) | TAKES(FLAG_DRAW) |
-        TAKES(FLAG_FRAME_SIZE),
+    SESSION_FLAGS | TAKES(FLAG_PRECISION) | TAKES(FLAG_OUTPUT) | TAKES(FLAG_JSON) |
+        TAKES(FLAG_LABELS) | TAKES(FLAG_DRAW) | TAKES(FLAG_FRAME_SIZE),
     run};

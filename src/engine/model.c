@@ -243,6 +243,23 @@ bool model_is_shared(Model *model) {
     return is_shared;
 }
 
+bool cleave_model_set_precision(cleave_model *model, cleave_type precision, cleave_error *error) {
+    if (precision != CLEAVE_FLOAT32 && precision != CLEAVE_BFLOAT16)
+        return FAIL(error, CLEAVE_ERROR_USAGE, "the precision must be float32 or bfloat16");
+    if (model_is_shared(model))
+        return FAIL(error, CLEAVE_ERROR_USAGE, "set the precision before the model has a session");
+    Kernels kernels = *model->kernels;
+    kernels.bfloat = precision == CLEAVE_BFLOAT16 ? kernels_bfloat(&kernels) : NULL;
+    if (precision == CLEAVE_BFLOAT16 && !kernels.bfloat)
+        return UNSUPPORTED(error,
+                           "bf16 needs a CPU with AVX-512 BF16 or Arm's BF16, and the %s kernels "
+                           "that run here have neither: use fp32, or `cleave quantize` for int8",
+                           kernels.name);
+    model->own_kernels = kernels;
+    model->kernels = &model->own_kernels;
+    return true;
+}
+
 void cleave_model_free(cleave_model *model) {
     if (!model)
         return;

@@ -26,6 +26,7 @@ typedef struct {
 typedef struct cleave_model {
     Graph graph;
     const Kernels *kernels;
+    Kernels own_kernels; /* what that points to, once a precision is set */
     Recipe recipe;
     int image_file;       /* the value that takes an image's bytes, or NONE */
     Error recipe_problem; /* why it is NONE */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "graph/onnx_fused.h"
 #include "graph/onnx_read.h"
 #include "graph/onnx_scope.h"
 #include "graph/onnx_weight.h"
@@ -195,7 +196,7 @@ static bool read_operator(Reader *reader, const Scope *scope, const Onnx__Node *
     if (node.outputs.count > 0 && node.outputs.ids[0] == NONE &&
         (node.outputs.ids[0] = graph_new_value(graph, node.type, error)) == NONE)
         return false;
-    return graph_add_node(graph, &node, error);
+    return onnx_add_unfused(graph, &node, error);
 }
 
 static bool read_constant(Reader *reader, const Scope *scope, const Onnx__Node *source) {

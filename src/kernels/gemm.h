@@ -3,6 +3,10 @@
 
 #include "kernels/vector.h"
 
+#ifndef GEMM_MULTIPLY_ADD
+#define GEMM_MULTIPLY_ADD vec_fma
+#endif
+
 /* A panel of one vector takes more rows, so that there are enough sums to hide their latency. */
 enum { GEMM_ROWS = 6, NARROW_ROWS = 8, GEMM_VECTORS = REGISTERS / 8 };
 
@@ -86,7 +90,7 @@ INLINE void gemm_tile(const GemmJob *job, const GemmTile *tile, const int rows, 
                 Vec x = vec_splat(tile->rows[r][k]);
                 UNROLLED
                 for (int v = 0; v < vectors; v++)
-                    sums[r][v] = vec_fma(x, weights[v], sums[r][v]);
+                    sums[r][v] = GEMM_MULTIPLY_ADD(x, weights[v], sums[r][v]);
             }
         }
     }

@@ -80,7 +80,8 @@ typedef struct {
 
 /* How much of the input, padding included, the windows cover. */
 static inline size_t window_span(const WindowAxis *axis) {
-    return (size_t)(axis->output - 1) * axis->stride + (size_t)(axis->size - 1) * axis->dilation + 1;
+    return (size_t)(axis->output - 1) * axis->stride + (size_t)(axis->size - 1) * axis->dilation +
+           1;
 }
 
 /* output = clamp(rows x panel + bias + residual).
@@ -168,6 +169,12 @@ enum { BLEND_FRACTION_BITS = 22 };
 typedef struct TrainingKernels TrainingKernels; /* see training.h */
 
 typedef struct {
+    /* Each float of the rows and of the panel is a pair of bfloat16 numbers. */
+    void (*gemm)(const GemmJob *job);
+    void (*round)(const float *input, uint16_t *output, size_t count);
+} BfloatKernels;
+
+typedef struct {
     const char *name;
     size_t lanes;                   /* floats in a vector */
     size_t gemm_rows, gemm_columns; /* the register tile */
@@ -186,6 +193,7 @@ typedef struct {
                             const float *residual, Clamp clamp, float *pixels);
 
     const TrainingKernels *training;
+    const BfloatKernels *bfloat; /* NULL, but in the copy of a model that is to use them */
 
     void (*activate)(Activation activation, const float *input, float *output, size_t count);
     void (*arithmetic)(Arithmetic kind, Operand a, Operand b, Clamp clamp, float *output,
@@ -229,6 +237,9 @@ typedef struct {
 
 /* The builds that this CPU can run, from the most basic up; NULL past the last. */
 const Kernels *kernels_available(size_t index);
+
+/* NULL unless this CPU has some that go with these. */
+const BfloatKernels *kernels_bfloat(const Kernels *kernels);
 
 /* The best of them, or the one that the environment variable CLEAVE_ISA names. */
 const Kernels *kernels_select(Error *error);

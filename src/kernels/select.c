@@ -5,7 +5,12 @@
 #include "base/text.h"
 #include "kernels/kernels.h"
 
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 extern const Kernels kernels_generic, kernels_avx2, kernels_avx512, kernels_neon;
+extern const BfloatKernels bfloat_avx512, bfloat_neon;
 
 const Kernels *kernels_available(size_t index) {
     const Kernels *builds[3] = {&kernels_generic};
@@ -21,6 +26,18 @@ const Kernels *kernels_available(size_t index) {
     builds[1] = &kernels_neon;
 #endif
     return index < COUNT_OF(builds) ? builds[index] : NULL;
+}
+
+const BfloatKernels *kernels_bfloat(const Kernels *kernels) {
+#if defined(__x86_64__)
+    if (text_equal(kernels->name, kernels_avx512.name) && __builtin_cpu_supports("avx512bf16"))
+        return &bfloat_avx512;
+#elif defined(__aarch64__)
+    if (text_equal(kernels->name, kernels_neon.name) && getauxval(AT_HWCAP2) & HWCAP2_BF16)
+        return &bfloat_neon;
+#endif
+    (void)kernels;
+    return NULL;
 }
 
 const Kernels *kernels_select(Error *error) {

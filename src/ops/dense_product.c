@@ -1,5 +1,6 @@
 #include "ops/dense_product.h"
 
+#include "kernels/half.h"
 #include "ops/panels.h"
 
 /* With fewer rows than this for each panel, the weights cannot arrive in time. */
@@ -22,6 +23,17 @@ DenseProduct dense_product_plan(const Machine *machine, size_t rows, size_t dept
     return product;
 }
 
+DenseProduct dense_product_plan_for(const Weights *weights, size_t rows, size_t groups) {
+    const Layer *layer = weights->layer;
+    bool is_bfloat = layer->machine->kernels->bfloat && layer->has_constant_weights &&
+                     weights->channels % 2 == 0;
+    DenseProduct product =
+        dense_product_plan(layer->machine, rows, weights_depth(weights) >> is_bfloat,
+                           weights->outputs / groups, groups);
+    product.is_bfloat = is_bfloat;
+    return product;
+}
+
 double dense_product_cost(const Machine *machine, const DenseProduct *product) {
     size_t vectors = divide_up(product->columns, machine->kernels->lanes);
     /* Two multiply-adds a cycle, given enough sums to hide their latency. */
@@ -38,9 +50,9 @@ size_t dense_product_packed_floats(const Machine *machine, const DenseProduct *p
 }
 
 static float *pack_panel(const Weights *weights, size_t first, size_t count, size_t width,
-                         float *panel) {
+                         bool is_bfloat, float *panel) {
     enum { CHANNELS_AT_ONCE = 16 }; /* so that both sides stay in L1 */
-    size_t floats = weights_depth(weights) * width;
+    size_t floats = (weights_depth(weights) >> is_bfloat) * width;
     if (count < width)
         memset(panel, 0, floats * sizeof(float));
     for (size_t begin = 0; begin < weights->channels; begin += CHANNELS_AT_ONCE) {
@@ -49,9 +61,14 @@ static float *pack_panel(const Weights *weights, size_t first, size_t count, siz
             const float *row = weights_at(weights, first + column, 0);
             float scale = weights_scale(weights, first + column);
             for (size_t p = 0; p < weights->positions; p++)
-                for (size_t c = begin; c < end; c++)
-                    panel[(p * weights->channels + c) * width + column] =
-                        scale * row[c * weights->channel_stride + p];
+                for (size_t c = begin, k = p * weights->channels + c; c < end; c++, k++) {
+                    float weight = scale * row[c * weights->channel_stride + p];
+                    if (is_bfloat)
+                        ((uint16_t *)(panel + k / 2 * width + column))[k % 2] =
+                            bfloat_of_float(weight);
+                    else
+                        panel[k * width + column] = weight;
+                }
         }
     }
     return panel + floats;
@@ -63,7 +80,8 @@ void dense_product_pack(const DenseProduct *product, const Weights *weights, flo
     for (size_t group = 0; group < product->groups; group++) {
         for (size_t column = 0; column < round_up(columns, kernels->lanes); column++)
             *packed++ = column < columns ? weights_bias(weights, group * columns + column) : 0;
-        if (weights->positions == 1 && weights->factor == 1 && !weights->layer->epilogue.scale) {
+        if (!product->is_bfloat && weights->positions == 1 && weights->factor == 1 &&
+            !weights->layer->epilogue.scale) {
             Matrix matrix = {weights_at(weights, group * columns, 0), weights->channel_stride,
                              weights->output_stride};
             panels_pack(kernels, matrix, product->depth, columns, packed);
@@ -73,7 +91,7 @@ void dense_product_pack(const DenseProduct *product, const Weights *weights, flo
         for (size_t column = 0; column < columns; column += kernels->gemm_columns) {
             size_t count = MIN(columns - column, kernels->gemm_columns);
             packed = pack_panel(weights, group * columns + column, count,
-                                round_up(count, kernels->lanes), packed);
+                                round_up(count, kernels->lanes), product->is_bfloat, packed);
         }
     }
 }
@@ -115,7 +133,7 @@ static void multiply_blocks(const Run *run, Range blocks, float *scratch) {
             job.panel = bias + padded + column * product->depth;
             job.output = whole->job->output + corner + column;
             job.residual = whole->job->residual ? whole->job->residual + corner + column : NULL;
-            kernels->gemm(&job);
+            (product->is_bfloat ? kernels->bfloat->gemm : kernels->gemm)(&job);
         }
         epilogue_activate(run->layer, whole->job->output + corner + begin,
                           job.rows.end - job.rows.begin, end - begin, job.output_stride);

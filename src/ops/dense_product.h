@@ -10,10 +10,15 @@ typedef struct {
     size_t columns; /* of one group */
     size_t row_blocks, panels, panel_blocks;
     bool prefetches;
+    bool is_bfloat; /* the depth then counts pairs of bfloat16 numbers, as the job does */
 } DenseProduct;
 
 DenseProduct dense_product_plan(const Machine *machine, size_t rows, size_t depth, size_t columns,
                                 size_t groups);
+
+/* In bfloat16, if the model asks for that and the weights allow it. */
+DenseProduct dense_product_plan_for(const Weights *weights, size_t rows, size_t groups);
+
 double dense_product_cost(const Machine *machine, const DenseProduct *product);
 
 /* Each group packs as its bias and then its panels (see GemmJob), by position and then channel. */

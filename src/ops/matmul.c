@@ -1,6 +1,7 @@
 /* Gemm and MatMul on float32. */
 #include "ops/matmul.h"
 #include "ops/dense_product.h"
+#include "ops/padding.h"
 #include "ops/sparse_rows.h"
 #include "ops/walk.h"
 
@@ -80,13 +81,19 @@ static double one_by_one_cost(const State *state) {
     return (double)state->product.rows * sparse_column_cost(state->census, state->product.columns);
 }
 
+static bool copies_a(const State *state) {
+    return state->product.transposes_a || state->dense.is_bfloat;
+}
+
 static void prepare_product(Layer *layer) {
     State *state = layer->state;
-    state->dense = dense_product_plan(layer->machine, state->product.rows, state->product.depth,
-                                      state->product.columns, 1);
+    Weights weights = matrix_weights(layer, layer->inputs[B]->data, NULL);
+    state->dense = state->product.transposes_a
+                       ? dense_product_plan(layer->machine, state->product.rows,
+                                            state->product.depth, state->product.columns, 1)
+                       : dense_product_plan_for(&weights, state->product.rows, 1);
     double dense_cycles = dense_product_cost(layer->machine, &state->dense),
            sparse_cycles = INFINITY;
-    Weights weights = matrix_weights(layer, layer->inputs[B]->data, NULL);
     if (layer->has_constant_weights && shape_count(&state->product.b_stack) == 1 &&
         state->product.depth > 0) {
         state->census = weights_census(&weights);
@@ -110,11 +117,11 @@ static void prepare_product(Layer *layer) {
         return;
     }
     size_t c_floats = adds_matrix(state) ? shape_count(&layer->inputs[C]->shape) : 0;
-    layer->choice.kernel = "dense gemm";
+    layer->choice.kernel = state->dense.is_bfloat ? "bf16 gemm" : "dense gemm";
     layer->packing =
-        (Packing){pack_dense, (packed_matrices_floats(layer) + c_floats) * sizeof(float), 0};
-    layer->shared_floats =
-        state->product.transposes_a ? state->product.rows * state->product.depth : 0;
+        (Packing){pack_dense, (packed_matrices_floats(layer) + c_floats) * sizeof(float),
+                  state->dense.is_bfloat};
+    layer->shared_floats = copies_a(state) ? state->product.rows * state->dense.depth : 0;
 }
 
 static void spread_c(const Run *run) {
@@ -145,9 +152,11 @@ static bool run_product(const Run *run, Error *error) {
             broadcast_index(&state->product.a_stack, &state->product.stack, i) * rows * depth;
         if (state->product.transposes_a)
             layer->machine->kernels->transpose(a, rows, depth, rows, run->shared_scratch, depth);
+        else if (state->dense.is_bfloat)
+            round_to_scratch(run, a, rows * depth);
         size_t offset = i * rows * state->product.columns;
         GemmJob job =
-            gemm_job_for_matrix(state->product.transposes_a ? run->shared_scratch : a, depth);
+            gemm_job_for_matrix(copies_a(state) ? run->shared_scratch : a, state->dense.depth);
         job.output = (float *)run->outputs[0] + offset;
         job.output_stride = state->product.columns;
         job.residual = residual ? residual + offset : NULL;

@@ -16,9 +16,29 @@ static void pad_lines(const Run *run, Range lines, float *scratch) {
             continue;
         }
         memset(to, padding->fill, before);
-        memcpy(to + before, (const char *)padding->image + y * inside, inside);
+        if (padding->narrows)
+            run->layer->machine->kernels->bfloat->round((const float *)padding->image +
+                                                            y * inside / 2,
+                                                        (uint16_t *)(to + before), inside / 2);
+        else
+            memcpy(to + before, (const char *)padding->image + y * inside, inside);
         memset(to + before + inside, padding->fill, width - before - inside);
     }
+}
+
+static void round_lines(const Run *run, Range lines, float *scratch) {
+    (void)scratch;
+    const Span *floats = run->job;
+    size_t begin = lines.begin * CACHE_LINE,
+           end = MIN(lines.end * CACHE_LINE, floats->size / sizeof(float));
+    run->layer->machine->kernels->bfloat->round(
+        (const float *)floats->data + begin, (uint16_t *)run->shared_scratch + begin, end - begin);
+}
+
+void round_to_scratch(const Run *run, const float *floats, size_t count) {
+    Run rounding = *run;
+    rounding.job = &(Span){floats, count * sizeof *floats};
+    run_in_parallel(&rounding, round_lines, divide_up(count, CACHE_LINE), CACHE_LINE / 8);
 }
 
 void pad_image(const Run *run, const Padding *padding) {

@@ -26,3 +26,6 @@ typedef struct {
 
 /* Into the run's shared scratch. */
 void pad_image(const Run *run, const Padding *padding);
+
+/* The same without any padding, as bfloat16. */
+void round_to_scratch(const Run *run, const float *floats, size_t count);

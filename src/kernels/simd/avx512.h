@@ -39,3 +39,10 @@ INLINE Vec vec_load_partial(const float *from, size_t count) {
 INLINE void vec_store_partial(float *to, Vec v, size_t count) {
     _mm512_mask_storeu_ps(to, (Mask)((1U << count) - 1), v);
 }
+
+#ifdef __AVX512BF16__
+INLINE Vec vec_dot_bfloat_pairs(Vec a, Vec b, Vec c) {
+    return _mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b);
+}
+INLINE Vec vec_to_bfloat(Vec first, Vec second) { return (Vec)_mm512_cvtne2ps_pbh(second, first); }
+#endif

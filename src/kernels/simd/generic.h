@@ -1,7 +1,8 @@
 /* Vectors for any CPU, through the compiler's vector extension. This header also states what each
  * instruction set's header provides; + - * / work on a Vec in all of them. One
  * that can load and store fewer than LANES floats defines HAS_PARTIAL_VECTORS, and one whose
- * arithmetic can read memory REGISTER_CONSTRAINT (see vector.h). */
+ * arithmetic can read memory REGISTER_CONSTRAINT (see vector.h). One that can multiply bfloat16
+ * numbers has the two functions that build_bfloat.c calls. */
 #pragma once
 
 enum { LANES = 4, REGISTERS = 16 };

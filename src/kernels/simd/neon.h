@@ -23,3 +23,12 @@ INLINE Vec vec_max(Vec a, Vec b) { return vmaxq_f32(a, b); }
 INLINE Vec vec_evens_mixed(Vec a, Vec b) { return vuzp1q_f32(a, b); }
 INLINE Vec vec_odds_mixed(Vec a, Vec b) { return vuzp2q_f32(a, b); }
 INLINE Vec vec_unmix(Vec v) { return v; }
+
+#ifdef __ARM_FEATURE_BF16_VECTOR_ARITHMETIC
+INLINE Vec vec_dot_bfloat_pairs(Vec a, Vec b, Vec c) {
+    return vbfdotq_f32(c, vreinterpretq_bf16_f32(a), vreinterpretq_bf16_f32(b));
+}
+INLINE Vec vec_to_bfloat(Vec first, Vec second) {
+    return vreinterpretq_f32_bf16(vcvtq_high_bf16_f32(vcvtq_low_bf16_f32(first), second));
+}
+#endif
