@@ -1,5 +1,7 @@
 #include "engine/analysis.h"
 
+#include "engine/unfilled.h"
+
 /* An input that is no larger is taken for sizes, if shapes are computed from it. From a larger one
  * they would be computed anew for each request, so they wait for the next stage. */
 enum { MOST_SHAPING_ELEMENTS = 2 * MAX_RANK };
@@ -109,7 +111,8 @@ static bool fold_if_known(Analysis *analysis, Layer *layer, Pool *known, Error *
         }
     }
     layer->machine = is_known ? &analysis->here : layer->machine;
-    return !is_known || layer_run_alone(layer, NULL, known->limit, error) ||
+    return !is_known || unfilled_takes(analysis, layer) ||
+           layer_run_alone(layer, NULL, known->limit, error) ||
            FAIL_IN(error, "%s", node_text(analysis->graph, layer->node).text);
 }
 
@@ -128,7 +131,8 @@ static bool analyse_node(Analysis *analysis, int n, double *operations, Pool *po
                          Error *error) {
     Layer *layer = &analysis->layers[n];
     layer->census = &analysis->censuses[n];
-    if (!layer_infer(layer, analysis->graph, &analysis->graph->nodes[n], analysis->held,
+    if (!unfilled_before_node(analysis, n, error) ||
+        !layer_infer(layer, analysis->graph, &analysis->graph->nodes[n], analysis->held,
                      analysis->is_constant, analysis->machine, pool, error))
         return false;
     hold_outputs(layer);
@@ -183,12 +187,14 @@ bool analysis_run(Analysis *analysis, const Tensor *values, Pool *pool, Pool *kn
     analysis->tensors = POOL_NEW(pool, Tensor, graph->value_count, error);
     analysis->held = POOL_NEW(pool, Tensor, graph->value_count, error);
     analysis->is_constant = POOL_NEW(pool, bool, graph->value_count, error);
+    analysis->is_unfilled = POOL_NEW(pool, bool, graph->value_count, error);
     analysis->layers = POOL_NEW(pool, Layer, graph->node_count, error);
     bool *is_left = POOL_NEW(pool, bool, graph->value_count, error);
     bool *is_needed = POOL_NEW(pool, bool, graph->value_count, error);
     Tensor *unknown = POOL_NEW(pool, Tensor, 1, error);
-    if (!analysis->tensors || !analysis->held || !analysis->is_constant || !analysis->layers ||
-        !is_left || !is_needed || !unknown || !bind_sources(analysis, values, pool, known, error))
+    if (!analysis->tensors || !analysis->held || !analysis->is_constant || !analysis->is_unfilled ||
+        !analysis->layers || !is_left || !is_needed || !unknown ||
+        !bind_sources(analysis, values, pool, known, error))
         return false;
     double operations = 0;
     for (size_t i = 0; i < part->nodes.count; i++) {

@@ -20,6 +20,7 @@ typedef struct {
     Tensor *tensors;   /* in the model's types; an input has its data if a shape depends on that */
     Tensor *held;      /* as the layers see them; with data if it is known */
     bool *is_constant; /* it is known, and from the weights alone */
+    bool *is_unfilled; /* it is known, but not yet computed (unfilled.h) */
 
     Layer *layers;       /* for each node of the graph that is in the part */
     IdList passed_on;    /* the first of the part's outputs, which the next stage reads */

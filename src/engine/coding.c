@@ -1,5 +1,6 @@
 #include "engine/coding.h"
 
+#include "engine/unfilled.h"
 #include "ops/table.h"
 
 enum { X, SCALE, ZERO, MOST_DEPTH = 16 };
@@ -27,7 +28,8 @@ Coding coding_of(const Coder *coder, ElementType type, int scale, int zero) {
         (zero != NONE && (!is_one_constant(coder, zero) || coder->tensors[zero].type != type)))
         return (Coding){0};
     float step = (float)tensor_real(&coder->tensors[scale], 0);
-    int32_t lifted = lift_of(type) + (zero == NONE ? 0 : (int32_t)tensor_real(&coder->tensors[zero], 0));
+    int32_t lifted =
+        lift_of(type) + (zero == NONE ? 0 : (int32_t)tensor_real(&coder->tensors[zero], 0));
     /* Its inverse and its products with other steps have to be ordinary numbers too. */
     return step > 1e-15F && step < 1e15F ? (Coding){step, lifted} : (Coding){0};
 }
@@ -61,7 +63,8 @@ Coding coder_wanted_coding(const Coder *coder, const Step *step) {
 }
 
 static int new_codes(Coder *coder, int like) {
-    coder->tensors[coder->value_count] = (Tensor){CLEAVE_UINT8, coder->tensors[like].shape, .is_codes = true};
+    coder->tensors[coder->value_count] =
+        (Tensor){CLEAVE_UINT8, coder->tensors[like].shape, .is_codes = true};
     return (int)coder->value_count++;
 }
 
@@ -95,7 +98,8 @@ int coder_result(Coder *coder, const Step *step, Coding coding) {
 }
 
 static void add_step(Coder *coder, const Step *step) {
-    coder->has_failed = coder->has_failed || !buffer_append(&coder->steps, step, sizeof *step, coder->error);
+    coder->has_failed =
+        coder->has_failed || !buffer_append(&coder->steps, step, sizeof *step, coder->error);
 }
 
 /* The first step for a node takes over its layer, which is where `cleave inspect` looks. */
@@ -121,7 +125,12 @@ Layer *coder_add(Coder *coder, const Step *origin, const Operator *op, const Cod
     layer->input_count = inputs.count - layer->epilogue.has_residual;
     layer->outputs = &coder->tensors[output];
     layer->has_constant_weights = true;
-    add_step(coder, &(Step){layer, origin->node, origin->last_folded, {ids, inputs.count}, {ids + inputs.count, 1}, NONE});
+    add_step(coder, &(Step){layer,
+                            origin->node,
+                            origin->last_folded,
+                            {ids, inputs.count},
+                            {ids + inputs.count, 1},
+                            NONE});
     return layer;
 }
 
@@ -131,17 +140,20 @@ static void name_kernel(Layer *layer, const char *kernel) {
 }
 
 /* `table` holds whole numbers, to which it adds `lift`. */
-static void add_look_up(Coder *coder, const Step *origin, const float *table, int32_t lift, int input, int output) {
+static void add_look_up(Coder *coder, const Step *origin, const float *table, int32_t lift,
+                        int input, int output) {
     uint8_t *bytes = coder_array(coder, CODE_COUNT, 1);
     for (int code = 0; bytes && code < CODE_COUNT; code++)
         bytes[code] = (uint8_t)((table ? (int32_t)table[code] : code) + lift);
     bool is_foreign = !coder->tensors[input].is_codes || !coder->tensors[output].is_codes;
-    name_kernel(coder_add(coder, origin, is_foreign ? &op_plain_look_up : &op_look_up, &(Coded){.table = bytes}, IDS(input), output),
+    name_kernel(coder_add(coder, origin, is_foreign ? &op_plain_look_up : &op_look_up,
+                          &(Coded){.table = bytes}, IDS(input), output),
                 "int8 table");
 }
 
 /* Codes that the table leaves as they are need no step. */
-static int codes_through(Coder *coder, const Step *origin, int codes, const float *table, int32_t lift) {
+static int codes_through(Coder *coder, const Step *origin, int codes, const float *table,
+                         int32_t lift) {
     bool is_identity = true;
     for (int code = 0; code < CODE_COUNT; code++)
         is_identity &= (int32_t)table[code] + lift == code;
@@ -209,7 +221,8 @@ void coder_need(Coder *coder, int value) {
         keep_step(coder, writer);
     } else {
         Coded state = rescaling(coder, form->coding, 1);
-        name_kernel(coder_add(coder, writer, &op_rescale, &state, IDS(coder_codes(coder, writer, value)), value),
+        name_kernel(coder_add(coder, writer, &op_rescale, &state,
+                              IDS(coder_codes(coder, writer, value)), value),
                     "int8 to float");
     }
 }
@@ -240,10 +253,12 @@ static bool try_dequantize(Coder *coder, const Step *step) {
 }
 
 /* The codes of the table's numbers, less `lift`. */
-static const float *quantized_table(Coder *coder, const float *numbers, Coding coding, int32_t lift) {
+static const float *quantized_table(Coder *coder, const float *numbers, Coding coding,
+                                    int32_t lift) {
     uint8_t codes[CODE_COUNT];
     float *table = coder_array(coder, CODE_COUNT, sizeof *table);
-    coder->analysis->here.kernels->quantize(numbers, (ByteScale){coding.step, coding.zero}, codes, CODE_COUNT);
+    coder->analysis->here.kernels->quantize(numbers, (ByteScale){coding.step, coding.zero}, codes,
+                                            CODE_COUNT);
     for (int code = 0; table && code < CODE_COUNT; code++)
         table[code] = (float)(codes[code] - lift);
     return table;
@@ -257,16 +272,18 @@ static bool try_quantize(Coder *coder, const Step *step) {
     const Form *input = &coder->forms[x];
     if (input->table)
         put_off(coder, value, input->codes,
-                quantized_table(coder, input->table, coding, lift_of(coder->tensors[value].type)), 1);
+                quantized_table(coder, input->table, coding, lift_of(coder->tensors[value].type)),
+                1);
     else
-        name_kernel(coder_add(coder, step, &op_encode, &(Coded){.ending.output_coding = coding}, IDS(x),
-                              coder_result(coder, step, coding)),
+        name_kernel(coder_add(coder, step, &op_encode, &(Coded){.ending.output_coding = coding},
+                              IDS(x), coder_result(coder, step, coding)),
                     "float to int8");
     return true;
 }
 
 static bool is_arithmetic(const Layer *layer) {
-    return layer->op == &op_add || layer->op == &op_sub || layer->op == &op_mul || layer->op == &op_div;
+    return layer->op == &op_add || layer->op == &op_sub || layer->op == &op_mul ||
+           layer->op == &op_div;
 }
 
 /* An activation of a table, or arithmetic among single numbers and tables over the same codes. */
@@ -281,18 +298,22 @@ static bool try_table(Coder *coder, const Step *step) {
         if (coder->tensors[id].type != CLEAVE_FLOAT32 ||
             (form->table ? codes != NONE && codes != form->codes : !is_one_constant(coder, id)))
             return false;
-        operands[i] = form->table ? (Operand){form->table, 1} : (Operand){coder->tensors[id].data, 0};
+        operands[i] =
+            form->table ? (Operand){form->table, 1} : (Operand){coder->tensors[id].data, 0};
         codes = form->table ? form->codes : codes;
         depth = MAX(depth, form->depth + 1);
     }
-    if (codes == NONE || depth > MOST_DEPTH || !shape_equal(&coder->tensors[codes].shape, &layer->outputs->shape))
+    if (codes == NONE || depth > MOST_DEPTH ||
+        !shape_equal(&coder->tensors[codes].shape, &layer->outputs->shape))
         return false;
     const Kernels *kernels = coder->analysis->here.kernels;
     float *table = coder_array(coder, CODE_COUNT, sizeof *table);
     if (table && count == 2)
-        kernels->arithmetic((Arithmetic)layer_kind(layer), operands[0], operands[1], NO_CLAMP, table, CODE_COUNT);
+        kernels->arithmetic((Arithmetic)layer_kind(layer), operands[0], operands[1], NO_CLAMP,
+                            table, CODE_COUNT);
     if (table)
-        kernels->activate(layer->epilogue.activation, count == 2 ? table : operands[0].data, table, CODE_COUNT);
+        kernels->activate(layer->epilogue.activation, count == 2 ? table : operands[0].data, table,
+                          CODE_COUNT);
     put_off(coder, step->outputs.ids[0], codes, table, depth);
     return true;
 }
@@ -324,10 +345,12 @@ static void add_to_product(Coder *coder, Step *product, const Step *add, int oth
     Layer *layer = origin.layer;
     Coded state = *(const Coded *)layer->state;
     Coding between = state.ending.output_coding;
-    Clamp codes = {(float)-between.zero, (float)(UINT8_MAX - between.zero)}, clamp = epilogue_clamp(layer);
+    Clamp codes = {(float)-between.zero, (float)(UINT8_MAX - between.zero)},
+          clamp = epilogue_clamp(layer);
     state.ending.rounding.step = between.step;
-    state.ending.rounding.steps = (Clamp){CLAMP(rintf(clamp.low / between.step), codes.low, codes.high),
-                                          CLAMP(rintf(clamp.high / between.step), codes.low, codes.high)};
+    state.ending.rounding.steps =
+        (Clamp){CLAMP(rintf(clamp.low / between.step), codes.low, codes.high),
+                CLAMP(rintf(clamp.high / between.step), codes.low, codes.high)};
     state.ending.output_coding = coder_wanted_coding(coder, add);
     product->layer = NULL;
     int residual = coder_residual(coder, add, &state, other);
@@ -343,7 +366,8 @@ static bool try_add(Coder *coder, const Step *step) {
     Layer *layer = step->layer;
     const int *inputs = step->inputs.ids;
     if (layer->op->role != ROLE_ADD || layer->input_count != 2 || !has_coding(coder, inputs[0]) ||
-        !has_coding(coder, inputs[1]) || !shape_equal(&layer->inputs[0]->shape, &layer->inputs[1]->shape) ||
+        !has_coding(coder, inputs[1]) ||
+        !shape_equal(&layer->inputs[0]->shape, &layer->inputs[1]->shape) ||
         !ending_takes(layer->epilogue.activation.kind))
         return false;
     for (size_t side = 0; side < 2; side++) {
@@ -355,7 +379,8 @@ static bool try_add(Coder *coder, const Step *step) {
     }
     Coded state = rescaling(coder, coder->forms[inputs[0]].coding, 1);
     state.ending.output_coding = coder_wanted_coding(coder, step);
-    int first = coder_codes(coder, step, inputs[0]), second = coder_residual(coder, step, &state, inputs[1]);
+    int first = coder_codes(coder, step, inputs[0]),
+        second = coder_residual(coder, step, &state, inputs[1]);
     layer->epilogue.has_residual = true;
     name_kernel(coder_add(coder, step, &op_rescale, &state, IDS(first, second),
                           coder_result(coder, step, state.ending.output_coding)),
@@ -366,7 +391,8 @@ static bool try_add(Coder *coder, const Step *step) {
 /* An image times a number for each channel, as in squeeze-and-excitation. */
 static bool try_gate(Coder *coder, const Step *step) {
     const Layer *layer = step->layer;
-    if (layer->op != &op_mul || !has_layouts(layer->outputs) || !ending_takes(layer->epilogue.activation.kind))
+    if (layer->op != &op_mul || !has_layouts(layer->outputs) ||
+        !ending_takes(layer->epilogue.activation.kind))
         return false;
     const Shape *shape = &layer->outputs->shape;
     size_t side = !shape_equal(&layer->inputs[0]->shape, shape);
@@ -396,7 +422,8 @@ static bool try_max_pool(Coder *coder, const Step *step) {
     float *table = coder_array(coder, CODE_COUNT, sizeof *table);
     for (int code = 0; table && code < CODE_COUNT; code++)
         table[code] = (float)(code - coding.zero) * coding.step;
-    name_kernel(coder_add(coder, step, &op_coded_max_pool, &(Coded){*(const Sliding *)layer->state}, IDS(codes), result),
+    name_kernel(coder_add(coder, step, &op_coded_max_pool, &(Coded){*(const Sliding *)layer->state},
+                          IDS(codes), result),
                 "int8 pool");
     put_off(coder, value, result, table, 1);
     coder->forms[value].coding = coding;
@@ -409,7 +436,8 @@ static bool try_mean(Coder *coder, const Step *step) {
     if (!layer->op->averages_rows || layer->is_view || !has_layouts(layer->inputs[0]) ||
         isinf(layer->op->cost(layer, LAYOUT_PIXELS)) || !has_coding(coder, input))
         return false;
-    name_kernel(coder_add(coder, step, &op_coded_mean, &(Coded){.input = coder->forms[input].coding},
+    name_kernel(coder_add(coder, step, &op_coded_mean,
+                          &(Coded){.input = coder->forms[input].coding},
                           IDS(coder_codes(coder, step, input)), step->outputs.ids[0]),
                 "int8 mean");
     return true;
@@ -524,9 +552,13 @@ bool schedule_use_codes(Schedule *schedule, Analysis *analysis, Pool *pool, Erro
     bool is_quantized = false;
     for (size_t s = 0; s < schedule->step_count; s++)
         is_quantized |= layer_has_byte_weights(analysis, schedule->steps[s].layer);
-    Coder coder = {analysis, schedule, code_kernels_for(analysis->machine->kernels),
-                   .value_count = schedule->value_count, .pool = pool, .error = error};
+    Coder coder = {analysis,
+                   schedule,
+                   code_kernels_for(analysis->machine->kernels),
+                   .value_count = schedule->value_count,
+                   .pool = pool,
+                   .error = error};
     bool ok = !is_quantized || (start(&coder) && rewrite(&coder, schedule));
     buffer_free(&coder.steps);
-    return ok;
+    return ok && unfilled_finish(analysis, error);
 }

@@ -13,7 +13,7 @@ static void round_to_bfloat(const float *input, uint16_t *output, size_t count) 
         memcpy(output + at, &pairs, sizeof pairs);
     }
     for (; at < count; at++)
-        output[at] = bfloat_of_float(input[at]);
+        memcpy(output + at, &(uint16_t){bfloat_of_float(input[at])}, sizeof *output);
 }
 
 const BfloatKernels KERNELS_SYMBOL = {gemm, round_to_bfloat};

@@ -21,5 +21,5 @@ const CodeKernels KERNELS_SYMBOL = {
     .look_up = code_look_up,
     .column_means = code_column_means,
     .transpose = code_transpose,
-    .shift_plane = code_shift_plane,
+    .shift_planes = code_shift_planes,
 };

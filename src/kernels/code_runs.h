@@ -12,13 +12,14 @@ static void code_rescale(const uint8_t *input, Range elements, size_t channels,
     const Finish finish = finish_plan(ending);
     Factors factors;
     factors_splat(&factors, &finish, 0);
-    size_t channel = channels ? elements.begin % channels : 0;
-    for (size_t at = elements.begin, count; at < elements.end; at += count) {
-        count = MIN(elements.end - at, (size_t)BYTE_LANES);
+    size_t channel = channels ? elements.begin % channels : 0,
+           advance = channels ? BYTE_LANES % channels : 0;
+    for (size_t at = elements.begin; at < elements.end; at += BYTE_LANES) {
+        size_t count = MIN(elements.end - at, (size_t)BYTE_LANES);
         if (channels) {
-            count = MIN(count, channels - channel);
             factors_load(&factors, &finish, channel, QUAD);
-            channel = channel + count == channels ? 0 : channel + count;
+            channel += advance;
+            channel -= channel >= channels ? channels : 0;
         }
         Ints sums[QUAD];
         ints_load_codes(sums, input + at, count);
@@ -29,7 +30,8 @@ static void code_rescale(const uint8_t *input, Range elements, size_t channels,
     }
 }
 
-static void code_look_up(const uint8_t *table, const uint8_t *input, uint8_t *output, size_t count) {
+static void code_look_up(const uint8_t *table, const uint8_t *input, uint8_t *output,
+                         size_t count) {
 #ifdef HAS_LOOK_UP
     Bytes held[CODE_COUNT / BYTE_LANES];
     memcpy(held, table, sizeof held);

@@ -52,17 +52,12 @@ static void code_sparse(const CodeSparseJob *shared, const Ending *ending) {
 INLINE Bytes bytes_load_strided(const uint8_t *from, int stride, size_t count) {
     if (stride == 1)
         return bytes_load_first(from, count, QUAD);
-    Bytes v = {0};
-    if (stride > 2) {
-        for (size_t i = 0; i < count; i++)
-            v[i] = from[i * stride];
-        return v;
-    }
-    typedef uint16_t Pairs __attribute__((vector_size(sizeof(Bytes))));
-    typedef uint8_t Half __attribute__((vector_size(sizeof(Bytes) / 2)));
-    Half evens = __builtin_convertvector((Pairs)bytes_load_first(from, 2 * count - 1, QUAD), Half);
-    memcpy(&v, &evens, sizeof evens);
-    return v;
+    if (stride == 2)
+        return bytes_evens(bytes_load_first(from, 2 * count - 1, QUAD));
+    uint8_t lanes[BYTE_LANES] = {0};
+    for (size_t i = 0; i < count; i++)
+        lanes[i] = from[i * stride];
+    return bytes_load(lanes);
 }
 
 /* The outputs along an axis whose input, `offset` from the window's start, is not padding. */
@@ -72,21 +67,50 @@ INLINE Range outputs_inside(const WindowAxis *axis, int offset, size_t outputs) 
                    MIN(divide_up(MAX(axis->input - first, 0), axis->stride), outputs)};
 }
 
-static void code_shift_plane(const Window *window, int column, int first_row, size_t rows,
-                             uint8_t zero, const uint8_t *plane, uint8_t *output) {
-    const WindowAxis x = window->x, y = window->y;
-    size_t width = (size_t)x.output, step = x.stride == 2 ? BYTE_LANES / 2 : BYTE_LANES;
-    Range across = outputs_inside(&x, column * x.dilation, width);
-    Range down = outputs_inside(&y, first_row, rows);
-    for (size_t at = 0; at < rows * width; at += BYTE_LANES)
-        bytes_store_first(output + at, bytes_splat(zero), rows * width - at, QUAD);
-    for (size_t first = across.begin; first < across.end; first += step) {
-        size_t count = MIN(across.end - first, step);
-        const uint8_t *from = plane + ((int)first * x.stride + column * x.dilation - x.pad);
-        for (size_t row = down.begin; row < down.end; row++) {
-            size_t line = (size_t)((int)row * y.stride + first_row - y.pad) * x.input;
-            bytes_store_first(output + row * width + first,
-                              bytes_load_strided(from + line, x.stride, count), count, QUAD);
+INLINE void fill_codes(uint8_t *output, Range range, uint8_t code) {
+    for (size_t at = range.begin; at < range.end; at += BYTE_LANES)
+        bytes_store_first(output + at, bytes_splat(code), range.end - at, QUAD);
+}
+
+/* Rows as wide as the input's are copied as one run, and then get their padding back. */
+INLINE void shift_whole(const uint8_t *from, uint8_t *output, size_t width, Range across,
+                        Range down, uint8_t zero) {
+    size_t count = (range_size(down) - 1) * width + range_size(across);
+    uint8_t *to = output + down.begin * width + across.begin;
+    for (size_t at = 0; at < count; at += BYTE_LANES)
+        bytes_store_first(to + at, bytes_load_first(from + at, count - at, QUAD), count - at, QUAD);
+    for (size_t x = across.end; x < across.begin + width; x++)
+        for (size_t at = x - across.begin; at < count; at += width)
+            to[at] = zero;
+}
+
+static void code_shift_planes(const CodeShiftJob *shared) {
+    const CodeShiftJob job = *shared;
+    const WindowAxis x = job.window->x, y = job.window->y;
+    const size_t width = (size_t)x.output, step = x.stride == 2 ? BYTE_LANES / 2 : BYTE_LANES;
+    const Range across = outputs_inside(&x, job.column * x.dilation, width);
+    const Range down = outputs_inside(&y, job.first_row, job.rows);
+    const size_t line = (size_t)y.stride * x.input;
+    for (size_t c = 0; c < job.channels; c++) {
+        uint8_t *output = job.output + c * job.output_stride;
+        if (range_size(across) < width || range_size(down) < job.rows)
+            fill_codes(output, (Range){0, job.rows * width}, job.zero);
+        if (range_size(across) == 0 || range_size(down) == 0)
+            continue;
+        const uint8_t *corner =
+            job.input + c * job.input_stride +
+            (size_t)((int)down.begin * y.stride + job.first_row - y.pad) * x.input +
+            (size_t)((int)across.begin * x.stride + job.column * x.dilation - x.pad);
+        if (x.stride == 1 && line == width) {
+            shift_whole(corner, output, width, across, down, job.zero);
+            continue;
+        }
+        for (size_t first = across.begin; first < across.end; first += step) {
+            size_t count = MIN(across.end - first, step);
+            const uint8_t *from = corner + (first - across.begin) * x.stride;
+            for (size_t row = down.begin; row < down.end; row++, from += line)
+                bytes_store_first(output + row * width + first,
+                                  bytes_load_strided(from, x.stride, count), count, QUAD);
         }
     }
 }

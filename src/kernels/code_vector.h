@@ -35,6 +35,7 @@ INLINE Bytes bytes_unmix(Bytes v) { return v; }
 #endif
 
 typedef uint8_t UnalignedBytes __attribute__((vector_size(sizeof(Vec)), aligned(1), may_alias));
+typedef int32_t UnalignedInts __attribute__((vector_size(sizeof(Vec)), aligned(4)));
 
 INLINE Bytes bytes_load(const void *from) { return *(const UnalignedBytes *)from; }
 INLINE void bytes_store(void *to, Bytes v) { *(UnalignedBytes *)to = v; }

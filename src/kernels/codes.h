@@ -62,8 +62,8 @@ typedef struct {
     const Window *window;
     const uint8_t *input;
     size_t channels, row; /* the output row to compute */
-    /* The rest is for a weighted sum. The weights are [block of panel_columns channels][four rows of
-     * the window][its column][channel of the block][row of the four], padded with zeros. */
+    /* The rest is for a weighted sum. The weights are [block of panel_columns channels][four rows
+     * of the window][its column][channel of the block][row of the four], padded with zeros. */
     const int8_t *weights;
     uint8_t zero;  /* the code of the padding */
     void *scratch; /* aligned, of code_window_scratch bytes */
@@ -90,13 +90,25 @@ typedef struct {
     size_t output_stride;
 } CodeSparseJob;
 
+/* Copies what one column of the window sees of each plane: for each output column, and for `rows`
+ * rows of the padded input that are a stride apart from `first_row` on. */
+typedef struct {
+    const Window *window;
+    int column, first_row;
+    size_t rows, channels;
+    uint8_t zero; /* the code of the padding */
+    const uint8_t *input;
+    uint8_t *output;
+    size_t input_stride, output_stride;
+} CodeShiftJob;
+
 typedef struct {
     const char *name, *note; /* the second for `cleave inspect` */
-    const char *base;     /* the name of the Kernels that it goes with */
-    size_t lanes;         /* sums in a vector */
-    size_t panel_columns; /* the register tile */
-    int32_t input_shift;  /* what products take from each code before they multiply it */
-    double dot_cycles;    /* for one vector of sums to take in four products each */
+    const char *base;        /* the name of the Kernels that it goes with */
+    size_t lanes;            /* sums in a vector */
+    size_t panel_columns;    /* the register tile */
+    int32_t input_shift;     /* what products take from each code before they multiply it */
+    double dot_cycles;       /* for one vector of sums to take in four products each */
 
     void (*gemm)(const CodeGemmJob *job, const Ending *ending);
     void (*sparse)(const CodeSparseJob *job, const Ending *ending);
@@ -104,17 +116,14 @@ typedef struct {
     void (*depthwise)(const CodeWindowJob *job, const Ending *ending);
     void (*window_maximum)(const CodeWindowJob *job, uint8_t *output);
     /* Takes the codes themselves for sums. All have the first start, and with no
-     * `channels` the first scale and bias too. */
+     * `channels` the first scale and bias too. Else those repeat past the last channel. */
     void (*rescale)(const uint8_t *input, Range elements, size_t channels, const Ending *ending);
     void (*look_up)(const uint8_t *table, const uint8_t *input, uint8_t *output, size_t count);
     void (*column_means)(const uint8_t *input, Coding coding, size_t stride, size_t rows,
                          size_t columns, float *output);
     void (*transpose)(const uint8_t *input, size_t input_stride, size_t rows, size_t columns,
                       uint8_t *output, size_t output_stride);
-    /* What one column of the window sees of a plane, for each output column and for `rows` padded
-     * input rows that are a stride apart from `first_row` on. */
-    void (*shift_plane)(const Window *window, int column, int first_row, size_t rows, uint8_t zero,
-                        const uint8_t *plane, uint8_t *output);
+    void (*shift_planes)(const CodeShiftJob *job);
 } CodeKernels;
 
 /* The builds that this CPU can run, from the most basic up; NULL past the last. */

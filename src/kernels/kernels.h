@@ -178,6 +178,7 @@ typedef struct TrainingKernels TrainingKernels; /* see training.h */
 typedef struct {
     /* Each float of the rows and of the panel is a pair of bfloat16 numbers. */
     void (*gemm)(const GemmJob *job);
+    /* The output may start where the input does. */
     void (*round)(const float *input, uint16_t *output, size_t count);
 } BfloatKernels;
 

@@ -28,7 +28,8 @@ static Geometry geometry_of(const Layer *layer) {
                   .blocks = coded->weights.outputs / SPARSE_BLOCK_ROWS,
                   .depth = coded->weights.channels * coded->weights.positions};
     g.copies = g.phases * w->x.size;
-    g.copy_stride = g.shifts ? element_plane_stride(g.rows * w->x.output, 1, LAYOUT_PLANES) : g.input_stride;
+    g.copy_stride =
+        g.shifts ? element_plane_stride(g.rows * w->x.output, 1, LAYOUT_PLANES) : g.input_stride;
     g.most_quads = (coded->census.blocks + g.blocks * (QUAD - 1)) / QUAD;
     return g;
 }
@@ -43,13 +44,16 @@ static double shifting_cycles(const Layer *layer, const Geometry *g) {
     const WindowAxis *x = &coded->sliding.window.x;
     size_t vectors = divide_up((size_t)x->output * x->stride, coded->kernels->lanes * QUAD);
     double each_row = x->stride > 2 ? 2.0 * x->output : 3.0 * (double)vectors;
-    return g->shifts ? (double)(coded->weights.channels * g->copies) * (40 + (double)g->rows * each_row) : 0;
+    return g->shifts
+               ? (double)(coded->weights.channels * g->copies) * (40 + (double)g->rows * each_row)
+               : 0;
 }
 
 static double product_cycles(const Layer *layer, const Geometry *g) {
     const Coded *coded = layer->state;
     double quads = ((double)coded->census.blocks + 1.5 * (double)g->blocks) / QUAD;
-    size_t tiles = divide_up(image_size(&layer->outputs->shape).pixels, coded->kernels->lanes * QUAD);
+    size_t tiles =
+        divide_up(image_size(&layer->outputs->shape).pixels, coded->kernels->lanes * QUAD);
     return (double)tiles * (quads * (16 * coded->kernels->dot_cycles + 3) + 60 * (double)g->blocks);
 }
 
@@ -63,7 +67,8 @@ static double cost_sparse(const Layer *layer) {
     Geometry g = geometry_of(layer);
     if (copied_bytes(layer, &g) > INT32_MAX)
         return INFINITY;
-    return (double)layer->outputs->shape.dims[0] * (shifting_cycles(layer, &g) + product_cycles(layer, &g));
+    return (double)layer->outputs->shape.dims[0] *
+           (shifting_cycles(layer, &g) + product_cycles(layer, &g));
 }
 
 /* After the starts come each block's first quad, and then the quads. */
@@ -96,14 +101,18 @@ static void pack_sparse(const Layer *layer, const void *const *inputs, void *pac
 }
 
 /* The scratch holds the columns' offsets, and then the copies. */
-static size_t offset_floats(const Geometry *g) { return round_up(g->depth, CACHE_LINE / sizeof(float)); }
+static size_t offset_floats(const Geometry *g) {
+    return round_up(g->depth, CACHE_LINE / sizeof(float));
+}
 
 static void prepare_sparse(Layer *layer) {
     Geometry g = geometry_of(layer);
-    layer->packing = (Packing){pack_sparse, coded_starts_bytes(layer->state) + (g.blocks + 1) * sizeof(uint32_t) +
+    layer->packing = (Packing){pack_sparse, coded_starts_bytes(layer->state) +
+                                                (g.blocks + 1) * sizeof(uint32_t) +
                                                 g.most_quads * sizeof(SparseQuad)};
     layer->shared_floats =
-        offset_floats(&g) + (g.shifts ? (copied_bytes(layer, &g) + MOST_CODE_LANES) / sizeof(float) : 0);
+        offset_floats(&g) +
+        (g.shifts ? (copied_bytes(layer, &g) + MOST_CODE_LANES) / sizeof(float) : 0);
 }
 
 static void list_offsets(const Coded *coded, const Geometry *g, uint32_t *offsets) {
@@ -132,12 +141,17 @@ static void shift_planes(const Run *run, Range channels, float *scratch) {
     const Window *w = &coded->sliding.window;
     const Convolution *whole = run->job;
     const Geometry *g = &whole->geometry;
-    uint8_t *copy = (uint8_t *)whole->job.input + channels.begin * g->copies * g->copy_stride;
-    for (size_t c = channels.begin; c < channels.end; c++)
-        for (int phase = 0; phase < (int)g->phases; phase++)
-            for (int column = 0; column < w->x.size; column++, copy += g->copy_stride)
-                coded->kernels->shift_plane(w, column, phase, g->rows, (uint8_t)coded->input.zero,
-                                            whole->planes + c * g->input_stride, copy);
+    enum { AT_ONCE = 16 }; /* so that the planes stay in the cache for all of their copies */
+    CodeShiftJob job = {w, .rows = g->rows, .zero = (uint8_t)coded->input.zero,
+                        .input_stride = g->input_stride, g->copies * g->copy_stride};
+    for (size_t c = channels.begin; c < channels.end; c += AT_ONCE) {
+        job.channels = MIN(channels.end - c, (size_t)AT_ONCE);
+        job.input = whole->planes + c * job.input_stride;
+        job.output = (uint8_t *)whole->job.input + c * job.output_stride;
+        for (job.first_row = 0; job.first_row < (int)g->phases; job.first_row++)
+            for (job.column = 0; job.column < w->x.size; job.column++, job.output += g->copy_stride)
+                coded->kernels->shift_planes(&job);
+    }
 }
 
 static void multiply_tiles(const Run *run, Range tiles, float *scratch) {
@@ -145,8 +159,10 @@ static void multiply_tiles(const Run *run, Range tiles, float *scratch) {
     const Convolution *whole = run->job;
     CodeSparseJob job = whole->job;
     for (size_t tile = tiles.begin; tile < tiles.end; tile++) {
-        Range lines = even_share(divide_up(whole->pixels, MOST_CODE_LANES), whole->chunks, tile / whole->bands);
-        job.pixels = (Range){lines.begin * MOST_CODE_LANES, MIN(lines.end * MOST_CODE_LANES, whole->pixels)};
+        Range lines = even_share(divide_up(whole->pixels, MOST_CODE_LANES), whole->chunks,
+                                 tile / whole->bands);
+        job.pixels =
+            (Range){lines.begin * MOST_CODE_LANES, MIN(lines.end * MOST_CODE_LANES, whole->pixels)};
         job.blocks = even_share(whole->geometry.blocks, whole->bands, tile % whole->bands);
         ((const Coded *)run->layer->state)->kernels->sparse(&job, &whole->ending);
     }
@@ -162,21 +178,26 @@ static void run_sparse(const Run *run) {
     list_offsets(coded, &g, (uint32_t *)run->shared_scratch);
     Convolution whole = {g,
                          .job = {(const SparseQuad *)(firsts + g.blocks + 1), firsts,
-                                 (const uint32_t *)run->shared_scratch, .output_stride = g.output_stride},
+                                 (const uint32_t *)run->shared_scratch,
+                                 .output_stride = g.output_stride},
                          .pixels = size.pixels};
     /* A chunk of the pixels of every input plane stays in the cache while the blocks pass. */
-    size_t lines = MAX(layer->machine->l1_bytes * 2 / 3 / (channels * g.copies * MOST_CODE_LANES), 4);
+    size_t lines =
+        MAX(layer->machine->l1_bytes * 2 / 3 / (channels * g.copies * MOST_CODE_LANES), 4);
     whole.chunks = divide_up(divide_up(size.pixels, MOST_CODE_LANES), lines);
     whole.bands = threads == 1 ? 1 : MIN(divide_up(4 * threads, whole.chunks), g.blocks);
     Run convolving = *run;
     convolving.job = &whole;
     for (size_t n = 0, tiles = whole.chunks * whole.bands; n < size.batch; n++) {
         whole.planes = (const uint8_t *)run->inputs[0] + n * channels * g.input_stride;
-        whole.job.input = g.shifts ? (const uint8_t *)(run->shared_scratch + offset_floats(&g)) : whole.planes;
+        whole.job.input =
+            g.shifts ? (const uint8_t *)(run->shared_scratch + offset_floats(&g)) : whole.planes;
         whole.ending = coded_ending(run, n * size.channels * g.output_stride);
         if (g.shifts)
-            run_in_parallel(&convolving, shift_planes, channels, (size_t)shifting_cycles(layer, &g) / channels);
-        run_in_parallel(&convolving, multiply_tiles, tiles, (size_t)product_cycles(layer, &g) / tiles);
+            run_in_parallel(&convolving, shift_planes, channels,
+                            (size_t)shifting_cycles(layer, &g) / channels);
+        run_in_parallel(&convolving, multiply_tiles, tiles,
+                        (size_t)product_cycles(layer, &g) / tiles);
     }
 }
 

@@ -4,6 +4,7 @@
  * A task transforms a block of tiles, and then for each panel of output channels does one small
  * product for each position and transforms the results back. The packed weights are the bias, and
  * then the panels in that order. */
+#include "kernels/half.h"
 #include "ops/conv.h"
 
 enum { BLOCK_TILES = 24, MOST_COLUMNS = 64 };
@@ -30,9 +31,17 @@ static size_t padded_outputs(const Layer *layer) {
     return round_up(conv->output.channels, layer->machine->kernels->lanes);
 }
 
+/* The transforms of the larger tile would magnify the rounding tenfold. */
+static bool uses_bfloat(const Layer *layer, int m) {
+    return layer->machine->kernels->bfloat && m == 2 &&
+           ((const Conv *)layer->state)->input.channels % 2 == 0;
+}
+
+/* A pair of bfloat16 numbers counts as one float. */
 static size_t weight_floats(const Layer *layer, int m) {
     const Conv *conv = layer->state;
-    return position_count(m) * conv->input.channels * padded_outputs(layer);
+    return position_count(m) * (conv->input.channels >> uses_bfloat(layer, m)) *
+           padded_outputs(layer);
 }
 
 static WinogradPlan plan_tiles(const Layer *layer, int m) {
@@ -89,10 +98,21 @@ static void combine_three(const float g[3], const float *restrict a, const float
         to[i] = g[0] * a[i] + g[1] * b[i] + g[2] * c[i];
 }
 
+/* Of one input channel, in one position's panel. */
+static void store_weights(const float *weights, size_t width, size_t channel, bool is_bfloat,
+                          float *panel) {
+    if (!is_bfloat)
+        memcpy(panel + channel * width, weights, width * sizeof *weights);
+    for (size_t column = 0; is_bfloat && column < width; column++)
+        ((uint16_t *)(panel + channel / 2 * width + column))[channel % 2] =
+            bfloat_of_float(weights[column]);
+}
+
 static void pack_panel(const Weights *weights, int m, size_t first, size_t width, float *panel) {
     const float(*g)[3] = m == 2 ? G2 : G4;
+    bool is_bfloat = uses_bfloat(weights->layer, m);
     for (size_t c = 0; c < weights->channels; c++) {
-        float w[9][MOST_COLUMNS], row[3][MOST_COLUMNS];
+        float w[9][MOST_COLUMNS], row[3][MOST_COLUMNS], transformed[MOST_COLUMNS];
         for (size_t column = 0; column < width; column++) {
             bool exists = first + column < weights->outputs;
             float scale = exists ? weights_scale(weights, first + column) : 0;
@@ -102,10 +122,12 @@ static void pack_panel(const Weights *weights, int m, size_t first, size_t width
         for (int y = 0; y < m + 2; y++) {
             for (int x = 0; x < 3; x++)
                 combine_three(g[y], w[x], w[3 + x], w[6 + x], row[x], width);
-            for (int x = 0; x < m + 2; x++)
-                combine_three(g[x], row[0], row[1], row[2],
-                              panel + ((size_t)(y * (m + 2) + x) * weights->channels + c) * width,
-                              width);
+            for (int x = 0; x < m + 2; x++) {
+                combine_three(g[x], row[0], row[1], row[2], transformed, width);
+                store_weights(transformed, width, c, is_bfloat,
+                              panel + (size_t)(y * (m + 2) + x) * (weights->channels >> is_bfloat) *
+                                          width);
+            }
         }
     }
 }
@@ -119,7 +141,8 @@ static void pack_winograd(const Layer *layer, const void *const *inputs, void *p
         bias[output] = output < weights.outputs ? weights_bias(&weights, output) : 0;
     for (size_t first = 0; first < weights.outputs; first += columns)
         pack_panel(&weights, m, first, MIN(columns, outputs - first),
-                   panels + first * weights.channels * position_count(m));
+                   panels +
+                       first * (weights.channels >> uses_bfloat(layer, m)) * position_count(m));
 }
 
 /* The odd cache line keeps a tile's positions out of each other's cache sets. */
@@ -131,7 +154,9 @@ static void prepare_winograd(Layer *layer) {
     Conv *conv = layer->state;
     int m = best_tile(layer);
     conv->winograd = plan_tiles(layer, m);
-    layer->choice.kernel = m == 2 ? "dense winograd 2x2" : "dense winograd 4x4";
+    layer->choice.kernel = uses_bfloat(layer, m) ? "bf16 winograd 2x2"
+                           : m == 2              ? "dense winograd 2x2"
+                                                 : "dense winograd 4x4";
     layer->packing =
         (Packing){pack_winograd, (padded_outputs(layer) + weight_floats(layer, m)) * sizeof(float),
                   (size_t)m};
@@ -198,11 +223,15 @@ static void convolve_blocks(const Run *run, Range blocks, float *scratch) {
     size_t product_stride = position_stride(plan, kernels->gemm_columns);
     size_t outputs = padded_outputs(run->layer);
     float *products = scratch + positions * input_stride;
+    bool is_bfloat = uses_bfloat(run->layer, plan->m);
+    depth >>= is_bfloat;
     for (size_t block = blocks.begin; block < blocks.end; block++) {
         Range tiles = even_share(plan->tiles, plan->tile_blocks, block / plan->panel_blocks);
         Range panels =
             even_share(panel_count(run->layer), plan->panel_blocks, block % plan->panel_blocks);
         transform_inputs(run, tiles, scratch);
+        for (float *at = scratch; is_bfloat && at < products; at += input_stride)
+            kernels->bfloat->round(at, (uint16_t *)at, range_size(tiles) * conv->input.channels);
         GemmJob job = gemm_job_for_matrix(NULL, depth);
         job.rows.end = tiles.end - tiles.begin;
         job.clamp = NO_CLAMP;
@@ -214,7 +243,7 @@ static void convolve_blocks(const Run *run, Range blocks, float *scratch) {
             for (size_t p = 0; p < positions; p++, job.panel += depth * job.columns) {
                 job.input = scratch + p * input_stride;
                 job.output = products + p * product_stride;
-                kernels->gemm(&job);
+                (is_bfloat ? kernels->bfloat->gemm : kernels->gemm)(&job);
             }
             transform_products(run, tiles, (Range){first, first + job.columns}, products);
         }

@@ -64,6 +64,20 @@ def test_only_the_inputs_and_weights_of_products_are_rounded(threads):
 
 
 @pytest.mark.usefixtures("_has_bf16")
+def test_winograd_rounds_what_it_has_transformed():
+    b = Builder()
+    path, inputs = (
+        b.save(b.conv(b.input("x", [1, 250, 13, 14]), 250, 200, 3)),
+        {"x": b.noise(1, 250, 13, 14)},
+    )
+    assert (
+        "bf16 winograd" in cleave("inspect", path, "--precision", "bf16", "--threads", "2").stdout
+    )
+    (actual,) = Session(Model(path, precision="bf16"), 2).run(inputs)
+    assert 1e-4 < relative_error(actual, expected_outputs(path, inputs)[0]) < 1e-2
+
+
+@pytest.mark.usefixtures("_has_bf16")
 def test_the_command_takes_a_precision():
     assert "bf16" in cleave("inspect", DEMO_MODEL, "--precision", "bf16").stdout
     assert "bf16" not in cleave("inspect", DEMO_MODEL).stdout

@@ -16,7 +16,9 @@ static void *random_bytes(size_t count, uint8_t least, uint8_t most) {
 
 static uint8_t *random_codes(size_t count) { return random_bytes(count, 0, 255); }
 static int8_t *random_weights(size_t count) { return random_bytes(count, 128, 127); }
-static Coding random_coding(void) { return (Coding){(float)random_int(1, 9) / 64, random_int(0, 255)}; }
+static Coding random_coding(void) {
+    return (Coding){(float)random_int(1, 9) / 64, random_int(0, 255)};
+}
 
 /* Sums of `depth` products come out at a few units. */
 static Ending random_ending(size_t channels, size_t outputs, size_t depth, bool only_codes) {
@@ -32,11 +34,13 @@ static Ending random_ending(size_t channels, size_t outputs, size_t depth, bool 
         starts[c] = random_int(-999, 999);
         scales[c] /= 4000 * sqrtf((float)depth);
     }
-    Ending ending = {starts, scales, random_floats(padded), .activation = activations[random_int(0, 4)]};
+    Ending ending = {starts, scales, random_floats(padded),
+                     .activation = activations[random_int(0, 4)]};
     if (only_codes || random_int(0, 3))
         ending.output_coding = random_coding();
     bool makes_floats = coding_is_floats(ending.output_coding);
-    ending.output = makes_floats ? nan_floats(outputs) : memset(zeroed(outputs, 1), UNTOUCHED, outputs);
+    ending.output =
+        makes_floats ? nan_floats(outputs) : memset(zeroed(outputs, 1), UNTOUCHED, outputs);
     if (random_int(0, 1))
         return ending;
     if (only_codes || random_int(0, 1))
@@ -87,10 +91,12 @@ static void expect_untouched(const Ending *ending, size_t at) {
         expect(((uint8_t *)ending->output)[at], UNTOUCHED);
 }
 
-static int64_t row_product(const CodeKernels *kernels, const CodeGemmJob *job, size_t row, size_t column) {
+static int64_t row_product(const CodeKernels *kernels, const CodeGemmJob *job, size_t row,
+                           size_t column) {
     const uint8_t *start = job->input + row / job->line_rows * job->line_stride +
                            row % job->line_rows * job->row_stride;
-    size_t width = round_up(range_size(job->channels), kernels->lanes), length = job->run_quads * QUAD;
+    size_t width = round_up(range_size(job->channels), kernels->lanes),
+           length = job->run_quads * QUAD;
     int64_t sum = 0;
     for (size_t run = 0; run < job->runs_down.count * job->runs_across.count; run++)
         for (size_t k = 0; k < length; k++) {
@@ -130,7 +136,8 @@ void check_code_gemm(const CodeKernels *kernels) {
             expect_untouched(&ending, i);
         else
             expect_ended(&ending, i, c,
-                         ending.starts[c] + row_product(kernels, &job, row, c - job.channels.begin));
+                         ending.starts[c] +
+                             row_product(kernels, &job, row, c - job.channels.begin));
     }
 }
 
@@ -144,8 +151,9 @@ void check_code_sparse(const CodeKernels *kernels) {
     SparseQuad *quads = (SparseQuad *)random_weights(firsts[BLOCKS] * sizeof *quads);
     for (size_t i = 0; i < (size_t)firsts[BLOCKS] * QUAD; i++)
         quads[i / QUAD].columns[i % QUAD] %= COLUMNS;
-    CodeSparseJob job = {quads, firsts, offsets, {random_size(0, 1), BLOCKS},
-                         .input = random_codes(300 + STRIDE), STRIDE};
+    CodeSparseJob job = {
+        quads, firsts, offsets, {random_size(0, 1), BLOCKS}, .input = random_codes(300 + STRIDE),
+        STRIDE};
     job.pixels.begin = random_size(0, 1) * MOST_CODE_LANES;
     job.pixels.end = random_size((int)job.pixels.begin + 1, STRIDE);
     size_t channels = (size_t)BLOCKS * SPARSE_BLOCK_ROWS;
@@ -156,7 +164,8 @@ void check_code_sparse(const CodeKernels *kernels) {
         int64_t sum = ending.starts[c];
         for (size_t k = (size_t)firsts[block] * QUAD; k < (size_t)firsts[block + 1] * QUAD; k++)
             sum += (int64_t)quads[k / QUAD].weights[c % SPARSE_BLOCK_ROWS][k % QUAD] *
-                   (job.input[offsets[quads[k / QUAD].columns[k % QUAD]] + pixel] - kernels->input_shift);
+                   (job.input[offsets[quads[k / QUAD].columns[k % QUAD]] + pixel] -
+                    kernels->input_shift);
         if (block < job.blocks.begin || pixel < job.pixels.begin ||
             pixel >= round_up(job.pixels.end, MOST_CODE_LANES))
             expect_untouched(&ending, i);
@@ -179,6 +188,9 @@ void check_code_windows(const CodeKernels *kernels) {
     size_t block = kernels->panel_columns, channels = random_size(1, block + kernels->lanes);
     size_t rows = round_up(w.y.size, QUAD), line = w.x.output * channels;
     int8_t *weights = random_weights(round_up(channels, block) * rows * w.x.size);
+    for (size_t i = 0; i < round_up(channels, block) * rows * w.x.size; i++)
+        if (i / QUAD / block / w.x.size % (rows / QUAD) * QUAD + i % QUAD >= (size_t)w.y.size)
+            weights[i] = 0;
     uint8_t *scratch = zeroed(code_window_scratch(&w, block) + CACHE_LINE, 1);
     CodeWindowJob job = {&w, random_codes(channels * w.y.input * w.x.input), channels,
                          .weights = weights, .scratch = scratch + -(uintptr_t)scratch % CACHE_LINE};
@@ -211,11 +223,13 @@ void check_code_planes(const CodeKernels *kernels) {
     Window w = low_window();
     int column = random_int(0, w.x.size - 1), row = random_int(0, w.y.size - 1);
     size_t pixels = (size_t)w.y.output * w.x.output;
-    uint8_t *plane = random_codes((size_t)w.y.input * w.x.input), *shifted = zeroed(pixels, 1);
-    kernels->shift_plane(&w, column, row * w.y.dilation, (size_t)w.y.output, UNTOUCHED, plane, shifted);
-    for (size_t i = 0; i < pixels; i++) {
-        int source = window_source(&w, (int)i, row * w.x.size + column);
-        expect(shifted[i], source < 0 ? UNTOUCHED : plane[source]);
+    size_t plane = (size_t)w.y.input * w.x.input;
+    uint8_t *planes = random_codes(2 * plane), *shifted = zeroed(2, pixels);
+    kernels->shift_planes(&(CodeShiftJob){&w, column, row * w.y.dilation, (size_t)w.y.output, 2,
+                                          UNTOUCHED, planes, shifted, plane, pixels});
+    for (size_t i = 0; i < 2 * pixels; i++) {
+        int source = window_source(&w, (int)(i % pixels), row * w.x.size + column);
+        expect(shifted[i], source < 0 ? UNTOUCHED : planes[i / pixels * plane + source]);
     }
     size_t rows = random_int(0, 3) ? random_size(1, 40) : 3, columns = random_size(1, 70);
     size_t from = columns + random_size(0, 1), to = rows + random_size(0, 1);
@@ -227,11 +241,16 @@ void check_code_planes(const CodeKernels *kernels) {
 
 void check_code_runs(const CodeKernels *kernels) {
     size_t rows = random_size(1, 4), columns = random_size(1, 150), count = rows * columns;
-    uint8_t *input = random_codes(count), *table = random_codes(CODE_COUNT), *found = zeroed(count, 1);
+    uint8_t *input = random_codes(count), *table = random_codes(CODE_COUNT),
+            *found = zeroed(count, 1);
     float *means = nan_floats(columns);
     Coding coding = random_coding();
     size_t first = random_size(0, count - 1), channels = random_int(0, 1) ? columns : 0;
     Ending ending = random_ending(columns, count, 1, false);
+    for (size_t c = 0; c < MOST_CODE_LANES; c++) {
+        ((float *)ending.scales)[columns + c] = ending.scales[c];
+        ((float *)ending.biases)[columns + c] = ending.biases[c];
+    }
     kernels->look_up(table, input, found, count);
     kernels->column_means(input, coding, columns, rows, columns, means);
     kernels->rescale(input, (Range){first, count}, channels, &ending);

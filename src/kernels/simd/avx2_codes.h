@@ -24,8 +24,13 @@ INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
     return sums + (Ints)_mm256_madd_epi16(codes.odd, weights.odd);
 }
 
-INLINE Ints vec_round(Vec v) { return (Ints)_mm256_cvtps_epi32(v); }
+INLINE Ints ints_nearest(Vec v) { return (Ints)_mm256_cvtps_epi32(v); }
 INLINE Bytes bytes_max(Bytes a, Bytes b) { return (Bytes)_mm256_max_epu8((__m256i)a, (__m256i)b); }
+
+INLINE Bytes bytes_evens(Bytes v) {
+    __m256i evens = (__m256i)((VecBits)v & 0x00FF00FFU);
+    return (Bytes)_mm256_permute4x64_epi64(_mm256_packus_epi16(evens, evens), 0xd8);
+}
 
 #define HAS_MIXED_LANES
 INLINE void bytes_interleave(const Bytes rows[QUAD], Bytes quads[QUAD]) {
@@ -45,8 +50,10 @@ INLINE Bytes bytes_pack(const Ints v[QUAD], int32_t zero) {
 }
 
 INLINE Bytes bytes_mix(Bytes v) {
-    return (Bytes)_mm256_permutevar8x32_epi32((__m256i)v, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+    return (Bytes)_mm256_permutevar8x32_epi32((__m256i)v,
+                                              _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
 }
 INLINE Bytes bytes_unmix(Bytes v) {
-    return (Bytes)_mm256_permutevar8x32_epi32((__m256i)v, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    return (Bytes)_mm256_permutevar8x32_epi32((__m256i)v,
+                                              _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }

@@ -12,10 +12,8 @@ typedef __m512i DotCodes, DotWeights;
 INLINE DotWeights dot_weights(Bytes v) { return (__m512i)v; }
 INLINE DotCodes dot_codes(Bytes v) { return (__m512i)v; }
 
-/* With the intrinsic, GCC copies each sum to another register and back. */
 INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(weights));
-    return sums;
+    return (Ints)_mm512_dpbusd_epi32((__m512i)sums, codes, weights);
 }
 #else
 enum { DOT_ROWS = 4 };
@@ -38,8 +36,12 @@ INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
 }
 #endif
 
-INLINE Ints vec_round(Vec v) { return (Ints)_mm512_cvtps_epi32(v); }
+INLINE Ints ints_nearest(Vec v) { return (Ints)_mm512_cvtps_epi32(v); }
 INLINE Bytes bytes_max(Bytes a, Bytes b) { return (Bytes)_mm512_max_epu8((__m512i)a, (__m512i)b); }
+
+INLINE Bytes bytes_evens(Bytes v) {
+    return (Bytes)_mm512_castsi256_si512(_mm512_cvtepi16_epi8((__m512i)v));
+}
 
 #define HAS_MIXED_LANES
 INLINE void bytes_interleave(const Bytes rows[QUAD], Bytes quads[QUAD]) {

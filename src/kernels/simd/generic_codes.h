@@ -30,7 +30,7 @@ INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
 }
 
 /* To the nearest, and ties to even. Far below zero it is anything below -2^15. */
-INLINE Ints vec_round(Vec v) {
+INLINE Ints ints_nearest(Vec v) {
     Vec rounder = vec_splat(0x1.8p23F);
     return (Ints)(vec_select(v > vec_splat(-0x1p20F), v, vec_splat(-0x1p20F)) + rounder) -
            (Ints)rounder;
@@ -44,4 +44,9 @@ INLINE Bytes bytes_pack(const Ints v[QUAD], int32_t zero) {
     for (int i = 0; i < QUAD * LANES; i++)
         packed[i] = (uint8_t)CLAMP(v[i / LANES][i % LANES] + zero, 0, UINT8_MAX);
     return packed;
+}
+
+/* The first half of the result has the even bytes. */
+INLINE Bytes bytes_evens(Bytes v) {
+    return __builtin_shufflevector(v, v, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
 }
