@@ -3,6 +3,10 @@
 
 #include "kernels/vector.h"
 
+#ifndef GEMM_MULTIPLY_ADD
+#define GEMM_MULTIPLY_ADD vec_fma
+#endif
+
 /* A narrow panel takes more rows, so that there are enough sums to hide their latency. */
 enum { GEMM_ROWS = 6, NARROW_ROWS = 8, GEMM_VECTORS = REGISTERS / 8 };
 
@@ -97,7 +101,7 @@ INLINE void gemm_tile(const GemmJob *job, GemmPlace *place, const int rows, cons
                 Vec x = vec_splat(starts[r][k]);
                 UNROLLED
                 for (int v = 0; v < vectors; v++)
-                    sums[r][v] = vec_fma(x, weights[v], sums[r][v]);
+                    sums[r][v] = GEMM_MULTIPLY_ADD(x, weights[v], sums[r][v]);
             }
         }
     }
