@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(cleave VERSION 0.1.0 LANGUAGES C)
 
 option(CLEAVE_WERROR "Treat warnings as errors" OFF)
@@ -9,7 +9,12 @@ option(CLEAVE_KERNELS_ONLY "Build only the kernels and their check, which need n
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-set(CMAKE_C_STANDARD 11)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "Cleave needs GCC 16 or later, but ${CMAKE_C_COMPILER} is ${CMAKE_C_COMPILER_VERSION}")
+endif()
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${CLEAVE_WERROR})
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -17,8 +22,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include_directories(include src ${CMAKE_BINARY_DIR}/generated)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
-                    -Wmissing-prototypes -Wstrict-prototypes -Wno-missing-field-initializers
-                    $<$<BOOL:${CLEAVE_WERROR}>:-Werror>)
+                    -Wmissing-prototypes -Wstrict-prototypes -Wno-missing-field-initializers)
 if(CLEAVE_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g -O1)
   add_link_options(-fsanitize=address,undefined)
@@ -45,12 +49,6 @@ add_custom_command(
   OUTPUT generated/onnx.pb-c.c generated/onnx.pb-c.h
   COMMAND ${PROTOC_C} --proto_path=${CMAKE_SOURCE_DIR}/src/graph --c_out=generated onnx.proto
   DEPENDS src/graph/onnx.proto)
-
-# The live page, as the elements of an array.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/edge/page.html)
-file(READ src/edge/page.html page HEX)
-string(REGEX REPLACE ".." "0x\\0," page "${page}")
-file(CONFIGURE OUTPUT generated/page.inc CONTENT "${page}\n")
 
 function(add_folders target)
   list(TRANSFORM ARGN REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE patterns)

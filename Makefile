@@ -50,19 +50,20 @@ test-sanitized: strict sanitized .venv/tests.installed
 	CLEAVE_BUILD=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" $(PYTHON) -m pytest
 
-# An Arm machine has run them already.
+# An Arm machine has run them already. Debian's cross GCC is too old for C23, so Clang builds them.
 test-neon: test-packages
 ifneq ($(shell uname -m),aarch64)
 	@$(call build,build/aarch64,-DCLEAVE_KERNELS_ONLY=ON -DCLEAVE_WERROR=ON \
 		-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-		-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_EXE_LINKER_FLAGS=-static)
+		-DCMAKE_C_COMPILER=clang-22 -DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu \
+		-DCMAKE_C_FLAGS=-flax-vector-conversions=none -DCMAKE_EXE_LINKER_FLAGS=-static)
 	qemu-aarch64 -cpu cortex-a72 build/aarch64/tests/check_kernels
 endif
 
 lint: strict .venv/tests.installed
-	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-format && clang-format-22 --dry-run --Werror $(C_FILES)
 	@echo clang-tidy && echo $(filter %.c,$(C_FILES)) | \
-		xargs -n 1 -P $(JOBS) nice -n 19 clang-tidy -p build --quiet \
+		xargs -n 1 -P $(JOBS) nice -n 19 clang-tidy-22 -p build --quiet \
 		--extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=30000 \
 		--extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
 	$(PYTHON) -m ruff format --check
@@ -70,7 +71,7 @@ lint: strict .venv/tests.installed
 	$(PYTHON) -m mypy
 
 format: .venv/tests.installed
-	@clang-format -i $(C_FILES)
+	@clang-format-22 -i $(C_FILES)
 	$(PYTHON) -m ruff format
 
 models: .venv/bench.installed

@@ -63,7 +63,7 @@ static void print_times(void) {
     for (size_t c = 0; c < COUNT_OF(COUNTS); c++) {
         printf("\n%7zu", COUNTS[c]);
         for (int objective = 0; objective < OBJECTIVES; objective++) {
-            Random random = {0};
+            Random random = {};
             double times[RUNS];
             for (unsigned run = 0; run < RUNS; run++) {
                 Fleet fleet = random_fleet(&random, members, COUNTS[c], 8, 8, run % 4);

@@ -129,7 +129,7 @@ static void finish_request(World *world, Device *device) {
 
 static void serve_next(World *world) {
     Device *device = (Device *)fair_queue_take(&world->queue);
-    if (!(world->is_serving = device != NULL))
+    if (!(world->is_serving = device != nullptr))
         return;
     world->served_at = world->now;
     observe(&device->seen_wait, world->last_wait = world->now - device->arrived);
@@ -186,7 +186,7 @@ static void advance(World *world) {
 static bool simulate(double *seconds, const Fleet *fleet, const Grant *grants, Policy policy,
                      double duration, Error *error) {
     size_t count = fleet->member_count;
-    Pool pool = {0};
+    Pool pool = {};
     World world = {policy, fleet->link_rate, duration / 3};
     Device *devices = POOL_NEW(&pool, Device, count, error);
     bool ok = devices && (world.timers.events = POOL_NEW(&pool, Event, count, error)) &&

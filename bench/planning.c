@@ -45,7 +45,7 @@ static Coding coding_of(double bytes, double kept, double seconds_per_byte, bool
 /* About half a second on the device, with tensors that shrink and weights that grow. A few layers
  * are no faster on the server. */
 static bool build(Network *network, Kind kind, size_t count, Pool *pool, Error *error) {
-    *network = (Network){0};
+    *network = (Network){};
     int *readers = POOL_NEW(pool, int, (count + 1) * MOST_READERS, error);
     Coding *codings = POOL_NEW(pool, Coding, (count + 1) * CODINGS, error);
     if (!readers || !codings || !(network->layers = POOL_NEW(pool, PlanLayer, count, error)) ||
@@ -102,7 +102,7 @@ static bool print_times(Network *network, Goal goal, Error *error) {
 
 static bool print_row(Kind kind, size_t count, Error *error) {
     static const char *const NAMES[] = {"chain", "resnet", "inception", "densenet"};
-    Pool pool = {0};
+    Pool pool = {};
     Network network;
     bool ok = build(&network, kind, count, &pool, error);
     const Goal goals[] = {

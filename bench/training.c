@@ -5,7 +5,7 @@
 #include "train/loss.h"
 #include "train/optimizer.h"
 
-#define EXPORT __attribute__((visibility("default")))
+#define EXPORT [[gnu::visibility("default")]]
 
 typedef struct {
     Graph graph;
@@ -21,7 +21,7 @@ EXPORT const char *trainer_error(void);
 EXPORT Trainer *trainer_create(const char *path, size_t batch, int threads, bool updates_statistics,
                                OptimizerKind kind, float momentum, float weight_decay);
 EXPORT void trainer_free(Trainer *trainer);
-/* The input, the output, the parameters, and then the statistics. NULL past the last. */
+/* The input, the output, the parameters, and then the statistics. Null past the last. */
 EXPORT const char *trainer_variable(const Trainer *trainer, size_t index, Variable *variable);
 /* Cross-entropy if there are labels, plus distillation if there are logits. NaN on failure. */
 EXPORT double trainer_step(Trainer *trainer, const int *labels, const float *teacher_logits,
@@ -50,14 +50,14 @@ Trainer *trainer_create(const char *path, size_t batch, int threads, bool update
                         OptimizerKind kind, float momentum, float weight_decay) {
     Trainer *trainer = calloc(1, sizeof *trainer);
     if (!trainer)
-        return NULL;
+        return nullptr;
     trainer->batch = batch;
     if (onnx_read(&trainer->graph, path, &error) &&
         start(trainer, threads, updates_statistics,
               (OptimizerSettings){kind, momentum, weight_decay}))
         return trainer;
     trainer_free(trainer);
-    return NULL;
+    return nullptr;
 }
 
 void trainer_free(Trainer *trainer) {
@@ -71,7 +71,7 @@ const char *trainer_variable(const Trainer *trainer, size_t index, Variable *var
     const Backprop *backprop = trainer->backprop;
     size_t statistics = 2 + backprop->parameter_count;
     if (index >= statistics + backprop->statistic_count)
-        return NULL;
+        return nullptr;
     *variable = index == 0           ? backprop->input
                 : index == 1         ? backprop->output
                 : index < statistics ? backprop->parameters[index - 2]

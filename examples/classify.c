@@ -6,7 +6,7 @@
 
 int main(int count, char **arguments) {
     static char image[32 << 20];
-    FILE *file = count >= 3 ? fopen(arguments[2], "rb") : NULL;
+    FILE *file = count >= 3 ? fopen(arguments[2], "rb") : nullptr;
     if (!file) {
         fputs("usage: classify MODEL IMAGE [http://HOST:PORT [CUT]]\n", stderr);
         return 2;
@@ -15,8 +15,8 @@ int main(int count, char **arguments) {
     fclose(file);
 
     cleave_error error;
-    cleave_model *model = cleave_model_load(arguments[1], NULL, &error);
-    cleave_session *session = model ? cleave_session_create(model, 0, &error) : NULL;
+    cleave_model *model = cleave_model_load(arguments[1], nullptr, &error);
+    cleave_session *session = model ? cleave_session_create(model, 0, &error) : nullptr;
     cleave_edge_options options = {(const char *[]){count > 4 ? arguments[4] : "auto"}, 1};
     bool ok = session &&
               (count == 3 || cleave_session_connect(session, arguments[3], &options, &error)) &&

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <time.h>
 
 static inline double seconds_in_timespec(struct timespec time) {

@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 
-__attribute__((format(printf, 2, 0))) static void format_message(Error *error, const char *format,
-                                                                 va_list arguments) {
+[[gnu::format(printf, 2, 0)]]
+static void format_message(Error *error, const char *format, va_list arguments) {
     vsnprintf(error->message, sizeof error->message, format, arguments);
     /* Messages quote names from files and peers, which must not drive a terminal. */
     text_make_printable(error->message);

@@ -5,14 +5,16 @@
 
 typedef cleave_error Error;
 
-void error_set(Error *error, cleave_status status, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+[[gnu::format(printf, 3, 4)]]
+void error_set(Error *error, cleave_status status, const char *format, ...);
 
 /* Puts "CONTEXT: " before the message. */
-void error_prefix(Error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]]
+void error_prefix(Error *error, const char *format, ...);
 
 /* Appends ": " and the text for errno. */
-void error_set_errno(Error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]]
+void error_set_errno(Error *error, const char *format, ...);
 
 /* Macros, so that the compiler and analysers see the `false` in `return FAIL(...)`. */
 #define FAIL(...) (error_set(__VA_ARGS__), false)

@@ -74,14 +74,14 @@ double file_number(const char *folder, const char *name, int index) {
     Error ignored;
     Path path;
     FILE *stream =
-        path_format(&path, &ignored, "%s/%s", folder, name) ? fopen(path.text, "re") : NULL;
+        path_format(&path, &ignored, "%s/%s", folder, name) ? fopen(path.text, "re") : nullptr;
     if (!stream)
         return 0;
     char word[64] = "";
     while (index >= 0 && fscanf(stream, "%63s", word) == 1)
         index--;
     fclose(stream);
-    return index < 0 ? strtod(word, NULL) : 0;
+    return index < 0 ? strtod(word, nullptr) : 0;
 }
 
 bool folder_create(const char *path, Error *error) {
@@ -114,7 +114,7 @@ int folder_lock(const char *path, Error *error) {
 FileStamp file_stamp(const char *path) {
     struct stat status;
     if (stat(path, &status) != 0)
-        return (FileStamp){0};
+        return (FileStamp){};
     return (FileStamp){status.st_ino, (uint64_t)status.st_size, (uint64_t)status.st_ctim.tv_sec,
                        (uint64_t)status.st_ctim.tv_nsec};
 }
@@ -122,7 +122,7 @@ FileStamp file_stamp(const char *path) {
 bool file_stamp_equal(FileStamp a, FileStamp b) { return memcmp(&a, &b, sizeof a) == 0; }
 
 static bool open_with_mode(AtomicFile *file, const char *path, mode_t mode, Error *error) {
-    file->stream = NULL;
+    file->stream = nullptr;
     unsigned long long unique;
     if (getentropy(&unique, sizeof unique) != 0)
         return FAIL_ERRNO(error, "cannot name a temporary file");
@@ -154,7 +154,7 @@ bool atomic_file_commit(AtomicFile *file, Error *error) {
         rename(file->temporary.text, file->path.text) != 0)
         return FAIL_ERRNO(error, "cannot write %s", file->path.text);
     fclose(file->stream);
-    file->stream = NULL;
+    file->stream = nullptr;
     return true;
 }
 
@@ -163,7 +163,7 @@ void atomic_file_close(AtomicFile *file) {
         return;
     fclose(file->stream);
     unlink(file->temporary.text);
-    file->stream = NULL;
+    file->stream = nullptr;
 }
 
 static bool write_with_mode(const char *path, Span data, mode_t mode, Error *error) {

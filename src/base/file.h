@@ -10,8 +10,8 @@ typedef struct {
     char text[PATH_MAX];
 } Path;
 
-bool path_format(Path *path, Error *error, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+[[gnu::format(printf, 3, 4)]]
+bool path_format(Path *path, Error *error, const char *format, ...);
 
 /* The part after the last '/'. */
 const char *path_name(const char *path);

@@ -6,7 +6,7 @@
 
 json_t *json_text(const char *text) {
     json_t *string = json_string(text);
-    char *copy = string || !text ? NULL : strdup(text);
+    char *copy = string || !text ? nullptr : strdup(text);
     for (char *at = copy; at && *at; at++)
         if ((unsigned char)*at > 127)
             *at = '?';

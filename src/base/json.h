@@ -13,5 +13,5 @@ json_t *json_finite(double number);
 double json_amount(const json_t *object, const char *key, double most);
 const char *json_word(const json_t *object, const char *key);
 
-/* Takes over the value, which may be NULL because making it failed. */
+/* Takes over the value, which may be null because making it failed. */
 bool json_append_to(Buffer *buffer, json_t *value, Error *error);

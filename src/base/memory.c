@@ -24,12 +24,12 @@ bool memory_fits(size_t held, size_t more, size_t limit, Error *error) {
 
 void *memory_aligned(size_t bytes, Error *error) {
     if (!memory_fits(0, bytes, 0, error))
-        return NULL;
+        return nullptr;
     bool huge = bytes >= HUGE_PAGE;
-    void *block = NULL;
+    void *block = nullptr;
     if (posix_memalign(&block, huge ? HUGE_PAGE : CACHE_LINE, MAX(bytes, 1)) != 0) {
         (void)OUT_OF_MEMORY(error);
-        return NULL;
+        return nullptr;
     }
     /* Only advice: weights and activations overflow the TLB on small pages. */
     if (huge)
@@ -41,7 +41,7 @@ static void *adopt(Pool *pool, void *block, size_t bytes, Error *error) {
     if (!block || !buffer_append(&pool->blocks, &block, sizeof block, error)) {
         free(block);
         (void)OUT_OF_MEMORY(error);
-        return NULL;
+        return nullptr;
     }
     pool->bytes += bytes;
     return block;
@@ -50,21 +50,21 @@ static void *adopt(Pool *pool, void *block, size_t bytes, Error *error) {
 void *pool_array(Pool *pool, size_t count, size_t size, Error *error) {
     size_t bytes = multiply_sizes(count, size);
     if (!memory_fits(pool->bytes, bytes, pool->limit, error))
-        return NULL;
+        return nullptr;
     return adopt(pool, calloc(MAX(bytes, 1), 1), bytes, error);
 }
 
 void *pool_aligned(Pool *pool, size_t count, size_t size, Error *error) {
     size_t bytes = multiply_sizes(count, size);
     if (!memory_fits(pool->bytes, bytes, pool->limit, error))
-        return NULL;
+        return nullptr;
     return adopt(pool, memory_aligned(bytes, error), bytes, error);
 }
 
 void *pool_copy(Pool *pool, const void *data, size_t bytes, Error *error) {
     char *copy = pool_aligned(pool, bytes + 1, 1, error);
     if (!copy)
-        return NULL;
+        return nullptr;
     if (bytes > 0)
         memcpy(copy, data, bytes);
     copy[bytes] = 0;
@@ -113,5 +113,5 @@ bool buffer_append(Buffer *buffer, const void *data, size_t size, Error *error) 
 
 void buffer_free(Buffer *buffer) {
     free(buffer->data);
-    *buffer = (Buffer){0};
+    *buffer = (Buffer){};
 }

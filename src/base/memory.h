@@ -31,7 +31,7 @@ bool memory_fits(size_t held, size_t more, size_t limit, Error *error);
 /* Uninitialised, aligned to a cache line, and on huge pages if large. Release it with free(). */
 void *memory_aligned(size_t bytes, Error *error);
 
-/* Zeroed memory that lives until pool_free. Never NULL on success, even for no items. */
+/* Zeroed memory that lives until pool_free. Never null on success, even for no items. */
 void *pool_array(Pool *pool, size_t count, size_t size, Error *error);
 #define POOL_NEW(pool, Type, count, error) ((Type *)pool_array(pool, count, sizeof(Type), error))
 

@@ -219,7 +219,7 @@ static bool saturate(Flow *flow, int arc_count, Error *error) {
 }
 
 bool min_cut_solve(MinCut *cut, bool *on_second, int item_count, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     size_t count = (size_t)cut->vertex_count;
     Flow flow = {.arcs = (Arc *)cut->arcs.data, .vertex_count = cut->vertex_count};
     bool ok = (!cut->out_of_memory || OUT_OF_MEMORY(error)) &&

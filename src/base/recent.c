@@ -11,7 +11,7 @@ void *recent_find(Recent *recent, bool (*matches)(const void *item, const void *
     for (size_t i = 0; i < RECENT_CAPACITY && recent->items[i]; i++)
         if (matches(recent->items[i], key))
             return put_first(recent, recent->items[i], i);
-    return NULL;
+    return nullptr;
 }
 
 void recent_add(Recent *recent, void *item, RecentFree *free_item) {
@@ -23,5 +23,5 @@ void recent_add(Recent *recent, void *item, RecentFree *free_item) {
 void recent_free(Recent *recent, RecentFree *free_item) {
     for (size_t i = 0; i < RECENT_CAPACITY && recent->items[i]; i++)
         free_item(recent->items[i]);
-    *recent = (Recent){0};
+    *recent = (Recent){};
 }

@@ -1,7 +1,6 @@
 /* A few things in order of their last use, of which the oldest gives way to a new one. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 enum { RECENT_CAPACITY = 8 };
@@ -13,7 +12,7 @@ typedef struct {
 
 typedef void RecentFree(void *item);
 
-/* Moves the first item that matches to the front and returns it; NULL if none does. */
+/* Moves the first item that matches to the front and returns it; null if none does. */
 void *recent_find(Recent *recent, bool (*matches)(const void *item, const void *key),
                   const void *key);
 

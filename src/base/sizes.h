@@ -1,7 +1,7 @@
 /* Arithmetic on sizes. */
 #pragma once
 
-#include <stdbool.h>
+#include <stdckdint.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h> /* MIN and MAX */
@@ -19,7 +19,7 @@ static inline size_t round_up(size_t a, size_t multiple) {
 /* These saturate, so that an overflow fails the limit check or allocation that follows. */
 static inline size_t multiply_sizes(size_t a, size_t b) {
     size_t product;
-    return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
+    return ckd_mul(&product, a, b) ? SIZE_MAX : product;
 }
 
 static inline size_t add_sizes(size_t a, size_t b) { return a + b < a ? SIZE_MAX : a + b; }

@@ -1,7 +1,6 @@
 /* Small helpers for text in fixed buffers. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -11,8 +10,8 @@ typedef struct {
 } ShortText;
 
 /* Appends to a terminated string, and cuts what does not fit. */
-void text_append(char *text, size_t capacity, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+[[gnu::format(printf, 3, 4)]]
+void text_append(char *text, size_t capacity, const char *format, ...);
 
 /* Replaces control characters with '?'. */
 void text_make_printable(char *text);

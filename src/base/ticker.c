@@ -12,13 +12,13 @@ static void *keep_ticking(void *argument) {
         goes_on = ticker->is_running;
         pthread_mutex_unlock(&ticker->lock);
     }
-    return NULL;
+    return nullptr;
 }
 
 bool ticker_start(Ticker *ticker, Tick *tick, void *context, Error *error) {
     *ticker = (Ticker){tick, context, .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER, .is_running = true};
-    if (pthread_create(&ticker->thread, NULL, keep_ticking, ticker) == 0)
+    if (pthread_create(&ticker->thread, nullptr, keep_ticking, ticker) == 0)
         return true;
     ticker->is_running = false;
     return FAIL(error, CLEAVE_ERROR_SYSTEM, "cannot start a thread");
@@ -31,5 +31,5 @@ void ticker_stop(Ticker *ticker) {
     ticker->is_running = false;
     pthread_cond_signal(&ticker->changed);
     pthread_mutex_unlock(&ticker->lock);
-    pthread_join(ticker->thread, NULL);
+    pthread_join(ticker->thread, nullptr);
 }

@@ -6,7 +6,7 @@
 
 static const char *absolute_variable(const char *name) {
     const char *value = getenv(name);
-    return value && *value == '/' ? value : NULL;
+    return value && *value == '/' ? value : nullptr;
 }
 
 /* Anyone can take a name in /var/tmp first. */

@@ -6,7 +6,6 @@
 #include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -80,7 +79,7 @@ static void *serve(void *argument) {
             atomic_store_explicit(&share->state, IDLE, memory_order_release);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static void tell(Share *share, State state) {
@@ -107,14 +106,14 @@ Workers *workers_create(int threads, Error *error) {
     if (threads < 0 || threads > MAX_THREADS) {
         error_set(error, CLEAVE_ERROR_USAGE, "the thread count is %d, but must be from 1 to %d",
                   threads, MAX_THREADS);
-        return NULL;
+        return nullptr;
     }
     size_t count = (size_t)(threads ? threads : cpu_budget());
     count = MIN(count, (size_t)MAX_THREADS);
     Workers *workers = aligned_alloc(alignof(Workers), sizeof *workers + count * sizeof(Share));
     if (!workers) {
         (void)OUT_OF_MEMORY(error);
-        return NULL;
+        return nullptr;
     }
     workers->callers_core = -1;
     workers->shares[0] = (Share){.state = IDLE};
@@ -122,10 +121,10 @@ Workers *workers_create(int threads, Error *error) {
         Share *share = &workers->shares[workers->count];
         *share = (Share){.state = IDLE, .workers = workers};
         if (sem_init(&share->alarm, 0, 0) != 0 ||
-            pthread_create(&share->thread, NULL, serve, share) != 0) {
+            pthread_create(&share->thread, nullptr, serve, share) != 0) {
             error_set(error, CLEAVE_ERROR_SYSTEM, "cannot start %zu threads", count);
             workers_free(workers);
-            return NULL;
+            return nullptr;
         }
     }
     return workers;
@@ -134,7 +133,7 @@ Workers *workers_create(int threads, Error *error) {
 void workers_free(Workers *workers) {
     for (size_t i = 1; i < workers_count(workers); i++) {
         tell(&workers->shares[i], STOPPING);
-        pthread_join(workers->shares[i].thread, NULL);
+        pthread_join(workers->shares[i].thread, nullptr);
         sem_destroy(&workers->shares[i].alarm);
     }
     free(workers);

@@ -14,7 +14,7 @@ typedef void WorkerTask(const void *job, size_t task, size_t thread);
 Workers *workers_create(int threads, Error *error);
 void workers_free(Workers *workers);
 
-/* NULL stands for the calling thread alone, here and below. */
+/* Null stands for the calling thread alone, here and below. */
 size_t workers_count(const Workers *workers);
 
 /* Runs every task and waits. Each thread starts on its own run of consecutive tasks, so that it

@@ -47,7 +47,7 @@ static bool run(Options *options, Error *error) {
     Model *model = open_model(options, error);
     if (!model)
         return false;
-    char *recipe = model->image_file == NONE ? NULL : recipe_json(&model->recipe);
+    char *recipe = model->image_file == NONE ? nullptr : recipe_json(&model->recipe);
     bool ok = (recipe || model->image_file == NONE || OUT_OF_MEMORY(error)) &&
               annotate(model, recipe, options, error);
     free(recipe);

@@ -28,7 +28,7 @@ static bool make_noise(Request *request, IdList inputs, const Tensor *values, Er
             return false;
         for (size_t k = 0; tensor->type == CLEAVE_FLOAT32 && k < shape_count(&tensor->shape); k++)
             ((float *)tensor->data)[k] = (float)(2 * erand48(seed) - 1);
-        request->views[i] = tensor_view(NULL, tensor);
+        request->views[i] = tensor_view(nullptr, tensor);
     }
     return true;
 }
@@ -82,7 +82,7 @@ static bool prepare(Bench *bench, Model *model, size_t runs, Options *options, E
     for (size_t i = 0; values && i < bench->lanes.count; i++)
         if (!make_noise(&bench->lanes.lanes[i].request, inputs, values, error))
             return false;
-    return values != NULL;
+    return values != nullptr;
 }
 
 static bool print_summary(const Bench *bench, bool as_json, Error *error) {
@@ -118,7 +118,7 @@ static bool run(Options *options, Error *error) {
     long runs = 0;
     Model *model = option_number(&runs, options, FLAG_RUNS, MOST_RUNS, error)
                        ? open_model(options, error)
-                       : NULL;
+                       : nullptr;
     if (!model)
         return false;
     Bench bench = {model, .lock = PTHREAD_MUTEX_INITIALIZER};

@@ -20,7 +20,7 @@ static bool add_example(Calibrator *calibrator, const Example *example, Request 
 
 static bool measure(Calibrator *calibrator, const LabelledFiles *dataset, const Model *model,
                     Error *error) {
-    Request request = {0};
+    Request request = {};
     double last_note = clock_seconds();
     bool ok = request_start(&request, 1, error);
     for (size_t done = 1; ok && done <= dataset->count; done++) {
@@ -76,9 +76,9 @@ static json_t *findings_json(const Calibration *calibration, const Findings *fin
 }
 
 static bool conclude(Calibrator *calibrator, const Options *options, Error *error) {
-    Calibration calibration = {0};
+    Calibration calibration = {};
     Findings findings;
-    char *text = NULL;
+    char *text = nullptr;
     bool ok = calibrator_finish(calibrator, &calibration, &findings, error) &&
               ((text = calibration_json(&calibration)) || OUT_OF_MEMORY(error)) &&
               file_write(option_text(options, FLAG_OUTPUT), text, strlen(text), error);
@@ -102,7 +102,7 @@ static bool run(Options *options, Error *error) {
         !read_threads(&threads, options, error) || !(model = open_model(options, error)))
         return false;
     LabelledFiles dataset;
-    Calibrator *calibrator = NULL;
+    Calibrator *calibrator = nullptr;
     bool ok = dataset_list(&dataset, data, model, &options->pool, error) &&
               dataset_check_kept(&dataset, options, FLAG_OUTPUT, error) &&
               check_output(options, FLAG_OUTPUT, error) &&

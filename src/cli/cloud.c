@@ -46,14 +46,14 @@ static const json_t *ask_status(Console *console, Error *error) {
 }
 
 static bool retrain(const Topology *topology, Options *options, Error *error) {
-    Console console = {0};
-    CloudRun run = {0};
+    Console console = {};
+    CloudRun run = {};
     const json_t *reply =
         read_job(&run.job, options, error) && console_open(&console, topology, error)
             ? ask_status(&console, error)
-            : NULL;
+            : nullptr;
     note_absent(reply);
-    bool ok = reply != NULL;
+    bool ok = reply != nullptr;
     while (ok && (ok = cloud_run_poll(&run, &console, error)) && !run.result)
         sleep_seconds(POLL_SECONDS);
     console_close(&console);
@@ -95,9 +95,9 @@ static bool await_switch(Console *console, uint64_t version, Error *error) {
 }
 
 static bool roll_back(const Topology *topology, Options *options, Error *error) {
-    Console console = {0};
+    Console console = {};
     long version = 0;
-    const json_t *reply = NULL;
+    const json_t *reply = nullptr;
     if (option_number(&version, options, FLAG_VERSION, INT32_MAX, error) &&
         console_open(&console, topology, error))
         reply = console_ask_cloud(

@@ -42,9 +42,10 @@ bool check_output(const Options *options, Flag flag, Error *error);
 bool check_not_overwritten(const char *input, const Options *options, Flag flag, Error *error);
 
 /* A line on stderr. */
-void print_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[gnu::format(printf, 1, 2)]]
+void print_note(const char *format, ...);
 
-/* A line on stdout. It takes over the value, which may be NULL because making it failed. */
+/* A line on stdout. It takes over the value, which may be null because making it failed. */
 bool print_json(json_t *value, Error *error);
 
 bool write_json(FILE *stream, json_t *value, Error *error);

@@ -26,15 +26,15 @@ typedef struct {
 /* The planner's best of those that use both sides, even if it would rather use one. */
 static bool find_best_split(const char **cut, const Model *model, const Requests *requests,
                             Options *options, Error *error) {
-    Outlook outlook = {0};
+    Outlook outlook = {};
     bool ok = open_outlook(&outlook, model, requests, options, error);
-    const Candidate *best = NULL;
+    const Candidate *best = nullptr;
     for (const Candidate *c = outlook.candidates;
          ok && c < outlook.candidates + outlook.candidate_count; c++)
         if (c->value != NONE && c->estimate.is_feasible &&
             (!best || c->estimate.score < best->estimate.score))
             best = c;
-    *cut = best ? model->graph.values[best->value].name : NULL;
+    *cut = best ? model->graph.values[best->value].name : nullptr;
     outlook_free(&outlook);
     return ok;
 }
@@ -131,7 +131,7 @@ static bool compare(Rival *rivals, Model *model, Request *request, Options *opti
         return false;
     /* Sending everything is past these limits by its nature. */
     if (option_text(options, FLAG_KEEP_INPUT_LOCAL) || option_text(options, FLAG_DATA_BUDGET))
-        rivals[REMOTE].cut = NULL;
+        rivals[REMOTE].cut = nullptr;
     for (Rival *rival = rivals; rival < rivals + RIVAL_COUNT; rival++)
         if (rival->cut && !(rival->session = open_session(model, options, rival->cut, 0, error)))
             return false;
@@ -151,7 +151,7 @@ static bool run(Options *options, Error *error) {
         return USAGE(error, "compare needs a server: add --edge URL");
     Rival rivals[RIVAL_COUNT] = {
         {"local", "device"}, {"remote", "edge"}, {"best split"}, {"auto", "auto"}};
-    Request request = {0};
+    Request request = {};
     Model *model = open_model(options, error);
     bool ok = model && compare(rivals, model, &request, options, error);
     for (Rival *rival = rivals; rival < rivals + RIVAL_COUNT; rival++) {

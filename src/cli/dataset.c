@@ -21,7 +21,7 @@ static int class_named(const char *name, const Model *model) {
 
 static bool add_examples(Buffer *examples, const char *folder, int label, Pool *pool,
                          Error *error) {
-    Buffer files = {0};
+    Buffer files = {};
     bool ok = inputs_in_folder(&files, folder, pool, error);
     for (size_t i = 0; ok && i < files.size / sizeof(InputFile); i++)
         ok = buffer_append(examples, &(Example){((InputFile *)files.data)[i], label},
@@ -70,7 +70,7 @@ static json_t *index_names(const LabelledFiles *dataset, const char *folder) {
         if (!add_name(index, path, strlen(path), i) || !add_name(index, name, strlen(name), i) ||
             !add_name(index, name, (size_t)(strrchr(name, '.') - name), i)) {
             json_decref(index);
-            return NULL;
+            return nullptr;
         }
     }
     return index;
@@ -83,13 +83,13 @@ static Example *find_example(const LabelledFiles *dataset, const json_t *index, 
         if (found && json_integer_value(found) != NONE)
             return &dataset->examples[json_integer_value(found)];
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Cuts the next field, which may be in quotes, from the line. */
 static char *take_field(char **line, char separator) {
     char *field = *line + strspn(*line, " ");
-    char *quote = *field == '"' ? strchr(field + 1, '"') : NULL;
+    char *quote = *field == '"' ? strchr(field + 1, '"') : nullptr;
     char *end = strchrnul(quote ? quote : field, separator);
     *line = *end ? end + 1 : end;
     while (end > field && isspace((uint8_t)end[-1]))
@@ -156,11 +156,11 @@ static void shuffle(const LabelledFiles *dataset) {
 
 bool dataset_list(LabelledFiles *dataset, const char *folder, const Model *model, Pool *pool,
                   Error *error) {
-    Buffer list = {0};
+    Buffer list = {};
     bool ok = add_examples(&list, folder, NONE, pool, error) &&
               add_subfolders(&list, folder, model, pool, error) &&
               (list.size || INVALID(error, "the folder %s has no JPEG, PNG or .npy files", folder));
-    *dataset = (LabelledFiles){ok ? pool_copy(pool, list.data, list.size, error) : NULL,
+    *dataset = (LabelledFiles){ok ? pool_copy(pool, list.data, list.size, error) : nullptr,
                                list.size / sizeof(Example)};
     buffer_free(&list);
     if (!dataset->examples || !read_label_table(dataset, folder, model, pool, error))

@@ -8,7 +8,7 @@
 
 bool with_topology(FogCommand *command, Hosts usual_hosts, Options *options, Error *error) {
     static const char *const HOSTS[] = {"written", "names", "local"};
-    Topology topology = {0};
+    Topology topology = {};
     size_t hosts, mode;
     bool ok = option_choice(&hosts, options, FLAG_HOSTS, HOSTS, COUNT_OF(HOSTS), error) &&
               option_choice(&mode, options, FLAG_MODE, MODE_NAMES, COUNT_OF(MODE_NAMES), error) &&
@@ -43,9 +43,9 @@ int watch_for_stop(Error *error) {
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGQUIT);
     struct sigaction hang_up; /* nohup ignores it, and blocking would undo that */
-    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+    if (sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
         sigaddset(&stops, SIGHUP);
-    sigprocmask(SIG_BLOCK, &stops, NULL);
+    sigprocmask(SIG_BLOCK, &stops, nullptr);
     signal(SIGPIPE, SIG_IGN); /* whoever reads the output may go away */
     signal(SIGTTIN, SIG_IGN); /* in the background, a terminal's input just ends */
     int descriptor = signalfd(-1, &stops, SFD_CLOEXEC);

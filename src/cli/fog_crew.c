@@ -30,7 +30,7 @@ static void list_arguments(const char **arguments, const Crew *crew, size_t inde
                            "cloud",
                            topology->folder,
                            "--hosts=local",
-                           crew->database ? "--database" : NULL,
+                           crew->database ? "--database" : nullptr,
                            crew->database};
     if (index == topology->node_count) {
         memcpy(arguments, cloud, sizeof cloud);
@@ -42,7 +42,7 @@ static void list_arguments(const char **arguments, const Crew *crew, size_t inde
 
 /* A child ends when this process does, however that comes about. */
 static bool start(Crew *crew, size_t index, Error *error) {
-    const char *arguments[3 * MAX_CREW_ARGUMENTS] = {0};
+    const char *arguments[3 * MAX_CREW_ARGUMENTS] = {};
     list_arguments(arguments, crew, index);
     Path program;
     if (!find_own_program(&program, error))
@@ -80,6 +80,6 @@ void crew_stop(Crew *crew) {
             kill(crew->children[n], SIGTERM);
     for (size_t n = 0; n < crew_size(crew); n++)
         if (crew->children[n])
-            waitpid(crew->children[n], NULL, 0);
+            waitpid(crew->children[n], nullptr, 0);
     memset(crew->children, 0, sizeof crew->children);
 }

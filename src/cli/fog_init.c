@@ -106,9 +106,9 @@ static void print_nodes(const Topology *topology) {
 static bool run_init(Options *options, Error *error) {
     Setup setup = {options->operands.items[0], option_text(options, FLAG_OUTPUT),
                    .missing = json_array(), .broker = option_text(options, FLAG_BROKER)};
-    Topology topology = {0};
+    Topology topology = {};
     bool ok = read_setup(&setup, options, error) &&
-              setup_network(&topology, &setup, notes_from(NULL), error);
+              setup_network(&topology, &setup, notes_from(nullptr), error);
     if (ok)
         print_nodes(&topology);
     topology_free(&topology);
@@ -133,7 +133,7 @@ const Command command_fog_init = {
 /* A file that differs from the new one may hold the user's edits. */
 static bool renew_compose(const Topology *topology, Error *error) {
     Path path, copy;
-    Buffer before = {0}, after = {0};
+    Buffer before = {}, after = {};
     bool ok =
         topology_path(&path, topology, "compose.yaml", error) &&
         (!path_is_file(path.text) || file_read(path.text, MAX_COMPOSE_BYTES, &before, error)) &&
@@ -155,8 +155,7 @@ static bool renew_compose(const Topology *topology, Error *error) {
     return ok;
 }
 
-static bool renew(const Topology *topology, Options *options, Error *error) {
-    (void)options;
+static bool renew(const Topology *topology, Options *, Error *error) {
     return keys_create(topology, error) && renew_compose(topology, error);
 }
 

@@ -7,9 +7,8 @@
 #include "fog/station.h"
 
 /* A reader that has gone away must not stop the device from being controlled. */
-static void print_decision(void *context, json_t *decision) {
-    (void)context;
-    print_json(decision, &(Error){0});
+static void print_decision(void *, json_t *decision) {
+    print_json(decision, &(Error){});
     clearerr(stdout);
 }
 
@@ -59,7 +58,7 @@ static bool serve(const Topology *topology, Options *options, Error *error) {
                                 : training   ? TASK_TRAIN
                                              : TASK_NONE,
                                 scoring      ? scoring
-                                : on_records ? NULL
+                                : on_records ? nullptr
                                              : training,
                                 .stays_idle = scoring || option_text(options, FLAG_IDLE),
                                 .notes = notes_from(name),

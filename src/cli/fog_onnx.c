@@ -7,7 +7,7 @@ static bool export(const Topology *topology, Options *options, Error *error) {
     if (!path)
         return USAGE(error, "give a file for --output");
     Network network;
-    bool ok = network_collect(&network, topology, notes_from(NULL), error) &&
+    bool ok = network_collect(&network, topology, notes_from(nullptr), error) &&
               network_export(&network, path, error);
     network_free(&network);
     return ok;
@@ -32,7 +32,7 @@ const Command command_fog_export = {
 static bool import(const Topology *topology, Options *options, Error *error) {
     Network network;
     bool ok = network_import(&network, topology, options->operands.items[1], error) &&
-              network_install(&network, notes_from(NULL), error);
+              network_install(&network, notes_from(nullptr), error);
     network_free(&network);
     return ok;
 }

@@ -122,7 +122,7 @@ static bool report(const Console *console, const Options *options, Error *error)
 }
 
 static bool show_status(const Topology *topology, Options *options, Error *error) {
-    Console console = {0};
+    Console console = {};
     bool ok = console_open(&console, topology, error) &&
               console_ask(&console, (Range){0, topology->node_count + 1},
                           json_pack("{s:s}", "type", "status"), topology->timeout, error) &&
@@ -188,7 +188,7 @@ static bool arm_one(Console *console, const FogNode *node, bool is_armed, Error 
         return INVALID(error, "%s", json_word(reply, "error"));
     if (!reply && !arm_stopped(console, node, is_armed, error))
         return false;
-    bool is_running = reply != NULL;
+    bool is_running = reply != nullptr;
     if (is_running && !is_armed && !await_delivery(console, node, error))
         return false;
     printf("%s %s%s\n", node->name, is_armed ? "is armed" : "only watches",
@@ -200,12 +200,12 @@ static bool arm_one(Console *console, const FogNode *node, bool is_armed, Error 
 static bool set_armed(const Topology *topology, const Options *options, bool is_armed,
                       Error *error) {
     const char *name = option_text(options, FLAG_NAME);
-    const FogNode *named = name ? topology_find(topology, name, error) : NULL;
+    const FogNode *named = name ? topology_find(topology, name, error) : nullptr;
     if (name && (!named || named->role != FOG_ACTUATOR))
         return named && USAGE(error, "%s is not an actuator", name);
     size_t index = named ? topology_index(topology, named) : 0;
     Range chosen = named ? (Range){index, index + 1} : topology_actuators(topology);
-    Console console = {0};
+    Console console = {};
     bool was_asked =
         console_open(&console, topology, error) &&
         console_ask(&console, chosen, json_pack("{s:s, s:b}", "type", "arm", "armed", is_armed),

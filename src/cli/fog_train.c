@@ -34,7 +34,7 @@ static bool find_broken_link(const Console *console, bool *is_starting, Error *f
     const Topology *topology = console->links.topology;
     for (size_t n = 0; n < topology->node_count; n++)
         if (!console->replies[n]) {
-            *is_starting = strstr(console_fault(console, n), strerror(ECONNREFUSED)) != NULL;
+            *is_starting = strstr(console_fault(console, n), strerror(ECONNREFUSED)) != nullptr;
             error_set(fault, CLEAVE_ERROR_NETWORK, "no link to %s: %s", topology->nodes[n].name,
                       console_fault(console, n));
             return true;
@@ -62,7 +62,7 @@ static bool watch_links(LinkWatch *watch, const Console *console, Error *error) 
     bool is_starting;
     Error fault;
     if (!find_broken_link(console, &is_starting, &fault)) {
-        *watch = (LinkWatch){0};
+        *watch = (LinkWatch){};
         return true;
     }
     if (watch->note_at == 0)
@@ -87,14 +87,14 @@ static bool supervise(Crew *crew, Console *console, CloudRun *run, const char *t
     bool ok = readings_check(table, topology, error) && crew_check(crew, error) &&
               console_open(console, topology, error);
     double note_at = clock_seconds() + PROGRESS_SECONDS;
-    LinkWatch watch = {0};
+    LinkWatch watch = {};
     for (bool is_done = false; ok && !is_done;) {
         ok = crew_tend(crew, error);
         sleep_seconds(POLL_SECONDS_PER_NODE * (double)topology->node_count);
         ok = ok && poll_nodes(console, crew, &is_done, error) &&
              watch_links(&watch, console, error) &&
              (!crew->has_cloud || cloud_run_poll(run, console, error));
-        is_done = crew->has_cloud ? run->result != NULL : is_done;
+        is_done = crew->has_cloud ? run->result != nullptr : is_done;
         size_t epoch = crew->has_cloud
                            ? run->epoch
                            : json_whole(json_object_get(*console->replies, "progress"), "epoch");
@@ -113,13 +113,13 @@ static bool train(const Topology *topology, Options *options, Error *error) {
     Path path;
     Crew crew = {
         topology,
-        {"--train", path.text, "--seed", seed ? seed : "1", steps ? "--steps" : NULL, steps},
+        {"--train", path.text, "--seed", seed ? seed : "1", steps ? "--steps" : nullptr, steps},
         option_text(options, FLAG_DATABASE),
         topology->is_centralised};
     if (crew.database && !crew.has_cloud)
         return USAGE(error, "--database needs --mode centralised");
-    Console console = {0};
-    CloudRun run = {0};
+    Console console = {};
+    CloudRun run = {};
     /* The file may be called "recorded". */
     bool ok = path_format(&path, error, "%s%s", strchr(table, '/') ? "" : "./", table) &&
               read_job(&run.job, options, error) && supervise(&crew, &console, &run, table, error);
@@ -182,8 +182,8 @@ static bool print_scores(const Console *console, const Options *options, Error *
 static bool evaluate(const Topology *topology, Options *options, Error *error) {
     const char *table = options->operands.items[1];
     Crew crew = {topology, {"--score", table}};
-    Console console = {0};
-    bool ok = supervise(&crew, &console, &(CloudRun){0}, table, error) &&
+    Console console = {};
+    bool ok = supervise(&crew, &console, &(CloudRun){}, table, error) &&
               print_scores(&console, options, error);
     console_close(&console);
     return ok;

@@ -9,7 +9,7 @@ enum { DRAWING_QUALITY = 90 };
 
 bool found_read(Findings *findings, const cleave_session *session, const Model *model,
                 ImageFile file, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     size_t count = cleave_model_output_count(model);
     Output *outputs = POOL_NEW(&pool, Output, count, error);
     for (size_t i = 0; outputs && i < count; i++)
@@ -57,7 +57,7 @@ void found_print(FILE *stream, const Findings *findings, const Model *model) {
 }
 
 static json_t *label_json(const Model *model, size_t index) {
-    return cleave_model_label(model, index) ? json_text(cleave_model_label(model, index)) : NULL;
+    return cleave_model_label(model, index) ? json_text(cleave_model_label(model, index)) : nullptr;
 }
 
 /* Gives the object of each number in the mask its "pixels" and "runs". */
@@ -77,15 +77,15 @@ static void add_runs(json_t *const objects[MOST_MASK_CLASSES], const Findings *f
     }
 }
 
-/* Returns the object, or NULL if it could not be added. */
+/* Returns the object, or null if it could not be added. */
 static json_t *append(json_t *list, json_t *object) {
-    return json_array_append_new(list, object) == 0 ? object : NULL;
+    return json_array_append_new(list, object) == 0 ? object : nullptr;
 }
 
 static json_t *findings_json(const Findings *findings, const Model *model) {
     size_t count, pixels[MOST_MASK_CLASSES];
     const Box *boxes = findings_boxes(findings, &count);
-    json_t *list = json_array(), *masked[MOST_MASK_CLASSES] = {NULL};
+    json_t *list = json_array(), *masked[MOST_MASK_CLASSES] = {nullptr};
     count_pixels(pixels, findings);
     for (const Box *box = boxes; box && box < boxes + count; box++) {
         json_t *object =
@@ -127,7 +127,7 @@ bool found_draw(const char *path, const Findings *findings, const Model *model, 
                 Error *error) {
     Image image = {findings->height, findings->width, 3,
                    memory_aligned(findings->height * findings->width * 3, error)};
-    Buffer jpeg = {0};
+    Buffer jpeg = {};
     bool ok = image.pixels && image_decode(&image, file, error);
     if (ok)
         findings_draw(findings, &image);

@@ -47,7 +47,7 @@ static double zero_share(size_t zeros, size_t weights) {
 }
 
 static Totals add_up(const Inspection *inspection) {
-    Totals totals = {0};
+    Totals totals = {};
     for (size_t i = 0; i < inspection->whole.nodes.count; i++) {
         const Layer *layer = layer_at(inspection, inspection->whole.nodes.ids[i]);
         totals.macs += layer->macs;
@@ -65,7 +65,7 @@ static json_t *attribute_json(const Attribute *attribute) {
         return json_null();
     bool is_real = attribute->kind == ATTRIBUTE_FLOAT || attribute->kind == ATTRIBUTE_FLOATS;
     bool is_single = attribute->kind == ATTRIBUTE_FLOAT || attribute->kind == ATTRIBUTE_INT;
-    json_t *list = is_single ? NULL : json_array();
+    json_t *list = is_single ? nullptr : json_array();
     for (size_t i = 0; i < attribute->count; i++) {
         json_t *item =
             is_real ? json_finite(attribute->floats[i]) : json_integer(attribute->ints[i]);
@@ -99,17 +99,17 @@ static json_t *layer_json(const Inspection *inspection, int n) {
     for (size_t i = 0; i < node->attribute_count; i++)
         json_object_set_new(attributes, node->attributes[i].name,
                             attribute_json(&node->attributes[i]));
-    return json_pack("{so, ss, so, so, so, sI, sI, sf, sI, ss, sb, ss, so, ss}", "name",
-                     json_text(node->name), "op", node->type, "inputs",
-                     tensors_json(inspection, node->inputs), "outputs",
-                     tensors_json(inspection, node->outputs), "attributes", attributes, "macs",
-                     (json_int_t)layer->macs, "weights", (json_int_t)layer->weight_count,
-                     "sparsity", zero_share(layer->zero_count, layer->weight_count), "cut_bytes",
-                     (json_int_t)inspection->cut_bytes[n], "kernel", kernel_name(inspection, n),
-                     "sparse", layer->choice.is_sparse, "layout",
-                     layout_name(layer_at(inspection, host == NONE ? n : host)->layout),
-                     "fused_into", json_text(host == NONE ? NULL : output_name(inspection, host)),
-                     "reason", layer->choice.reason.text);
+    return json_pack(
+        "{so, ss, so, so, so, sI, sI, sf, sI, ss, sb, ss, so, ss}", "name", json_text(node->name),
+        "op", node->type, "inputs", tensors_json(inspection, node->inputs), "outputs",
+        tensors_json(inspection, node->outputs), "attributes", attributes, "macs",
+        (json_int_t)layer->macs, "weights", (json_int_t)layer->weight_count, "sparsity",
+        zero_share(layer->zero_count, layer->weight_count), "cut_bytes",
+        (json_int_t)inspection->cut_bytes[n], "kernel", kernel_name(inspection, n), "sparse",
+        layer->choice.is_sparse, "layout",
+        layout_name(layer_at(inspection, host == NONE ? n : host)->layout), "fused_into",
+        json_text(host == NONE ? nullptr : output_name(inspection, host)), "reason",
+        layer->choice.reason.text);
 }
 
 static json_t *inspection_json(const Inspection *inspection) {
@@ -118,14 +118,14 @@ static json_t *inspection_json(const Inspection *inspection) {
     json_t *layers = json_array();
     for (size_t i = 0; i < inspection->whole.nodes.count; i++)
         json_array_append_new(layers, layer_json(inspection, inspection->whole.nodes.ids[i]));
-    return json_pack("{sI, ss, so, so, so, sI, sI, sf, sI, so}", "opset",
-                     (json_int_t)inspection->graph->opset, "isa", model->kernels->name, "inputs",
-                     tensors_json(inspection, inspection->whole.inputs), "outputs",
-                     tensors_json(inspection, inspection->whole.outputs), "recipe",
-                     json_text(model->image_file == NONE ? NULL : recipe_text(&model->recipe).text),
-                     "macs", (json_int_t)totals.macs, "weights", (json_int_t)totals.weights,
-                     "sparsity", zero_share(totals.zeros, totals.weights), "arena_bytes",
-                     (json_int_t)inspection->program->schedule.arena_bytes, "layers", layers);
+    return json_pack(
+        "{sI, ss, so, so, so, sI, sI, sf, sI, so}", "opset", (json_int_t)inspection->graph->opset,
+        "isa", model->kernels->name, "inputs", tensors_json(inspection, inspection->whole.inputs),
+        "outputs", tensors_json(inspection, inspection->whole.outputs), "recipe",
+        json_text(model->image_file == NONE ? nullptr : recipe_text(&model->recipe).text), "macs",
+        (json_int_t)totals.macs, "weights", (json_int_t)totals.weights, "sparsity",
+        zero_share(totals.zeros, totals.weights), "arena_bytes",
+        (json_int_t)inspection->program->schedule.arena_bytes, "layers", layers);
 }
 
 static ShortText count_text(double count) {

@@ -13,8 +13,9 @@ bool lanes_open(Lanes *lanes, Model *model, const Options *options, size_t width
                      !cut_is_word(&edge, "device");
     while (lanes->count < (pipelines ? MOST_LANES : 1)) {
         Lane *lane = &lanes->lanes[lanes->count++];
-        lane->session = lane == lanes->lanes ? open_session(model, options, NULL, requests, error)
-                                             : cleave_session_fork(lanes->lanes->session, error);
+        lane->session = lane == lanes->lanes
+                            ? open_session(model, options, nullptr, requests, error)
+                            : cleave_session_fork(lanes->lanes->session, error);
         if (!lane->session || !request_start(&lane->request, width, error))
             return false;
     }
@@ -57,7 +58,7 @@ static void *drive(void *argument) {
         if (!queue->task(queue->context, driver->lane, index, &error) &&
             !atomic_exchange(&queue->has_failed, true))
             *queue->error = error;
-    return NULL;
+    return nullptr;
 }
 
 bool lanes_run(Lanes *lanes, Range indices, LaneTask *task, void *context, Error *error) {
@@ -70,11 +71,11 @@ bool lanes_run(Lanes *lanes, Range indices, LaneTask *task, void *context, Error
     size_t started = 1;
     for (; started < lanes->count; started++) {
         drivers[started] = (Driver){&queue, &lanes->lanes[started]};
-        if (pthread_create(&drivers[started].thread, NULL, drive, &drivers[started]) != 0)
+        if (pthread_create(&drivers[started].thread, nullptr, drive, &drivers[started]) != 0)
             break;
     }
     drive(drivers);
     while (--started > 0)
-        pthread_join(drivers[started].thread, NULL);
+        pthread_join(drivers[started].thread, nullptr);
     return !queue.has_failed;
 }

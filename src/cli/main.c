@@ -21,7 +21,7 @@ static const Command *const FOG_COMMANDS[] = {&command_fog_init,
                                               &command_fog_retrain,
                                               &command_fog_rollback,
                                               &command_fog_keys,
-                                              NULL};
+                                              nullptr};
 
 static void print_overview(FILE *stream) {
     fputs("Runs an ONNX model on this device, on an edge server, or split between them.\n\n"
@@ -81,7 +81,7 @@ int main(int count, char **arguments) {
     }
     if (is_node_command(count, arguments))
         hand_over_to_node(arguments);
-    Options options = {0};
+    Options options = {};
     Error error;
     return exit_status(dispatch(count - 1, arguments + 1, &options, &error), &options, &error);
 }

@@ -7,7 +7,7 @@ enum { MAX_LABELS_BYTES = 64 << 20, ASSUMED_SIDE = 224 };
 
 static bool add_numbers(json_t *recipe, const Options *options, Flag flag, Error *error) {
     const char *text = option_text(options, flag);
-    double n[3] = {0};
+    double n[3] = {};
     size_t count = text ? text_numbers(n, 3, text) : 0;
     if (count == 1 || count == 3)
         json_object_set_new(recipe, flag_name(flag),
@@ -17,7 +17,7 @@ static bool add_numbers(json_t *recipe, const Options *options, Flag flag, Error
                  flag_name(flag), text);
 }
 
-/* Gives NULL if no flag says anything about images. */
+/* Gives null if no flag says anything about images. */
 static bool recipe_from_flags(char **text, const Options *options, Error *error) {
     long resize = 0, crop = 0;
     if (!option_number(&resize, options, FLAG_RESIZE, INT_MAX, error) ||
@@ -29,31 +29,31 @@ static bool recipe_from_flags(char **text, const Options *options, Error *error)
         return USAGE(error, "--threshold must be a number like 0.25, not '%s'", given);
     json_t *recipe = json_pack(
         "{ss*, so*, so*, ss*, so*, ss*, ss*, so*}", "preset", option_text(options, FLAG_RECIPE),
-        "resize", resize ? json_integer(resize) : NULL, "crop", crop ? json_integer(crop) : NULL,
-        "filter", option_text(options, FLAG_FILTER), "bgr",
-        option_text(options, FLAG_BGR) ? json_true() : NULL, "letterbox",
+        "resize", resize ? json_integer(resize) : nullptr, "crop",
+        crop ? json_integer(crop) : nullptr, "filter", option_text(options, FLAG_FILTER), "bgr",
+        option_text(options, FLAG_BGR) ? json_true() : nullptr, "letterbox",
         option_text(options, FLAG_LETTERBOX), "results", option_text(options, FLAG_RESULTS),
-        "threshold", given ? json_real(threshold) : NULL);
+        "threshold", given ? json_real(threshold) : nullptr);
     bool ok = (recipe || USAGE(error, "the names in a recipe must be plain words")) &&
               add_numbers(recipe, options, FLAG_MEAN, error) &&
               add_numbers(recipe, options, FLAG_STD, error);
-    *text = ok && json_object_size(recipe) ? json_dumps(recipe, 0) : NULL;
+    *text = ok && json_object_size(recipe) ? json_dumps(recipe, 0) : nullptr;
     json_decref(recipe);
     return ok;
 }
 
 char *read_text(const char *path, Pool *pool, Error *error) {
     static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
-    Buffer file = {0};
+    Buffer file = {};
     bool ok = file_read(path, MAX_LABELS_BYTES, &file, error) &&
               (!memchr(file.data, 0, file.size) || INVALID(error, "%s is not UTF-8 text", path));
-    char *text = ok ? pool_copy(pool, file.data, file.size, error) : NULL;
+    char *text = ok ? pool_copy(pool, file.data, file.size, error) : nullptr;
     buffer_free(&file);
     return text && strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? text + 3 : text;
 }
 
 static bool read_labels(Model *model, const char *path, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     const char *text = read_text(path, &pool, error);
     bool ok = text && model_set_labels(model, text, error);
     pool_free(&pool);
@@ -75,7 +75,7 @@ Model *open_model(const Options *options, Error *error) {
     if (!option_choice(&is_bfloat, options, FLAG_PRECISION, PRECISIONS, COUNT_OF(PRECISIONS),
                        error) ||
         !recipe_from_flags(&recipe, options, error))
-        return NULL;
+        return nullptr;
     Model *model = load_or_fetch(options, recipe, error);
     free(recipe);
     const char *labels = option_text(options, FLAG_LABELS);
@@ -83,7 +83,7 @@ Model *open_model(const Options *options, Error *error) {
                    (!is_bfloat || cleave_model_set_precision(model, CLEAVE_BFLOAT16, error))))
         return model;
     cleave_model_free(model);
-    return NULL;
+    return nullptr;
 }
 
 bool read_threads(int *threads, const Options *options, Error *error) {
@@ -122,14 +122,14 @@ Tensor *sample_shapes(const Model *model, Options *options, Error *error) {
         values[graph->inputs.ids[i]] = graph->values[graph->inputs.ids[i]].tensor;
     for (size_t i = 0; values && i < options->flags[FLAG_SHAPE].count; i++)
         if (!read_shape(values, graph, options->flags[FLAG_SHAPE].items[i], &options->pool, error))
-            return NULL;
+            return nullptr;
     for (size_t i = 0; values && i < graph->inputs.count; i++) {
         const char *name = graph->values[graph->inputs.ids[i]].name;
         Shape *shape = &values[graph->inputs.ids[i]].shape;
         bool is_open = !shape_is_known(shape);
         if (shape->rank == UNKNOWN) {
             (void)USAGE(error, "the model gives '%s' no shape: add --shape", name);
-            return NULL;
+            return nullptr;
         }
         for (int axis = 0; axis < shape->rank; axis++)
             if (shape->dims[axis] == UNKNOWN)
@@ -137,7 +137,7 @@ Tensor *sample_shapes(const Model *model, Options *options, Error *error) {
                                     : axis == 1 && shape->rank == 4 ? 3
                                                                     : ASSUMED_SIDE;
         if (!shape_check(shape, error))
-            return NULL;
+            return nullptr;
         if (is_open)
             print_note("taking '%s' as %s; --shape changes that", name, shape_text(shape).text);
     }

@@ -19,7 +19,7 @@ static const struct {
     [FLAG_MEMORY] = {"memory", "64MB",
                      "the most that this machine's layers, or pruning's examples, may take"},
     [FLAG_DATA_BUDGET] = {"data-budget", "50KB", "the most that a request may send and receive"},
-    [FLAG_KEEP_INPUT_LOCAL] = {"keep-input-local", NULL,
+    [FLAG_KEEP_INPUT_LOCAL] = {"keep-input-local", nullptr,
                                "cut only after the first layer with weights"},
     [FLAG_CALIBRATION] = {"calibration", "FILE",
                           "allow the lossy codecs that `calibrate` measured"},
@@ -40,7 +40,7 @@ static const struct {
     [FLAG_TIME] = {"time", "2m", "how long to work"},
     [FLAG_CSV] = {"csv", "FILE", "also write the samples as a table"},
     [FLAG_OUTPUT] = {"output", "PATH", "where to write"},
-    [FLAG_JSON] = {"json", NULL, "print JSON"},
+    [FLAG_JSON] = {"json", nullptr, "print JSON"},
     [FLAG_RUNS] = {"runs", "N", "how many requests to time (default: two seconds' worth)"},
     [FLAG_SHAPE] = {"shape", "[NAME=]1x3x..", "an input's shape, where the model leaves it open"},
     [FLAG_LISTEN] = {"listen", "HOST:PORT", "where to serve (default: 127.0.0.1:7480)"},
@@ -51,14 +51,15 @@ static const struct {
     [FLAG_QUOTA] = {"quota", "10GB", "the most that uploads may take on disk"},
     [FLAG_TIME_LIMIT] = {"time-limit", "10s", "the longest that one request may compute"},
     [FLAG_DRAIN] = {"drain", "5s", "how long to serve on after SIGTERM (default: 0s)"},
-    [FLAG_TLS] = {"tls", NULL, "use TLS and credentials on loopback too"},
+    [FLAG_TLS] = {"tls", nullptr, "use TLS and credentials on loopback too"},
     [FLAG_STATE] = {"state", "DIR", "keys and credentials (default: ~/.local/state/cleave/server)"},
     [FLAG_CERTIFICATE] = {"certificate", "FILE", "the server's own certificate chain, as PEM"},
     [FLAG_KEY] = {"key", "FILE", "its private key"},
-    [FLAG_NO_JOIN] = {"no-join", NULL, "make and print no first credential"},
+    [FLAG_NO_JOIN] = {"no-join", nullptr, "make and print no first credential"},
     [FLAG_ADDRESS] = {"address", "HOST:PORT", "the server, as devices reach it"},
     [FLAG_OWNER] = {"owner", "NAME", "whose device it is (default: default)"},
-    [FLAG_OPERATOR] = {"operator", NULL, "let it read the metrics and see every owner's devices"},
+    [FLAG_OPERATOR] = {"operator", nullptr,
+                       "let it read the metrics and see every owner's devices"},
     [FLAG_STORE] = {"store", "DIR", "where uploads are kept (default: ~/.cache/cleave/store)"},
     [FLAG_THREADS] = {"threads", "N", "how many threads compute (default: one for each core)"},
     [FLAG_PRECISION] = {"precision", "NAME",
@@ -74,12 +75,12 @@ static const struct {
     [FLAG_RESULTS] = {"results", "NAME",
                       "read outputs as yolov5, yolov8, yolov10, yolox, ssd or mask"},
     [FLAG_THRESHOLD] = {"threshold", "0.25", "the score that a box or a mask must pass"},
-    [FLAG_DRAW] = {"draw", NULL, "also write the results onto the image, as STEM.drawn.jpg"},
+    [FLAG_DRAW] = {"draw", nullptr, "also write the results onto the image, as STEM.drawn.jpg"},
     [FLAG_FRAME_SIZE] = {"frame-size", "640x480", "the input - has raw RGB frames of this size"},
     [FLAG_MEAN] = {"mean", "R,G,B", "subtract this from each pixel"},
     [FLAG_STD] = {"std", "R,G,B", "then divide by this"},
-    [FLAG_BGR] = {"bgr", NULL, "then put blue first"},
-    [FLAG_HELP] = {"help", NULL, "show this"},
+    [FLAG_BGR] = {"bgr", nullptr, "then put blue first"},
+    [FLAG_HELP] = {"help", nullptr, "show this"},
     [FLAG_SPARSITY] = {"sparsity", "0.8", "the share of weights to set to zero"},
     [FLAG_SPEEDUP] = {"speedup", "2", "how many times as fast the model must get"},
     [FLAG_MAX_LOSS] = {"max-loss", "1%", "the points of top-1 accuracy that may be lost"},
@@ -90,7 +91,7 @@ static const struct {
     [FLAG_INCLUDE] = {"include", "NAME", "prune only such layers; may have * and may repeat"},
     [FLAG_EXCLUDE] = {"exclude", "NAME",
                       "leave such layers as they are; may have * and may repeat"},
-    [FLAG_ONE_SHOT] = {"one-shot", NULL, "prune by magnitude, and use --data only to measure"},
+    [FLAG_ONE_SHOT] = {"one-shot", nullptr, "prune by magnitude, and use --data only to measure"},
     [FLAG_SCHEDULE] = {"schedule", "NAME",
                        "prune by magnitude while training: constant or polynomial"},
     [FLAG_INITIAL_SPARSITY] = {"initial-sparsity", "0", "where a polynomial schedule starts"},
@@ -102,7 +103,7 @@ static const struct {
     [FLAG_RATE] = {"rate", "0.003", "the learning rate (default: searched)"},
     [FLAG_CHECKPOINT_EVERY] = {"checkpoint-every", "1m",
                                "how often training is saved, to resume from"},
-    [FLAG_SPARSE_INITIALIZERS] = {"sparse-initializers", NULL,
+    [FLAG_SPARSE_INITIALIZERS] = {"sparse-initializers", nullptr,
                                   "store the weights as ONNX's sparse tensors"},
     [FLAG_TARGET] = {"target", "COLUMN[,...]", "what the actuators predict; may repeat"},
     [FLAG_INPUTS] = {"inputs", "A,B,...", "the sensors' columns (default: all that are fit)"},
@@ -124,7 +125,7 @@ static const struct {
     [FLAG_HOSTS] = {"hosts", "HOW", "addresses as written (the default), by node names, or local"},
     [FLAG_TRAIN] = {"train", "DATA.csv", "first train on this file, or on the readings `recorded`"},
     [FLAG_SCORE] = {"score", "DATA.csv", "only score the network on this file"},
-    [FLAG_IDLE] = {"idle", NULL, "touch no device: only train or score"},
+    [FLAG_IDLE] = {"idle", nullptr, "touch no device: only train or score"},
     [FLAG_VERSION] = {"version", "N", "which version (default: the one that the present replaced)"},
 };
 
@@ -138,18 +139,18 @@ static bool take_server(const char **server, Pool *pool, Error *error) {
         *server = pool_text(pool, given, error);
         if (at)
             memset(given, '*', (size_t)(at - given));
-        return *server != NULL;
+        return *server != nullptr;
     }
-    Buffer file = {0};
+    Buffer file = {};
     char *text = file_read(given + 1, MAX_FILE_BYTES, &file, error)
                      ? pool_copy(pool, file.data, file.size, error)
-                     : NULL;
+                     : nullptr;
     buffer_free(&file);
     if (text) {
         text += strspn(text, "\xEF\xBB\xBF \t\r\n");
         text[strcspn(text, " \t\r\n")] = 0;
     }
-    return (*server = text) != NULL;
+    return (*server = text) != nullptr;
 }
 
 static bool is_taken(FlagSet taken, int flag) {
@@ -161,16 +162,16 @@ static bool is_taken(FlagSet taken, int flag) {
 
 bool options_parse(Options *options, int count, char **arguments, FlagSet taken, Error *error) {
     enum { FIRST_CODE = 256 };
-    struct option table[FLAG_COUNT + 1] = {0}, *row = table;
+    struct option table[FLAG_COUNT + 1] = {}, *row = table;
     for (int flag = 0; flag < FLAG_COUNT; flag++) {
         if (!(options->flags[flag].items =
                   POOL_NEW(&options->pool, const char *, (size_t)count, error)))
             return false;
         if (is_taken(taken, flag))
-            *row++ = (struct option){FLAGS[flag].name, FLAGS[flag].value != NULL, NULL,
+            *row++ = (struct option){FLAGS[flag].name, FLAGS[flag].value != nullptr, nullptr,
                                      FIRST_CODE + flag};
     }
-    for (int code; (code = getopt_long(count, arguments, ":h", table, NULL)) != -1;) {
+    for (int code; (code = getopt_long(count, arguments, ":h", table, nullptr)) != -1;) {
         if (code == ':')
             return USAGE(error, "%s needs a value", arguments[optind - 1]);
         if (code == '?' && optopt > 0 && optopt < FIRST_CODE)
@@ -200,7 +201,7 @@ void options_print_help(FILE *stream, FlagSet taken) {
 
 const char *option_text(const Options *options, Flag flag) {
     const Words *given = &options->flags[flag];
-    return given->count ? given->items[given->count - 1] : NULL;
+    return given->count ? given->items[given->count - 1] : nullptr;
 }
 
 bool option_number(long *number, const Options *options, Flag flag, long most, Error *error) {

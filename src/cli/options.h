@@ -127,13 +127,13 @@ typedef struct {
 
 typedef struct {
     uint64_t mask;
-    const Flag *listed; /* NULL, or ended by FLAG_HELP */
+    const Flag *listed; /* Null, or ended by FLAG_HELP */
 } FlagSet;
 
 bool options_parse(Options *options, int count, char **arguments, FlagSet taken, Error *error);
 void options_print_help(FILE *stream, FlagSet taken);
 
-/* The last value given, "" for a switch, or NULL. */
+/* The last value given, "" for a switch, or null. */
 const char *option_text(const Options *options, Flag flag);
 
 /* Leaves the number alone if the flag is not given. */

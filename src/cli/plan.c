@@ -23,7 +23,7 @@ static json_t *cuts_json(const Outlook *outlook) {
     for (size_t piece = 0; piece + 1 < division->count; piece++) {
         IdList ids = division->pieces[piece].nodes.count ? division->pieces[piece].outputs
                                                          : division->pieces[piece + 1].inputs;
-        char *names = NULL;
+        char *names = nullptr;
         size_t size;
         FILE *text = open_memstream(&names, &size);
         for (size_t i = 0; text && i < ids.count; i++)
@@ -78,7 +78,7 @@ static json_t *outlook_json(const Outlook *outlook) {
                             ? json_pack("{sf, sf, sf}", "rtt_ms", 1e3 * link->round_trip_seconds,
                                         "uplink_mbit", link->up_rate * 8e-6, "downlink_mbit",
                                         link->down_rate * 8e-6)
-                            : NULL,
+                            : nullptr,
                         "candidates", candidates, "layers", layers_json(outlook)));
     return root;
 }
@@ -162,7 +162,7 @@ static bool run(Options *options, Error *error) {
 
     Model *model = open_model(options, error);
     Requests requests;
-    Outlook outlook = {0};
+    Outlook outlook = {};
     bool ok = model && requests_list(&requests, model, options, error) &&
               check_paths(options, &requests, error) &&
               open_outlook(&outlook, model, &requests, options, error) &&

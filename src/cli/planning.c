@@ -12,7 +12,7 @@ static bool read_objective(cleave_objective *objective, const Options *options, 
 }
 
 bool read_edge_options(cleave_edge_options *edge, const Options *options, Error *error) {
-    double deadline = 0, drop_after = 0, interval = 0, memory = 0, budget = 0, watts[2] = {0};
+    double deadline = 0, drop_after = 0, interval = 0, memory = 0, budget = 0, watts[2] = {};
     const char *power = option_text(options, FLAG_POWER);
     if (power && text_numbers(watts, 2, power) != 2)
         return USAGE(error, "--power is the idle and the busy watts, like 2.7,6.4, not '%s'",
@@ -72,11 +72,11 @@ cleave_session *open_session(Model *model, const Options *options, const char *c
     int threads;
     cleave_session *session = read_threads(&threads, options, error)
                                   ? cleave_session_create(model, threads, error)
-                                  : NULL;
+                                  : nullptr;
     if (!session || connect_session(session, options, cut, requests, error))
         return session;
     cleave_session_free(session);
-    return NULL;
+    return nullptr;
 }
 
 static bool bind_request(Inquiry *inquiry, const Request *request, Pool *pool, Error *error) {
@@ -110,11 +110,11 @@ bool open_outlook(Outlook *outlook, const Model *model, const Requests *requests
     if (!inquiry.url && !link->up_rate && (link->down_rate || option_text(options, FLAG_RTT)))
         return USAGE(error, "a link needs its rate: add --uplink");
     inquiry.threads = (size_t)(threads ? threads : cpu_budget());
-    Request request = {0};
+    Request request = {};
     bool ok = requests->count ? request_start(&request, requests->width, error) &&
                                     request_load(&request, requests->files, error) &&
                                     bind_request(&inquiry, &request, &options->pool, error)
-                              : (inquiry.values = sample_shapes(model, options, error)) != NULL;
+                              : (inquiry.values = sample_shapes(model, options, error)) != nullptr;
     ok = ok && outlook_create(outlook, &inquiry, error);
     request_free(&request);
     return ok;

@@ -6,7 +6,7 @@
 
 bool read_edge_options(cleave_edge_options *edge, const Options *options, Error *error);
 
-/* Connected if the flags name a server. `cut` overrides --cut, unless it is NULL. `requests` is
+/* Connected if the flags name a server. `cut` overrides --cut, unless it is null. `requests` is
  * how many will come, or 0 if that is not known. */
 cleave_session *open_session(Model *model, const Options *options, const char *cut, size_t requests,
                              Error *error);

@@ -5,7 +5,7 @@
 enum { DEFAULT_SECONDS = 120 };
 
 static bool measure(Samples *samples, const Profile *profile, double seconds, Error *error) {
-    Monitor monitor = {0};
+    Monitor monitor = {};
     bool has_warned = false;
     if (samples->count > 0)
         print_note("keeping %zu samples from %.0f s of an earlier run%s", samples->count,
@@ -46,7 +46,7 @@ static void print_scores(const Profile *profile, bool is_relative) {
 }
 
 static bool export_samples(const char *from, const char *to, Error *error) {
-    Buffer table = {0};
+    Buffer table = {};
     bool ok = file_read(from, MEMORY_LIMIT / 2, &table, error) &&
               file_write(to, table.data, table.size, error);
     buffer_free(&table);
@@ -57,8 +57,8 @@ static bool run(Options *options, Error *error) {
     const char *output = option_text(options, FLAG_OUTPUT), *csv = option_text(options, FLAG_CSV);
     double seconds = DEFAULT_SECONDS;
     Path path, table;
-    Profile profile = {0};
-    Samples samples = {0};
+    Profile profile = {};
+    Samples samples = {};
     bool ok =
         option_amount(&seconds, options, FLAG_TIME, UNIT_SECONDS, error) &&
         (output ? path_format(&path, error, "%s", output) : profile_default_path(&path, error)) &&

@@ -56,8 +56,8 @@ static bool prune(Model *dense, Model *sparse, PruneSettings *settings, Options 
     bool ok =
         path_format(&checkpoint, error, "%s.checkpoint", option_text(options, FLAG_OUTPUT)) &&
         (examples.folder ? example_files_open(&examples, &source, options, error)
-                         : (settings->shapes = sample_shapes(dense, options, error)) != NULL) &&
-        prune_model(dense, sparse, examples.folder ? &source : NULL, settings, &outcome.report,
+                         : (settings->shapes = sample_shapes(dense, options, error)) != nullptr) &&
+        prune_model(dense, sparse, examples.folder ? &source : nullptr, settings, &outcome.report,
                     error) &&
         conclude(&outcome, options, error);
     if (outcome.bytes_after > 0 && outcome.report.lesson.steps_done > 0)
@@ -69,8 +69,8 @@ static bool prune(Model *dense, Model *sparse, PruneSettings *settings, Options 
 
 static bool run(Options *options, Error *error) {
     PruneSettings settings;
-    Profile profile = {0};
-    Model *dense = NULL, *sparse = NULL;
+    Profile profile = {};
+    Model *dense = nullptr, *sparse = nullptr;
     bool ok = read_prune_settings(&settings, options, error) &&
               check_output(options, FLAG_OUTPUT, error) &&
               check_output(options, FLAG_HTML, error) &&

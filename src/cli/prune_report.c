@@ -100,7 +100,7 @@ void summarise(Summary *summary, const Outcome *outcome) {
     const PruneReport *report = &outcome->report;
     const Attempt *dense = report->attempts, *result = &report->result;
     size_t *line = &summary->line_count;
-    *summary = (Summary){0};
+    *summary = (Summary){};
     add_numbers(summary, "sparsity", 1, "%", 100 * dense->sparsity, 100 * result->sparsity);
     if (report->held_out_count)
         add_numbers(summary, quality_name(report), 1, "%", attempt_quality(report, dense),
@@ -200,6 +200,6 @@ json_t *prune_report_json(const Outcome *outcome) {
         "latency", report->is_measured_here ? "measured" : "predicted", "threads",
         (json_int_t)report->threads, "fitted", (json_int_t)report->fitting_count, "held_out",
         (json_int_t)report->held_out_count, "labelled", (json_int_t)report->labelled_count,
-        "loss_from", report->is_classifier ? loss_kind(report) : NULL, "training",
+        "loss_from", report->is_classifier ? loss_kind(report) : nullptr, "training",
         training_json(report), "worst_classes", worst, "attempts", attempts, "layers", layers);
 }

@@ -55,7 +55,7 @@ static bool read_goal(PruneSettings *settings, const Options *options, Error *er
     static const Flag GOALS[] = {FLAG_SPARSITY, FLAG_SPEEDUP, FLAG_MAX_LOSS, FLAG_PATTERN};
     size_t given = 0;
     for (size_t i = 0; i < COUNT_OF(GOALS); i++)
-        given += option_text(options, GOALS[i]) != NULL;
+        given += option_text(options, GOALS[i]) != nullptr;
     if (given != 1 || !option_text(options, FLAG_OUTPUT))
         return USAGE(error, "prune needs --output FILE and one of --sparsity 0.8, --speedup 2, "
                             "--max-loss 1%% and --pattern 2:4");

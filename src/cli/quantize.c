@@ -19,10 +19,10 @@ static json_t *report_json(const QuantizeReport *report, size_t bytes_before) {
         (json_int_t)report->layer_count, "per_channel", report->is_per_channel,
         "calibration_examples", (json_int_t)report->calibration_count, "held_out_examples",
         (json_int_t)report->held_out_count, "output_error", json_finite(sqrt(verdict->distortion)),
-        "agreement", classifies ? json_finite(verdict->agreement) : NULL, "accuracy",
-        report->labelled_count ? pair_json(report->accuracy_before, verdict->accuracy) : NULL,
-        "loss", classifies ? json_finite(verdict->loss.mean) : NULL, "loss_interval",
-        classifies ? json_finite(INTERVAL * verdict->loss.standard_error) : NULL, "latency_ms",
+        "agreement", classifies ? json_finite(verdict->agreement) : nullptr, "accuracy",
+        report->labelled_count ? pair_json(report->accuracy_before, verdict->accuracy) : nullptr,
+        "loss", classifies ? json_finite(verdict->loss.mean) : nullptr, "loss_interval",
+        classifies ? json_finite(INTERVAL * verdict->loss.standard_error) : nullptr, "latency_ms",
         pair_json(1e3 * report->before.seconds, 1e3 * report->after.seconds), "weight_bytes",
         pair_json((double)report->before.weight_bytes, (double)report->after.weight_bytes),
         "file_bytes", pair_json((double)bytes_before, (double)report->file_bytes));
@@ -80,7 +80,7 @@ static bool quantize(Model *model, QuantizeSettings *settings, Options *options,
 }
 
 static bool run(Options *options, Error *error) {
-    Profile profile = {0};
+    Profile profile = {};
     Words excluded = options->flags[FLAG_EXCLUDE];
     QuantizeSettings settings = {options->operands.items[0],
                                  option_text(options, FLAG_OUTPUT),
@@ -89,7 +89,7 @@ static bool run(Options *options, Error *error) {
     if (!settings.output_path || !option_text(options, FLAG_DATA))
         return USAGE(error, "quantize needs --data DIR and --output FILE");
     int threads = 0;
-    Model *model = NULL;
+    Model *model = nullptr;
     bool ok = read_threads(&threads, options, error) && check_output(options, FLAG_OUTPUT, error) &&
               profile_this_machine(&profile, error) && (model = open_model(options, error));
     settings.target.threads = (size_t)(threads ? threads : cpu_budget());

@@ -33,7 +33,7 @@ bool inputs_in_folder(Buffer *list, const char *folder, Pool *pool, Error *error
         ok = ok &&
              path_format(&path, error, "%s%s%s", folder, *path_name(folder) ? "/" : "",
                          entries[i]->d_name) &&
-             add_file(list, NULL, path.text, pool, error);
+             add_file(list, nullptr, path.text, pool, error);
         free(entries[i]);
     }
     free(entries);
@@ -50,7 +50,7 @@ static bool add_folder(Buffer *list, const char *folder, Pool *pool, Error *erro
 static bool add_operand(Buffer *list, const char *operand, size_t width, Pool *pool, Error *error) {
     struct stat status;
     bool exists = stat(operand, &status) == 0;
-    const char *equals = exists ? NULL : strchr(operand, '=');
+    const char *equals = exists ? nullptr : strchr(operand, '=');
     if (equals) {
         const char *input = pool_copy(pool, operand, (size_t)(equals - operand), error);
         return input && add_file(list, input, equals + 1, pool, error);
@@ -60,11 +60,11 @@ static bool add_operand(Buffer *list, const char *operand, size_t width, Pool *p
     if (width > 1)
         return USAGE(error, "the model has %zu inputs: give each as NAME=FILE.npy", width);
     return S_ISDIR(status.st_mode) ? add_folder(list, operand, pool, error)
-                                   : add_file(list, NULL, operand, pool, error);
+                                   : add_file(list, nullptr, operand, pool, error);
 }
 
 bool requests_list(Requests *requests, const Model *model, Options *options, Error *error) {
-    Buffer list = {0};
+    Buffer list = {};
     size_t width = MAX(cleave_model_input_count(model), 1);
     bool ok = true;
     for (size_t i = 1; ok && i < options->operands.count; i++)
@@ -72,7 +72,7 @@ bool requests_list(Requests *requests, const Model *model, Options *options, Err
     size_t files = list.size / sizeof(InputFile);
     /* Too few files make one request, whose error then names the inputs. */
     width = CLAMP(files, 1, width);
-    *requests = (Requests){ok ? pool_copy(&options->pool, list.data, list.size, error) : NULL,
+    *requests = (Requests){ok ? pool_copy(&options->pool, list.data, list.size, error) : nullptr,
                            files / width, width};
     buffer_free(&list);
     return requests->files &&

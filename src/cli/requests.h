@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 
 typedef struct {
-    const char *input; /* the model's, or NULL for its only one */
+    const char *input; /* the model's, or null for its only one */
     const char *path;
 } InputFile;
 

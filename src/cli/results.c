@@ -89,15 +89,15 @@ void results_print(FILE *stream, const cleave_session *session, const Model *mod
 }
 
 static json_t *ranking_json(const Ranking *ranking, const Model *model) {
-    json_t *top = ranking->count ? json_array() : NULL;
+    json_t *top = ranking->count ? json_array() : nullptr;
     for (size_t i = 0; i < ranking->count; i++) {
         size_t c = ranking->classes[i];
         json_array_append_new(
             top, json_pack("{sI, so, so*, so*}", "class", (json_int_t)c, "score",
                            json_finite(tensor_real(&ranking->scores, c)), "label",
-                           ranking->has_labels ? json_text(cleave_model_label(model, c)) : NULL,
+                           ranking->has_labels ? json_text(cleave_model_label(model, c)) : nullptr,
                            "probability",
-                           ranking->has_labels ? json_finite(ranking->probabilities[i]) : NULL));
+                           ranking->has_labels ? json_finite(ranking->probabilities[i]) : nullptr));
     }
     return top;
 }

@@ -10,7 +10,7 @@ typedef struct {
     const Options *options;
     const Model *model;
     Requests requests;
-    const char *folder; /* for the outputs, or NULL */
+    const char *folder; /* for the outputs, or null */
 
     pthread_mutex_t lock; /* for what follows */
     char **texts;         /* of results that wait for earlier ones to be printed */
@@ -20,7 +20,7 @@ typedef struct {
 /* The drawing, if one is asked for, counts as the last output. */
 static size_t written_count(const Batch *batch) {
     return cleave_model_output_count(batch->model) +
-           (option_text(batch->options, FLAG_DRAW) != NULL);
+           (option_text(batch->options, FLAG_DRAW) != nullptr);
 }
 
 static bool output_path(Path *path, const Batch *batch, const char *input, size_t output,
@@ -79,7 +79,7 @@ static ImageFile image_of(const Lane *lane) {
     return (ImageFile){lane->request.files->data, lane->request.files->size};
 }
 
-/* Here and below, `findings` is NULL unless the outputs have been read as boxes or masks. */
+/* Here and below, `findings` is null unless the outputs have been read as boxes or masks. */
 static bool write_outputs(const Batch *batch, const Lane *lane, const char *input,
                           const Findings *findings, Error *error) {
     for (size_t k = 0; batch->folder && k < written_count(batch); k++) {
@@ -118,8 +118,8 @@ static bool run_request(const Batch *batch, Lane *lane, const char *input, FILE 
         return error->status == CLEAVE_ERROR_DROPPED
                    ? print_dropped(stream, input, batch->options, error)
                    : FAIL_IN(error, "%s", input);
-    Findings read = {0},
-             *findings = lane->request.is_image && batch->model->recipe.results ? &read : NULL;
+    Findings read = {},
+             *findings = lane->request.is_image && batch->model->recipe.results ? &read : nullptr;
     bool ok =
         (!findings || found_read(findings, lane->session, batch->model, image_of(lane), error)) &&
         write_outputs(batch, lane, input, findings, error) &&
@@ -137,7 +137,7 @@ static bool print_in_order(Batch *batch, size_t index, char *text, bool has_fail
          batch->printed++) {
         fputs(*next, stdout);
         free(*next);
-        *next = NULL;
+        *next = nullptr;
     }
     bool ok = fflush(stdout) == 0 || FAIL_ERRNO(error, "cannot print");
     pthread_mutex_unlock(&batch->lock);
@@ -147,7 +147,7 @@ static bool print_in_order(Batch *batch, size_t index, char *text, bool has_fail
 /* One bad file does not cost the others their results. */
 static bool run_and_print(void *context, Lane *lane, size_t index, Error *error) {
     Batch *batch = context;
-    char *text = NULL;
+    char *text = nullptr;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
     if (!stream)
@@ -174,7 +174,7 @@ static bool run_files(Batch *batch, Lanes *lanes, Pool *pool, Error *error) {
 }
 
 static bool read_frame_size(FrameSource *source, const char *text, Error *error) {
-    char *end = NULL;
+    char *end = nullptr;
     long width = text ? strtol(text, &end, 10) : 0,
          height = end && *end == 'x' ? strtol(end + 1, &end, 10) : 0;
     *source = (FrameSource){stdin, (size_t)width, (size_t)height};
@@ -219,7 +219,7 @@ static bool run(Options *options, Error *error) {
     Batch batch = {
         options, model, {.width = 1}, option_text(options, FLAG_OUTPUT), PTHREAD_MUTEX_INITIALIZER};
     bool is_stream = options->operands.count == 2 && text_equal(options->operands.items[1], "-");
-    Lanes lanes = {0};
+    Lanes lanes = {};
     bool ok = check_flags(&batch, is_stream, error) &&
               (is_stream || requests_list(&batch.requests, model, options, error)) &&
               lanes_open(&lanes, model, options, batch.requests.width, batch.requests.count, error);

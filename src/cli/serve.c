@@ -5,10 +5,7 @@
 
 #include "cli/planning.h"
 
-static void print_line(void *context, const char *line) {
-    (void)context;
-    fprintf(stderr, "%s\n", line);
-}
+static void print_line(void *, const char *line) { fprintf(stderr, "%s\n", line); }
 
 static bool read_allocation(cleave_allocation *allocation, const Options *options, Error *error) {
     static const char *const NAMES[] = {"mean", "worst", "energy", "none"};
@@ -64,7 +61,7 @@ static bool run(Options *options, Error *error) {
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    pthread_sigmask(SIG_BLOCK, &stops, nullptr);
     signal(SIGPIPE, SIG_IGN); /* whoever reads the log may go away */
     allow_many_files();
     mallopt(M_ARENA_MAX, 1); /* connections' threads take turns, and one heap stays in the cache */
@@ -73,7 +70,7 @@ static bool run(Options *options, Error *error) {
     cleave_edge_options edge;
     cleave_server *server = read_server_options(&settings, &edge, options, error)
                                 ? cleave_server_start(&settings, error)
-                                : NULL;
+                                : nullptr;
     if (!server)
         return false;
     const char *url = cleave_server_url(server), *join = cleave_server_join_string(server);
@@ -83,8 +80,8 @@ static bool run(Options *options, Error *error) {
     else if (strncmp(url, "https", strlen("https")) == 0)
         puts("`cleave token add NAME --address HOST:PORT` prints a join string for a device");
     fflush(stdout);
-    sigwait(&stops, &(int){0});
-    pthread_sigmask(SIG_UNBLOCK, &stops, NULL); /* a second one does not wait for requests */
+    sigwait(&stops, &(int){});
+    pthread_sigmask(SIG_UNBLOCK, &stops, nullptr); /* a second one does not wait for requests */
     cleave_server_stop(server);
     return true;
 }

@@ -32,8 +32,8 @@ static bool find_late_types(const Splitting *splitting, Tensor *values, Error *e
         if (!(input->data = pool_array(splitting->pool, tensor_bytes(input), 1, error)))
             return false;
     }
-    Runner *runner = runner_create(model, NULL, graph->inputs, late, error);
-    bool ok = runner && runner_run(runner, values, &(Meter){0}, error);
+    Runner *runner = runner_create(model, nullptr, graph->inputs, late, error);
+    bool ok = runner && runner_run(runner, values, &(Meter){}, error);
     for (size_t i = 0; ok && i < late.count; i++)
         splitting->inferred[late.ids[i]] = (Tensor){values[late.ids[i]].type, {UNKNOWN}};
     runner_free(runner);
@@ -45,10 +45,10 @@ static bool infer_declarations(Splitting *splitting, const Part *whole, Options 
                                Error *error) {
     const Graph *graph = &splitting->model->graph;
     Tensor *values = sample_shapes(splitting->model, options, error);
-    Program *program = values
-                           ? program_plan(splitting->model, whole, values,
-                                          machine_describe(splitting->model->kernels, NULL), error)
-                           : NULL;
+    Program *program =
+        values ? program_plan(splitting->model, whole, values,
+                              machine_describe(splitting->model->kernels, nullptr), error)
+               : nullptr;
     if (!program)
         return false;
     splitting->inferred = pool_copy(splitting->pool, program->analysis.tensors,
@@ -134,7 +134,7 @@ static bool run(Options *options, Error *error) {
         return false;
     Splitting splitting = {model, options->operands.items[0], option_text(options, FLAG_OUTPUT),
                            &options->pool};
-    char *recipe = model->image_file == NONE ? NULL : recipe_json(&model->recipe);
+    char *recipe = model->image_file == NONE ? nullptr : recipe_json(&model->recipe);
     bool ok = divide(&splitting, options, error) && check_folder(&splitting, error);
     for (size_t i = 0; ok && i < splitting.division.count; i++)
         ok = write_part(&splitting, i, recipe, error);

@@ -11,7 +11,7 @@ static bool add(const char *folder, const char *name, const Options *options, Er
                *certificate = option_text(options, FLAG_CERTIFICATE);
     Digest token = digest_of("", 0); /* any will do for checking the address */
     if (!address || !strchr(address, ':') ||
-        !endpoint_read(&(Endpoint){0}, endpoint_join_string(address, &token, &token).text, error))
+        !endpoint_read(&(Endpoint){}, endpoint_join_string(address, &token, &token).text, error))
         return USAGE(error,
                      "give the server's --address as devices reach it, like 192.168.1.5:7480");
     Path own;
@@ -21,9 +21,9 @@ static bool add(const char *folder, const char *name, const Options *options, Er
         return USAGE(error, "the server of %s has a certificate of its own: add --certificate FILE",
                      folder);
     long priority = 1;
-    Identity identity = {0};
+    Identity identity = {};
     bool ok = option_number(&priority, options, FLAG_PRIORITY, MAX_PRIORITY, error) &&
-              (certificate ? identity_read(&identity, certificate, NULL, error)
+              (certificate ? identity_read(&identity, certificate, nullptr, error)
                            : identity_open(&identity, folder, error)) &&
               credentials_add(folder, name, owner ? owner : DEFAULT_OWNER, (double)priority,
                               option_text(options, FLAG_OPERATOR), &token, error);
@@ -50,7 +50,7 @@ static bool list(const char *folder, Error *error) {
 
 static bool run(Options *options, Error *error) {
     const char *action = options->operands.items[0],
-               *name = options->operands.count > 1 ? options->operands.items[1] : NULL;
+               *name = options->operands.count > 1 ? options->operands.items[1] : nullptr;
     const char *folder = option_text(options, FLAG_STATE);
     Path standard;
     if (!folder && !user_state_folder(&standard, "server", error))

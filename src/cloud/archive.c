@@ -84,7 +84,7 @@ static bool append_text(Buffer *buffer, const char *text, Error *error) {
 bool archive_add_readings(Database *database, const FogNode *node, uint64_t series, uint64_t first,
                           const json_t *readings, Error *error) {
     static const char END[] = " ON CONFLICT DO NOTHING";
-    Buffer statement = {0};
+    Buffer statement = {};
     json_t *parameters = json_pack("[s, I]", node->name, (json_int_t)series);
     bool ok = append_text(&statement, "INSERT INTO readings VALUES ", error);
     for (size_t i = 0; ok && i < json_array_size(readings); i++) {
@@ -101,7 +101,7 @@ bool archive_add_readings(Database *database, const FogNode *node, uint64_t seri
               OUT_OF_MEMORY(error));
     }
     ok = ok && buffer_append(&statement, END, sizeof END, error) &&
-         database->run(database, (const char *)statement.data, parameters, NULL, NULL, error);
+         database->run(database, (const char *)statement.data, parameters, nullptr, nullptr, error);
     json_decref(parameters);
     buffer_free(&statement);
     return ok;
@@ -136,7 +136,7 @@ static bool read_run(TrainingRun *run, json_t *rows) {
                          whole(rows, 5), whole(rows, 6),
                          whole(rows, 7)};
     json_decref(rows);
-    return rows != NULL;
+    return rows != nullptr;
 }
 
 static bool find_run(Database *database, uint64_t token, TrainingRun *run, Error *error) {
@@ -177,7 +177,7 @@ static bool add_placement(Database *database, uint64_t version, const Network *n
     NodeState state = network->states[index];
     state.version = version;
     json_t *json = state_to_json(&state, network->topology, node);
-    char *text = json ? json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(9)) : NULL;
+    char *text = json ? json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(9)) : nullptr;
     bool ok = sql_run(database, error, "INSERT INTO placements VALUES ($1, $2, $3, $4, $5)",
                       "[I, s, i, i, s]", (json_int_t)version, node->name, (int)state.first_neuron,
                       (int)state.neurons, text);
@@ -240,7 +240,7 @@ bool archive_replaced_version(Database *database, uint64_t version, uint64_t *re
                             "[I]", (json_int_t)version);
     *replaced = whole(rows, 0);
     json_decref(rows);
-    return rows != NULL;
+    return rows != nullptr;
 }
 
 bool archive_mark_switched(Database *database, const Release *release, Error *error) {
@@ -254,7 +254,7 @@ json_t *archive_load_state(Database *database, const Release *release, const Fog
         sql_rows(database, error, "SELECT state FROM placements WHERE version = $1 AND node = $2",
                  "[I, s]", (json_int_t)release->version, node->name);
     const char *text = json_string_value(cell(rows, 0));
-    json_t *state = text ? json_loads(text, 0, NULL) : NULL;
+    json_t *state = text ? json_loads(text, 0, nullptr) : nullptr;
     if (rows && !state)
         (void)INVALID(error, "version %llu has no weights for %s",
                       (unsigned long long)release->version, node->name);
@@ -278,8 +278,8 @@ json_t *archive_list_versions(Database *database, Error *error) {
             database,
             "SELECT version, epochs, steps, kept_epoch, kept_loss, trained_at FROM versions"
             " ORDER BY version",
-            NULL, add_version, versions, error))
+            nullptr, add_version, versions, error))
         return versions;
     json_decref(versions);
-    return NULL;
+    return nullptr;
 }

@@ -4,14 +4,12 @@
 #include "fog/document.h"
 #include "fog/journal.h"
 
-static bool begin_round(Team *team, size_t steps, Error *error) {
-    (void)steps;
+static bool begin_round(Team *team, size_t, Error *error) {
     const CentralTraining *training = team->context;
     return training->carry_on(training->context, &team->members->state.progress, error);
 }
 
-static bool take_inputs(Team *team, Member *member, Error *error) {
-    (void)error;
+static bool take_inputs(Team *team, Member *member, Error *) {
     Range before = team->topology->layers[member->node->layer - 1].nodes;
     for (const Member *from = team->members + before.begin; from < team->members + before.end;
          from++)
@@ -21,8 +19,7 @@ static bool take_inputs(Team *team, Member *member, Error *error) {
     return true;
 }
 
-static bool take_residuals(Team *team, Member *member, Error *error) {
-    (void)error;
+static bool take_residuals(Team *team, Member *member, Error *) {
     Range after = team->topology->layers[member->node->layer + 1].nodes;
     size_t width = member->state.neurons;
     for (const Member *from = team->members + after.begin; from < team->members + after.end; from++)
@@ -34,14 +31,10 @@ static bool take_residuals(Team *team, Member *member, Error *error) {
     return true;
 }
 
-static bool leave_in_place(Team *team, Member *member, Error *error) {
-    (void)team, (void)member, (void)error;
-    return true;
-}
+static bool leave_in_place(Team *, Member *, Error *) { return true; }
 
-static bool add_losses(Team *team, Losses *total, Error *error) {
-    (void)error;
-    *total = (Losses){0};
+static bool add_losses(Team *team, Losses *total, Error *) {
+    *total = (Losses){};
     for (size_t m = 0; m < team->member_count; m++)
         losses_add(total, team->members[m].losses);
     return true;
@@ -72,7 +65,7 @@ static bool share_layer(size_t *neurons, const Topology *topology, size_t layer,
 }
 
 static bool place(Member *members, const Topology *topology, Error *error) {
-    size_t neurons[MAX_FOG_NODES] = {0};
+    size_t neurons[MAX_FOG_NODES] = {};
     for (size_t layer = 1; layer + 1 < topology->layer_count; layer++)
         if (!share_layer(neurons, topology, layer, error))
             return false;
@@ -112,7 +105,7 @@ static bool gather_column(Gathering *gathering, Member *member, uint64_t series,
         gathering->unusable =
             POOL_NEW(gathering->pool, uint8_t, divide_up(gathering->rows, 8), error);
     }
-    if (!series != (gathering->times != NULL))
+    if (!series != (gathering->times != nullptr))
         return INVALID(error, "%s and %s were not both started with --train",
                        gathering->labeller->name, node->name);
     if (series && count != gathering->rows)
@@ -155,7 +148,7 @@ static bool gather(Rows *rows, TrainingRun *run, const Team *team, Pool *pool, E
 bool central_train(Network *network, const Topology *topology, TrainingRun *run,
                    const CentralTraining *training, Error *error) {
     *network = (Network){topology};
-    Pool pool = {0};
+    Pool pool = {};
     size_t count = topology->node_count;
     Team team = {topology, POOL_NEW(&pool, Member, count, error), count, &IN_MEMORY,
                  (void *)training};

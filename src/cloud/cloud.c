@@ -39,11 +39,10 @@ static void complain(Cloud *cloud, const Error *error) {
     cloud->noted = text;
 }
 
-static void on_link(void *context, size_t peer, bool is_up) {
-    (void)is_up;
+static void on_link(void *context, size_t peer, bool) {
     Cloud *cloud = context;
     if (peer < cloud->topology->node_count)
-        cloud->devices[peer] = (Device){0};
+        cloud->devices[peer] = (Device){};
 }
 
 static bool take_report(Cloud *cloud, size_t peer, const json_t *message, Error *error) {
@@ -88,9 +87,10 @@ static bool refresh(Cloud *cloud, Error *error) {
 }
 
 static json_t *describe(Cloud *cloud, Error *error) {
-    json_t *versions = refresh(cloud, error) ? archive_list_versions(cloud->database, error) : NULL;
+    json_t *versions =
+        refresh(cloud, error) ? archive_list_versions(cloud->database, error) : nullptr;
     if (!versions)
-        return NULL;
+        return nullptr;
     json_t *absent = json_array();
     for (size_t n = 0; n < cloud->topology->node_count; n++)
         if (!cloud->devices[n].has_reported)
@@ -107,7 +107,7 @@ static json_t *request_run(Cloud *cloud, const json_t *request, Error *error) {
     Job job = {json_whole(request, "seed"), (size_t)json_whole(request, "step_limit")};
     cloud->is_stale = true;
     if (!archive_request_run(cloud->database, json_whole(request, "token"), job, &run, error))
-        return NULL;
+        return nullptr;
     json_t *reply = describe(cloud, error);
     json_object_update_new(
         reply, json_pack("{s:{s:s, s:o, s:I, s:I, s:I}}", "run", "state", run.state.text, "problem",
@@ -118,13 +118,14 @@ static json_t *request_run(Cloud *cloud, const json_t *request, Error *error) {
 
 /* Versions are numbered from 1 without gaps. */
 static json_t *roll_back(Cloud *cloud, uint64_t version, Error *error) {
-    json_t *versions = refresh(cloud, error) ? archive_list_versions(cloud->database, error) : NULL;
+    json_t *versions =
+        refresh(cloud, error) ? archive_list_versions(cloud->database, error) : nullptr;
     size_t count = json_array_size(versions);
     json_decref(versions);
     if (!versions ||
         (version == 0 &&
          !archive_replaced_version(cloud->database, cloud->release.version, &version, error)))
-        return NULL;
+        return nullptr;
     if (version == 0)
         (void)INVALID(error, "there is no earlier version");
     else if (version > count)
@@ -135,7 +136,7 @@ static json_t *roll_back(Cloud *cloud, uint64_t version, Error *error) {
         if (archive_release(cloud->database, version, error))
             return describe(cloud, error);
     }
-    return NULL;
+    return nullptr;
 }
 
 static json_t *answer_operator(Cloud *cloud, const json_t *request) {
@@ -173,7 +174,7 @@ static bool carry_on(void *context, const Progress *progress, Error *error) {
         cloud->progress = progress;
         attend(cloud, 0);
         links_flush(&cloud->links);
-        cloud->progress = NULL;
+        cloud->progress = nullptr;
         cloud->listen_at = clock_seconds() + LISTEN_SECONDS;
     }
     return (!cloud->is_stopping && cloud->run.id == cloud->latest_run) ||
@@ -183,7 +184,7 @@ static bool carry_on(void *context, const Progress *progress, Error *error) {
 /* A run that the database could not serve stays waiting, and is trained again. */
 static bool train_if_ready(Cloud *cloud, Error *error) {
     const Topology *topology = cloud->topology;
-    uint64_t tables[MAX_FOG_NODES] = {0};
+    uint64_t tables[MAX_FOG_NODES] = {};
     for (size_t n = 0; n < topology->node_count; n++) {
         if (!cloud->devices[n].has_caught_up && topology->nodes[n].role != FOG_HIDDEN)
             return true;
@@ -251,7 +252,7 @@ bool cloud_run(const CloudSettings *settings, Error *error) {
         home_file(&file, &cloud.home, "cloud.sqlite", error) &&
         (cloud.database = sql_open(settings->database ? settings->database : file.text, error)) &&
         archive_prepare(cloud.database, topology, error) &&
-        links_open(&cloud.links, topology, own, (LinkEvents){on_link, NULL, on_message, &cloud},
+        links_open(&cloud.links, topology, own, (LinkEvents){on_link, nullptr, on_message, &cloud},
                    error);
     if (ok)
         serve(&cloud);

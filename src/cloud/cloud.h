@@ -6,7 +6,7 @@
 
 typedef struct {
     const Topology *topology;
-    const char *database; /* a file or a postgresql:// URL; NULL for a file in the folder */
+    const char *database; /* a file or a postgresql:// URL; null for a file in the folder */
     int stop;             /* a descriptor that becomes readable when it should stop */
     Notes notes;
 } CloudSettings;

@@ -10,7 +10,7 @@ Database *sql_open(const char *place, Error *error) {
                   strncmp(place, "postgres://", strlen("postgres://")) == 0;
     if (!is_url && (strstr(place, "://") || looks_like_settings(place))) {
         error_set(error, CLEAVE_ERROR_USAGE, "a database is a file or a postgresql:// URL");
-        return NULL;
+        return nullptr;
     }
     return is_url ? postgres_open(place, error) : sqlite_open(place, error);
 }
@@ -26,9 +26,9 @@ static bool collect(void *rows, json_t *row, Error *error) {
 
 static bool run_packed(Database *database, json_t *rows, Error *error, const char *statement,
                        const char *format, va_list arguments) {
-    json_t *parameters = json_vpack_ex(NULL, 0, format, arguments);
+    json_t *parameters = json_vpack_ex(nullptr, 0, format, arguments);
     bool ok = (parameters || OUT_OF_MEMORY(error)) &&
-              database->run(database, statement, parameters, rows ? collect : NULL, rows, error);
+              database->run(database, statement, parameters, rows ? collect : nullptr, rows, error);
     json_decref(parameters);
     return ok;
 }
@@ -36,7 +36,7 @@ static bool run_packed(Database *database, json_t *rows, Error *error, const cha
 bool sql_run(Database *database, Error *error, const char *statement, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    bool ok = run_packed(database, NULL, error, statement, format, arguments);
+    bool ok = run_packed(database, nullptr, error, statement, format, arguments);
     va_end(arguments);
     return ok;
 }
@@ -50,12 +50,12 @@ json_t *sql_rows(Database *database, Error *error, const char *statement, const 
     va_end(arguments);
     if (!ok)
         json_decref(rows);
-    return ok ? rows : NULL;
+    return ok ? rows : nullptr;
 }
 
 bool sql_finish(Database *database, bool ok, Error *error) {
     if (ok && sql_run(database, error, "COMMIT", "[]"))
         return true;
-    sql_run(database, &(Error){0}, "ROLLBACK", "[]");
+    sql_run(database, &(Error){}, "ROLLBACK", "[]");
     return false;
 }

@@ -10,7 +10,7 @@ typedef struct Database Database;
 typedef bool SqlVisit(void *context, json_t *row, Error *error);
 
 struct Database {
-    /* `parameters` is an array or NULL; so may `visit` be NULL. */
+    /* `parameters` is an array or null; so may `visit` be null. */
     bool (*run)(Database *database, const char *statement, const json_t *parameters,
                 SqlVisit *visit, void *context, Error *error);
     void (*close)(Database *database);

@@ -33,7 +33,7 @@ static const char **as_texts(const json_t *parameters, Pool *pool, Error *error)
             snprintf(number, NUMBER_ROOM, "%.17g", json_real_value(value));
         texts[i] = json_is_number(value) ? number : json_string_value(value);
     }
-    return numbers ? texts : NULL;
+    return numbers ? texts : nullptr;
 }
 
 static json_t *read_row(const PGresult *result, int number) {
@@ -43,8 +43,8 @@ static json_t *read_row(const PGresult *result, int number) {
         Oid type = PQftype(result, i);
         json_array_append_new(row, PQgetisnull(result, number, i) ? json_null()
                                    : type == TYPE_INT8 || type == TYPE_INT4
-                                       ? json_integer(strtoll(text, NULL, 10))
-                                   : type == TYPE_FLOAT8 ? json_finite(strtod(text, NULL))
+                                       ? json_integer(strtoll(text, nullptr, 10))
+                                   : type == TYPE_FLOAT8 ? json_finite(strtod(text, nullptr))
                                                          : json_text(text));
     }
     return row;
@@ -56,12 +56,12 @@ static bool run(Database *database, const char *statement, const json_t *paramet
     PGconn *connection = ((Postgres *)database)->connection;
     if (PQstatus(connection) != CONNECTION_OK)
         PQreset(connection);
-    Pool pool = {0};
+    Pool pool = {};
     const char **texts = as_texts(parameters, &pool, error);
     PGresult *result = texts && PQstatus(connection) == CONNECTION_OK
                            ? PQexecParams(connection, statement, (int)json_array_size(parameters),
-                                          NULL, texts, NULL, NULL, 0)
-                           : NULL;
+                                          nullptr, texts, nullptr, nullptr, 0)
+                           : nullptr;
     ExecStatusType status = PQresultStatus(result);
     bool ok = texts &&
               (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK || fail(connection, error));
@@ -80,29 +80,30 @@ static void close_postgres(Database *database) {
     free(database);
 }
 
-static void ignore_notice(void *context, const char *notice) { (void)context, (void)notice; }
+static void ignore_notice(void *, const char *) {}
 
 Database *postgres_open(const char *url, Error *error) {
     /* libpq's own message would repeat the URL, and so any password. */
-    PQconninfoOption *parsed = PQconninfoParse(url, NULL);
+    PQconninfoOption *parsed = PQconninfoParse(url, nullptr);
     if (!parsed) {
         error_set(error, CLEAVE_ERROR_USAGE,
                   "the URL is not like postgresql://USER@HOST:PORT/NAME");
-        return NULL;
+        return nullptr;
     }
     PQconninfoFree(parsed);
     Postgres *postgres = calloc(1, sizeof *postgres);
     if (!postgres) {
         (void)OUT_OF_MEMORY(error);
-        return NULL;
+        return nullptr;
     }
-    static const char *const KEYS[] = {"connect_timeout", "tcp_user_timeout", "dbname", NULL};
-    *postgres = (Postgres){{run, close_postgres},
-                           PQconnectdbParams(KEYS, (const char *[]){"5", "30000", url, NULL}, 1)};
-    PQsetNoticeProcessor(postgres->connection, ignore_notice, NULL);
+    static const char *const KEYS[] = {"connect_timeout", "tcp_user_timeout", "dbname", nullptr};
+    *postgres =
+        (Postgres){{run, close_postgres},
+                   PQconnectdbParams(KEYS, (const char *[]){"5", "30000", url, nullptr}, 1)};
+    PQsetNoticeProcessor(postgres->connection, ignore_notice, nullptr);
     if (PQstatus(postgres->connection) == CONNECTION_OK)
         return &postgres->database;
     fail(postgres->connection, error);
     close_postgres(&postgres->database);
-    return NULL;
+    return nullptr;
 }

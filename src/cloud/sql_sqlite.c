@@ -39,7 +39,7 @@ static int prepare(sqlite3 *connection, const char *text, sqlite3_stmt **stateme
     for (char *at = numbered; at && (at = strchr(at, '$'));)
         *at = '?';
     int code =
-        numbered ? sqlite3_prepare_v2(connection, numbered, -1, statement, NULL) : SQLITE_NOMEM;
+        numbered ? sqlite3_prepare_v2(connection, numbered, -1, statement, nullptr) : SQLITE_NOMEM;
     free(numbered);
     return code;
 }
@@ -47,7 +47,7 @@ static int prepare(sqlite3 *connection, const char *text, sqlite3_stmt **stateme
 static bool run(Database *database, const char *text, const json_t *parameters, SqlVisit *visit,
                 void *context, Error *error) {
     sqlite3 *connection = ((Sqlite *)database)->connection;
-    sqlite3_stmt *statement = NULL;
+    sqlite3_stmt *statement = nullptr;
     int code = prepare(connection, text, &statement);
     for (size_t i = 0; code == SQLITE_OK && i < json_array_size(parameters); i++)
         code = bind(statement, (int)i + 1, json_array_get(parameters, i));
@@ -73,16 +73,16 @@ Database *sqlite_open(const char *path, Error *error) {
     Sqlite *sqlite = calloc(1, sizeof *sqlite);
     if (!sqlite) {
         (void)OUT_OF_MEMORY(error);
-        return NULL;
+        return nullptr;
     }
     sqlite->database = (Database){run, close_sqlite};
     if (sqlite3_open(path, &sqlite->connection) == SQLITE_OK &&
         sqlite3_busy_timeout(sqlite->connection, BUSY_MILLISECONDS) == SQLITE_OK &&
         sqlite3_exec(sqlite->connection, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
-                     NULL, NULL, NULL) == SQLITE_OK)
+                     nullptr, nullptr, nullptr) == SQLITE_OK)
         return &sqlite->database;
     error_set(error, CLEAVE_ERROR_SYSTEM, "cannot open %s: %s", path,
               sqlite3_errmsg(sqlite->connection));
     close_sqlite(&sqlite->database);
-    return NULL;
+    return nullptr;
 }

@@ -6,9 +6,9 @@
 #include "data/image_format.h"
 
 int exif_orientation(const void *block, size_t size) {
-    Buffer prefixed = {0};
+    Buffer prefixed = {};
     Error ignored;
-    ExifData *exif = NULL;
+    ExifData *exif = nullptr;
     if (buffer_append(&prefixed, EXIF_PREFIX, sizeof EXIF_PREFIX, &ignored) &&
         buffer_append(&prefixed, block, MIN(size, UINT16_MAX), &ignored))
         exif = exif_data_new_from_data(prefixed.data, (unsigned)prefixed.size);

@@ -153,13 +153,13 @@ static bool has_whole_numbers(const Tensor *tensor) {
 
 /* The best output with a number for each box: by its name, and then by what it holds. */
 static const Tensor *find_list(const Reading *r, const Tensor *boxes, const Tensor *classes) {
-    const Tensor *best = NULL;
+    const Tensor *best = nullptr;
     int most_signs = -1;
     for (const Output *o = r->outputs; o < r->outputs + r->output_count; o++) {
         if (&o->tensor == classes || o->tensor.shape.rank != boxes->shape.rank - 1 ||
             4 * shape_count(&o->tensor.shape) != shape_count(&boxes->shape))
             continue;
-        bool is_named = classes ? strcasestr(o->name, "score") != NULL
+        bool is_named = classes ? strcasestr(o->name, "score") != nullptr
                                 : strcasestr(o->name, "class") || strcasestr(o->name, "label");
         int signs = 4 * is_named + 2 * (!classes && !type_is_real(o->tensor.type)) +
                     (!classes && has_whole_numbers(&o->tensor));
@@ -192,8 +192,8 @@ static bool read_lists(const Reading *r) {
     for (const Output *o = r->outputs; o < r->outputs + r->output_count; o++) {
         const Shape *shape = &o->tensor.shape;
         bool is_boxes = shape->rank >= 2 && shape->dims[shape->rank - 1] == 4;
-        const Tensor *classes = is_boxes ? find_list(r, &o->tensor, NULL) : NULL;
-        const Tensor *scores = classes ? find_list(r, &o->tensor, classes) : NULL;
+        const Tensor *classes = is_boxes ? find_list(r, &o->tensor, nullptr) : nullptr;
+        const Tensor *scores = classes ? find_list(r, &o->tensor, classes) : nullptr;
         if (scores)
             return read_list(r, &o->tensor, classes, scores);
     }
@@ -281,7 +281,7 @@ static bool read_instances(const Reading *r) {
     const Box *boxes = findings_boxes(f, &count);
     if (count == 0)
         return true;
-    Pool pool = {0};
+    Pool pool = {};
     float *sums = POOL_NEW(&pool, float, shape_span(&r->outputs[1].tensor.shape, 2, 4), r->error);
     bool ok = sums && buffer_resize(&f->mask, f->height * f->width, r->error);
     if (ok)

@@ -5,7 +5,7 @@
 
 #include "base/sizes.h"
 
-const char *const LETTERBOX_NAMES[] = {"none", "centre", "corner", NULL};
+const char *const LETTERBOX_NAMES[] = {"none", "centre", "corner", nullptr};
 
 /* Centred, sizes are rounded as Ultralytics does; in the corner, as YOLOX does. */
 static bool plan_letterbox(Framing axes[2], const FramingRule *rule, const int64_t image[2],

@@ -5,7 +5,7 @@
 
 typedef enum { LETTERBOX_NONE, LETTERBOX_CENTRE, LETTERBOX_CORNER } Letterbox;
 
-extern const char *const LETTERBOX_NAMES[]; /* and then NULL */
+extern const char *const LETTERBOX_NAMES[]; /* and then null */
 
 typedef struct {
     int64_t shorter_side; /* or 0 */

@@ -11,10 +11,10 @@ static const ImageFormat *find_format(ImageFile file) {
         if (file.size >= length && memcmp(file.data, formats[i]->signature, length) == 0)
             return formats[i];
     }
-    return NULL;
+    return nullptr;
 }
 
-bool image_has_signature(ImageFile file) { return find_format(file) != NULL; }
+bool image_has_signature(ImageFile file) { return find_format(file) != nullptr; }
 bool image_is_jpeg(ImageFile file) { return find_format(file) == &format_jpeg; }
 
 static bool read_header(ImageHeader *header, ImageFile file, Error *error) {

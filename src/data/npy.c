@@ -66,7 +66,7 @@ static void swap_bytes(uint8_t *data, size_t bytes, size_t size) {
 
 /* NumPy saves a transposed array with its first axis fastest. */
 static bool make_row_major(const Tensor *tensor, Buffer *data, Error *error) {
-    Buffer sorted = {0};
+    Buffer sorted = {};
     if (!buffer_resize(&sorted, data->size, error))
         return false;
     const Shape *shape = &tensor->shape;

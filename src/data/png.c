@@ -54,7 +54,7 @@ static bool close_png(spng_ctx *png, int status, Error *error) {
 
 static bool read_header(ImageHeader *header, ImageFile file, Error *error) {
     spng_ctx *png;
-    struct spng_ihdr size = {0};
+    struct spng_ihdr size = {};
     int status = open_png(&png, &size, file);
     header->orientation = find_orientation(file);
     header->height = size.height;
@@ -64,7 +64,7 @@ static bool read_header(ImageHeader *header, ImageFile file, Error *error) {
 
 static bool decode_rgb(uint8_t *pixels, ImageFile file, Error *error) {
     spng_ctx *png;
-    struct spng_ihdr size = {0};
+    struct spng_ihdr size = {};
     int status = open_png(&png, &size, file);
     if (status == SPNG_OK)
         status =

@@ -51,8 +51,7 @@ static bool decode_rgb(uint8_t *to, ImageFile file, Error *error) {
     return find_pixels(&pixels, &header, file, error) && memcpy(to, pixels.data, pixels.size);
 }
 
-static bool strip(Buffer *out, ImageFile file, int orientation, Error *error) {
-    (void)orientation;
+static bool strip(Buffer *out, ImageFile file, int, Error *error) {
     ImageHeader header;
     Span pixels;
     return find_pixels(&pixels, &header, file, error) &&

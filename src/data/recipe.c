@@ -11,12 +11,12 @@
 enum { RECIPE_VERSION = 1, LARGEST_SIDE = 16384 };
 
 const char *const RESULTS_NAMES[] = {"plain", "yolov5", "yolov8", "yolov10",
-                                     "yolox", "ssd",    "mask",   NULL};
+                                     "yolox", "ssd",    "mask",   nullptr};
 
 #define YOLO .filter = FILTER_OPENCV, .letterbox = LETTERBOX_CENTRE
 
 static const char *const PRESET_NAMES[] = {"imagenet", "yolov5", "yolov8",
-                                           "yolov10",  "yolox",  NULL};
+                                           "yolov10",  "yolox",  nullptr};
 static const Recipe PRESETS[] = {
     {256, 224, FILTER_BILINEAR, 3, 3, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}},
     {YOLO, .results = RESULTS_YOLOV5},
@@ -75,9 +75,9 @@ static bool read_object(Recipe *recipe, json_t *object, Error *error) {
     const json_t *version = json_object_get(object, "version");
     if (version && json_integer_value(version) != RECIPE_VERSION)
         return UNSUPPORTED(error, "this Cleave reads only version %d", RECIPE_VERSION);
-    json_t *resize = NULL, *crop = NULL, *mean = NULL, *std = NULL, *bgr = NULL;
-    json_t *threshold = NULL, *overlap = NULL;
-    const char *preset = NULL, *filter = NULL, *letterbox = NULL, *results = NULL;
+    json_t *resize = nullptr, *crop = nullptr, *mean = nullptr, *std = nullptr, *bgr = nullptr;
+    json_t *threshold = nullptr, *overlap = nullptr;
+    const char *preset = nullptr, *filter = nullptr, *letterbox = nullptr, *results = nullptr;
     json_error_t problem;
     if (json_unpack_ex(object, &problem, 0,
                        "{s?o, s?s, s?o, s?o, s?s, s?o, s?o, s?o, s?s, s?s, s?o, s?o !}", "version",
@@ -114,7 +114,7 @@ bool recipe_read(Recipe *recipe, const char *json, Error *error) {
 }
 
 static json_t *triple_json(const double numbers[3], size_t count) {
-    return count == 0 ? NULL
+    return count == 0 ? nullptr
                       : json_pack(count == 1 ? "[f]" : "[fff]", numbers[0], numbers[1], numbers[2]);
 }
 

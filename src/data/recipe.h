@@ -17,7 +17,7 @@ typedef enum {
     RESULTS_MASK
 } Results;
 
-extern const char *const RESULTS_NAMES[]; /* and then NULL */
+extern const char *const RESULTS_NAMES[]; /* and then null */
 
 /* Zeroed, it leaves the size alone and scales pixels to 0..1. */
 typedef struct {
@@ -39,7 +39,7 @@ typedef struct {
 /* Sets the keys that a JSON object has, and leaves the others. */
 bool recipe_read(Recipe *recipe, const char *json, Error *error);
 
-/* The keys that recipe_read takes. The caller frees it; NULL if memory ran out. */
+/* The keys that recipe_read takes. The caller frees it; null if memory ran out. */
 char *recipe_json(const Recipe *recipe);
 
 /* Checks the recipe against the model's input, which settles what the recipe leaves open. */

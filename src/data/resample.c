@@ -99,8 +99,7 @@ static void narrow_rows(const void *job, size_t band, size_t thread) {
                     COLUMN_BYTES, width, channels);
 }
 
-static void blend_rows(const void *job, size_t y, size_t thread) {
-    (void)thread;
+static void blend_rows(const void *job, size_t y, size_t) {
     const Resampling *r = job;
     size_t length = r->target->width * r->target->channels;
     Range span = r->y.spans[y];
@@ -112,7 +111,7 @@ static void blend_rows(const void *job, size_t y, size_t thread) {
 static bool resample_width_first(const Image *target, const Image *source, Framing y, Framing x,
                                  Filter filter, const Kernels *kernels, Workers *workers,
                                  Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     Resampling r = {source, target, *target, .kernels = kernels};
     bool ok = plan_taps(&r.x, target->width, source->width, x, filter, &pool, error) &&
               plan_taps(&r.y, target->height, source->height, y, filter, &pool, error);

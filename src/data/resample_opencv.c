@@ -29,8 +29,7 @@ typedef struct {
     const Pair *columns;
 } Resampling;
 
-static void blend_row(const void *job, size_t y, size_t thread) {
-    (void)thread;
+static void blend_row(const void *job, size_t y, size_t) {
     const Resampling r = *(const Resampling *)job;
     size_t channels = r.target->channels, width = r.target->width;
     Pair down = find_pair(r.y, r.source->height, y, false);
@@ -49,12 +48,12 @@ static void blend_row(const void *job, size_t y, size_t thread) {
 
 bool resample_as_opencv(const Image *target, const Image *source, Framing y, Framing x,
                         Workers *workers, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     Pair *columns = POOL_NEW(&pool, Pair, target->width, error);
     for (size_t i = 0; columns && i < target->width; i++)
         columns[i] = find_pair(x, source->width, i, true);
     if (columns)
         workers_run(workers, blend_row, &(Resampling){source, target, y, columns}, target->height);
     pool_free(&pool);
-    return columns != NULL;
+    return columns != nullptr;
 }

@@ -12,7 +12,7 @@ bool tensor_is_scores(const Tensor *tensor) {
 
 Odds scores_odds(const Tensor *scores) {
     size_t count = shape_count(&scores->shape);
-    Odds odds = {0};
+    Odds odds = {};
     for (size_t c = 1; c < count; c++)
         odds.top = tensor_real(scores, c) > tensor_real(scores, odds.top) ? c : odds.top;
     odds.peak = tensor_real(scores, odds.top);

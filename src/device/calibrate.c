@@ -27,7 +27,7 @@ struct Calibrator {
     size_t input_count;
     Pool pool;
     Tensor *values;
-    Runner *to_first_cut; /* NULL unless the inputs are images */
+    Runner *to_first_cut; /* Null unless the inputs are images */
     IdList cuts;
     Stage *stages; /* one for each cut */
     Baseline baseline;
@@ -67,20 +67,20 @@ Calibrator *calibrator_create(Model *model, int threads, double tolerance, size_
                               Error *error) {
     Calibrator *calibrator = check_request(&model->graph, tolerance, input_count, error)
                                  ? memory_aligned(sizeof *calibrator, error)
-                                 : NULL;
+                                 : nullptr;
     if (!calibrator)
-        return NULL;
+        return nullptr;
     *calibrator = (Calibrator){model, workers_create(threads, error), tolerance, input_count};
     calibrator->values = POOL_NEW(&calibrator->pool, Tensor, model->graph.value_count, error);
     if (calibrator->workers && calibrator->values)
         return calibrator;
     calibrator_free(calibrator);
-    return NULL;
+    return nullptr;
 }
 
 static bool bind_input(Calibrator *calibrator, const Tensor *input, bool is_image, Error *error) {
     const Model *model = calibrator->model;
-    if (calibrator->stages && is_image != (calibrator->to_first_cut != NULL))
+    if (calibrator->stages && is_image != (calibrator->to_first_cut != nullptr))
         return INVALID(error, "the inputs mix images and .npy files");
     int id = is_image ? model->image_file : model->graph.inputs.ids[0];
     if (id == NONE) {
@@ -94,11 +94,11 @@ static bool bind_input(Calibrator *calibrator, const Tensor *input, bool is_imag
 /* Only running the image layers tells the shape of the network's input. */
 static bool find_cuts(Calibrator *calibrator, bool is_image, Error *error) {
     Model *model = calibrator->model;
-    Runner *image_layers =
-        is_image ? runner_create(model, NULL, model_first_inputs(model), model->graph.inputs, error)
-                 : NULL;
-    bool ok = (!is_image || (image_layers &&
-                             runner_run(image_layers, calibrator->values, &(Meter){0}, error))) &&
+    Runner *image_layers = is_image ? runner_create(model, nullptr, model_first_inputs(model),
+                                                    model->graph.inputs, error)
+                                    : nullptr;
+    bool ok = (!is_image ||
+               (image_layers && runner_run(image_layers, calibrator->values, &(Meter){}, error))) &&
               calibrate_find_cuts(&calibrator->cuts, model, calibrator->values, is_image,
                                   &calibrator->pool, error);
     runner_free(image_layers);
@@ -109,7 +109,7 @@ static bool create_stages(Calibrator *calibrator, bool is_image, Error *error) {
     Model *model = calibrator->model;
     IdList cuts = calibrator->cuts;
     calibrator->stages = POOL_NEW(&calibrator->pool, Stage, cuts.count, error);
-    bool ok = calibrator->stages != NULL;
+    bool ok = calibrator->stages != nullptr;
     for (size_t i = 0; ok && i < cuts.count; i++) {
         IdList next = i + 1 < cuts.count ? (IdList){&cuts.ids[i + 1], 1} : model->graph.outputs;
         ok = (calibrator->stages[i].runner = runner_create(model, calibrator->workers,
@@ -122,17 +122,17 @@ static bool create_stages(Calibrator *calibrator, bool is_image, Error *error) {
     return ok;
 }
 
-/* The model's output, or NULL. */
+/* The model's output, or null. */
 static const Tensor *run_from(Calibrator *calibrator, size_t cut, Error *error) {
     for (size_t i = cut; i < calibrator->cuts.count; i++)
-        if (!runner_run(calibrator->stages[i].runner, calibrator->values, &(Meter){0}, error))
-            return NULL;
+        if (!runner_run(calibrator->stages[i].runner, calibrator->values, &(Meter){}, error))
+            return nullptr;
     return &calibrator->values[calibrator->model->graph.outputs.ids[0]];
 }
 
 static bool run_unchanged(Calibrator *calibrator, Reference *reference, Error *error) {
     if (calibrator->to_first_cut &&
-        !runner_run(calibrator->to_first_cut, calibrator->values, &(Meter){0}, error))
+        !runner_run(calibrator->to_first_cut, calibrator->values, &(Meter){}, error))
         return false;
     const Tensor *output = run_from(calibrator, 0, error);
     if (!output)
@@ -217,10 +217,10 @@ static size_t judge_cut(Finding *findings, const Calibrator *calibrator, size_t 
 }
 
 static const char *model_digest(const Calibrator *calibrator, Pool *pool, Error *error) {
-    Manifest manifest = {0};
+    Manifest manifest = {};
     const char *digest = manifest_create(&manifest, calibrator->model, calibrator->workers, error)
                              ? pool_text(pool, manifest.digest.text, error)
-                             : NULL;
+                             : nullptr;
     manifest_free(&manifest);
     return digest;
 }

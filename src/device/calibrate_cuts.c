@@ -43,7 +43,7 @@ bool calibrate_find_cuts(IdList *cuts, const Model *model, const Tensor *values,
     cuts->ids[cuts->count++] =
         is_image ? graph->nodes[graph->values[input].producer].inputs.ids[0] : input;
     Program *program =
-        program_plan(model, &network, values, machine_describe(model->kernels, NULL), error);
+        program_plan(model, &network, values, machine_describe(model->kernels, nullptr), error);
     bool ok = program && add_step_results(cuts, program, pool, error);
     program_free(program);
     return ok;

@@ -137,7 +137,7 @@ static double exact_share(const Course *course, const Conditions *conditions, in
         return conditions->exact_shares[value];
     int writer = graph_of(course)->values[value].producer;
     const Layer *layer =
-        writer == NONE ? NULL : &course->forecasts[SIDE_DEVICE].program->analysis.layers[writer];
+        writer == NONE ? nullptr : &course->forecasts[SIDE_DEVICE].program->analysis.layers[writer];
     bool is_rectified = layer && layer->epilogue.activation.kind == ACTIVATION_CLAMP &&
                         layer->epilogue.activation.a == 0 && layer->op->role == ROLE_ACTIVATION;
     return is_rectified || course->forecasts[SIDE_DEVICE].tensors[value].type == CLEAVE_UINT8
@@ -208,11 +208,11 @@ void course_spell_out(const Course *course, const Plan *plan, size_t *piece_of_n
 }
 
 Work course_work(const Course *course, const Plan *plan, size_t piece, Side side) {
-    Work total = {0};
+    Work total = {};
     for (size_t i = 0; i < course->problem.layer_count; i++) {
         Work work = piece == SIZE_MAX || plan->piece_of[i] == piece
                         ? node_work(course, course->node_of[i], side)
-                        : (Work){0};
+                        : (Work){};
         total = (Work){total.image + work.image, total.network + work.network};
     }
     return total;

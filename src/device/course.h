@@ -18,7 +18,7 @@ static inline double work_seconds(Work work, Work pace) {
 typedef struct {
     Link link;
     Work paces[2];              /* of each side, against its forecast */
-    const double *exact_shares; /* or NULL; for each value: its size under zstd, or 0 if not seen */
+    const double *exact_shares; /* or null; for each value: its size under zstd, or 0 if not seen */
 } Conditions;
 
 typedef struct {

@@ -20,14 +20,14 @@ static bool deploy(Pilot *pilot, const Remote *remote, Pool *pool, Error *error)
 
 bool cleave_model_deploy(cleave_model *model, const char *url, const cleave_edge_options *options,
                          size_t *bytes_sent, cleave_error *error) {
-    cleave_edge_options given = options ? *options : (cleave_edge_options){0};
+    cleave_edge_options given = options ? *options : (cleave_edge_options){};
     if (cut_is_word(&given, "device"))
         return FAIL(error, CLEAVE_ERROR_USAGE, "the cut 'device' leaves nothing to deploy");
     Pilot *pilot = pilot_create(model, 1, url, &given, error);
     if (!pilot)
         return false;
-    Remote remote = {0};
-    Pool pool = {0};
+    Remote remote = {};
+    Pool pool = {};
     bool ok = pilot_open_remote(pilot, &remote, error) && deploy(pilot, &remote, &pool, error);
     if (bytes_sent)
         *bytes_sent = pilot->stock.bytes_sent;

@@ -29,7 +29,7 @@ static bool add_partner(Session *session, Pilot *pilot, Error *error) {
     bool ok = pilot_open_remote(pilot, &partner->remote, error) &&
               decision_create(&partner->decision, &session->model->graph, error);
     if (ok && !partner->device &&
-        (ok = (partner->device = memory_aligned(sizeof(Device), error)) != NULL)) {
+        (ok = (partner->device = memory_aligned(sizeof(Device), error)) != nullptr)) {
         *partner->device = (Device){session};
         session->offload = (Offload){device_run, free_device, partner->device};
     }
@@ -47,9 +47,9 @@ bool cleave_session_connect(cleave_session *session, const char *url,
         return FAIL(error, CLEAVE_ERROR_USAGE,
                     "a session connects before its first request, to at most %d servers",
                     MAX_SERVERS);
-    cleave_edge_options given = options ? *options : (cleave_edge_options){0};
+    cleave_edge_options given = options ? *options : (cleave_edge_options){};
     if (cut_is_word(&given, "device"))
-        return endpoint_read(&(Endpoint){0}, url, error);
+        return endpoint_read(&(Endpoint){}, url, error);
     Pilot *pilot =
         pilot_create(session->model, workers_count(session->workers), url, &given, error);
     return pilot && add_partner(session, pilot, error);
@@ -60,7 +60,7 @@ cleave_session *cleave_session_fork(cleave_session *session, cleave_error *error
     if (!original) {
         error_set(error, CLEAVE_ERROR_USAGE,
                   "only a session that shares its work with a server forks");
-        return NULL;
+        return nullptr;
     }
     Session *fork =
         cleave_session_create(session->model, (int)workers_count(session->workers), error);
@@ -68,7 +68,7 @@ cleave_session *cleave_session_fork(cleave_session *session, cleave_error *error
         pilot_hold(original->partners[i]->pilot);
         if (!add_partner(fork, original->partners[i]->pilot, error)) {
             cleave_session_free(fork);
-            return NULL;
+            return nullptr;
         }
     }
     return fork;

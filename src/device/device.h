@@ -9,7 +9,7 @@
 
 /* A call to the server. While it is in flight, it and the remote are the flight's. */
 typedef struct {
-    RemotePart *part; /* or NULL for a probe */
+    RemotePart *part; /* or null for a probe */
     Work predicted, whole;
     double expected_seconds;
     Receipt receipt;

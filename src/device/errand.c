@@ -60,6 +60,6 @@ bool errand_await(Partner *partner, double seconds) {
 bool errand_launch_probe(Partner *partner, Error *error) {
     if (partner->is_errand_out)
         return true;
-    partner->errand = (Errand){0};
+    partner->errand = (Errand){};
     return errand_launch(partner, error);
 }

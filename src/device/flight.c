@@ -13,18 +13,18 @@ static void *fly(void *argument) {
         pthread_mutex_unlock(&flight->lock);
         bool ok = flight->job(flight->argument);
         pthread_mutex_lock(&flight->lock);
-        flight->job = NULL;
+        flight->job = nullptr;
         flight->has_succeeded = ok;
         pthread_cond_broadcast(&flight->changed);
     }
     pthread_mutex_unlock(&flight->lock);
-    return NULL;
+    return nullptr;
 }
 
 bool flight_launch(Flight *flight, FlightJob *job, void *argument, Error *error) {
     if (!flight->has_thread) {
         *flight = (Flight){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-        if (pthread_create(&flight->thread, NULL, fly, flight) != 0)
+        if (pthread_create(&flight->thread, nullptr, fly, flight) != 0)
             return FAIL(error, CLEAVE_ERROR_SYSTEM, "cannot start a thread");
         flight->has_thread = true;
     }
@@ -56,5 +56,5 @@ void flight_stop(Flight *flight) {
     flight->stops = true;
     pthread_cond_broadcast(&flight->changed);
     pthread_mutex_unlock(&flight->lock);
-    pthread_join(flight->thread, NULL);
+    pthread_join(flight->thread, nullptr);
 }

@@ -14,7 +14,7 @@ typedef struct {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    FlightJob *job; /* NULL once it has landed */
+    FlightJob *job; /* Null once it has landed */
     void *argument;
     atomic_bool has_succeeded;
 } Flight;

@@ -20,7 +20,7 @@ Progress library_progress(Library *library, const Digest *digest) {
 bool library_fetch_piece(Library *library, HttpClient *http, const Digest *digest, size_t size,
                          size_t most, Progress *progress, Transfer *transfer, Error *error) {
     Blob blob = blob_of(library, digest);
-    *transfer = (Transfer){0};
+    *transfer = (Transfer){};
     if ((*progress = blob_progress(&blob)).is_whole)
         return true;
     size_t offset = MIN(progress->received, size),
@@ -28,7 +28,7 @@ bool library_fetch_piece(Library *library, HttpClient *http, const Digest *diges
     ShortText path = {""};
     text_append(path.text, sizeof path, BLOBS_PATH "%s?offset=%zu&length=%zu", digest->text, offset,
                 length);
-    Buffer piece = {0};
+    Buffer piece = {};
     HttpCall call = {"GET", path.text, .reply = &piece};
     bool ok = http_call(http, &call, error) &&
               (piece.size == length ||
@@ -42,10 +42,10 @@ bool library_fetch_piece(Library *library, HttpClient *http, const Digest *diges
 
 static bool fetch_from(Library *library, HttpClient *http, const Digest *digest, size_t size,
                        Error *error) {
-    Progress progress = {0};
+    Progress progress = {};
     for (size_t pieces = 2 * divide_up(size, LARGEST_PIECE) + 2; pieces > 0 && !progress.is_whole;
          pieces--)
-        if (!library_fetch_piece(library, http, digest, size, SIZE_MAX, &progress, &(Transfer){0},
+        if (!library_fetch_piece(library, http, digest, size, SIZE_MAX, &progress, &(Transfer){},
                                  error))
             return FAIL_IN(error, "cannot fetch the model from %s", http_client_url(http));
     return true;
@@ -67,7 +67,7 @@ static bool fetch_blob(Library *library, const Digest *digest, size_t size, Buff
 
 static bool fetch_weight(void *library, Value *weight, Error *error) {
     Digest digest;
-    Buffer bytes = {0};
+    Buffer bytes = {};
     bool ok = weight_digest(&digest, weight, error) &&
               fetch_blob(library, &digest, tensor_bytes(&weight->tensor), &bytes, error) &&
               weight_adopt(weight, &bytes, error);
@@ -83,12 +83,12 @@ static void free_library(void *state) {
 }
 
 Library *library_of(const Model *model) {
-    return model->source.fetch == fetch_weight ? model->source.state : NULL;
+    return model->source.fetch == fetch_weight ? model->source.state : nullptr;
 }
 
 static bool ask_for_description(HttpClient *http, const char *name, HttpCall *call, Error *error) {
     const char *colon = strrchr(name, ':');
-    Buffer request = {0};
+    Buffer request = {};
     bool ok = message_write(&request,
                             json_pack("{ss%, ss}", "name", name,
                                       colon ? (size_t)(colon - name) : strlen(name), "version",
@@ -97,14 +97,14 @@ static bool ask_for_description(HttpClient *http, const char *name, HttpCall *ca
     *call = (HttpCall){"POST", PUBLISHED_PATH, &(Span){request.data, request.size}, 1,
                        .reply = call->reply};
     ok = ok && http_call(http, call, error);
-    call->spans = NULL;
+    call->spans = nullptr;
     buffer_free(&request);
     return ok;
 }
 
 /* Each answer is kept, so that a device can start while all of its servers are away. */
 static json_t *describe(Library *library, const char *folder, const char *name, Error *error) {
-    Buffer reply = {0}, last = {0};
+    Buffer reply = {}, last = {};
     bool has_answer = false, has_last = false;
     for (size_t i = 0; !has_answer && i < library->server_count; i++) {
         HttpClient *http = library->servers[library->current = i];
@@ -123,7 +123,7 @@ static json_t *describe(Library *library, const char *folder, const char *name, 
             has_last = file_read(kept.text, MAX_HEADER_BYTES, &last, &ignored);
     }
     json_t *description =
-        has_answer || has_last ? message_read_header(has_answer ? &reply : &last, error) : NULL;
+        has_answer || has_last ? message_read_header(has_answer ? &reply : &last, error) : nullptr;
     buffer_free(&reply);
     buffer_free(&last);
     return description;
@@ -137,26 +137,26 @@ static bool assume_censuses(Model *model, const json_t *nonzeros, Error *error) 
         int id = id_list_at(graph->nodes[n].inputs, 1);
         while (id != NONE && graph->values[id].producer != NONE)
             id = id_list_at(graph->nodes[graph->values[id].producer].inputs, 0);
-        const Value *weight = id == NONE ? NULL : &graph->values[id];
+        const Value *weight = id == NONE ? nullptr : &graph->values[id];
         if (weight && weight->location)
             censuses[n] = (Census){(size_t)json_amount(nonzeros, weight->location,
                                                        (double)shape_count(&weight->tensor.shape)),
                                    0, true};
     }
-    return (model->assumed_censuses = censuses) != NULL;
+    return (model->assumed_censuses = censuses) != nullptr;
 }
 
 static Model *open_described(Library *library, const json_t *description, const char *recipe,
                              Error *error) {
     Digest digest;
-    Buffer network = {0};
-    Model *model = NULL;
+    Buffer network = {};
+    Model *model = nullptr;
     if ((digest_read(&digest, json_word(description, "network")) ||
          INVALID(error, "the server does not describe the model")) &&
         fetch_blob(library, &digest, (size_t)json_amount(description, "bytes", MAX_MODEL_BYTES),
                    &network, error))
         model = model_parse((Span){network.data, network.size}, recipe,
-                            (WeightSource){fetch_weight, free_library, library}, (ModelLimits){0},
+                            (WeightSource){fetch_weight, free_library, library}, (ModelLimits){},
                             error);
     else
         free_library(library);
@@ -167,7 +167,7 @@ static Model *open_described(Library *library, const json_t *description, const 
         return model;
     }
     cleave_model_free(model);
-    return NULL;
+    return nullptr;
 }
 
 static bool add_servers(Library *library, const char *const *urls, size_t count, Error *error) {
@@ -185,16 +185,16 @@ cleave_model *cleave_model_fetch(const char *const *urls, size_t url_count, cons
     Path folder;
     Library *library = memory_aligned(sizeof *library, error);
     if (!library)
-        return NULL;
-    *library = (Library){0};
+        return nullptr;
+    *library = (Library){};
     json_t *description = add_servers(library, urls, url_count, error) &&
                                   user_cache_folder(&folder, "models", error) &&
                                   store_open(&library->store, folder.text, DEFAULT_QUOTA, error)
                               ? describe(library, folder.text, name, error)
-                              : NULL;
+                              : nullptr;
     if (!description) {
         free_library(library);
-        return NULL;
+        return nullptr;
     }
     Model *model = open_described(library, description, recipe, error);
     json_decref(description);

@@ -19,7 +19,7 @@ typedef struct {
     atomic_size_t bytes_fetched; /* that no report has shown yet */
 } Library;
 
-/* NULL for a model from a file. */
+/* Null for a model from a file. */
 Library *library_of(const Model *model);
 
 Progress library_progress(Library *library, const Digest *digest);

@@ -31,7 +31,7 @@ static bool add_one_side(Outlook *outlook, Side side, Error *error) {
 }
 
 static bool add_cut(Outlook *outlook, int value, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     const size_t *piece_of = part_assign(&outlook->course.whole, graph_of(outlook),
                                          &(IdList){&value, 1}, 1, &pool, error);
     bool ok = piece_of && course_pin(&outlook->scratch, &outlook->course, piece_of, error);
@@ -80,7 +80,7 @@ static bool list_candidates(Outlook *outlook, Error *error) {
 }
 
 static bool find_conditions(Outlook *outlook, const Inquiry *inquiry, Error *error) {
-    Remote remote = {0};
+    Remote remote = {};
     outlook->pilot->times_downlink = true;
     bool ok =
         !inquiry->url || (pilot_open_remote(outlook->pilot, &remote, error) &&

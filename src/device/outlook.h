@@ -27,7 +27,7 @@ typedef struct {
     const Model *model;
     size_t threads;
     const cleave_edge_options *options;
-    const char *url; /* a server to ask and to measure the link to, or NULL */
+    const char *url; /* a server to ask and to measure the link to, or null */
     Link link;       /* each field above zero overrides the measured one */
     IdList inputs;
     const Tensor *values;

@@ -27,7 +27,7 @@ Pilot *pilot_create(const Model *model, size_t threads, const char *url,
                     const cleave_edge_options *options, Error *error) {
     Pilot *pilot = memory_aligned(sizeof *pilot, error);
     if (!pilot)
-        return NULL;
+        return nullptr;
     *pilot = (Pilot){.lock = PTHREAD_MUTEX_INITIALIZER,
                      .holders = 1,
                      .needs_greeting = true,
@@ -46,7 +46,7 @@ Pilot *pilot_create(const Model *model, size_t threads, const char *url,
                    POOL_NEW(&pilot->pool, double, model->graph.value_count, error));
     if (!ok) {
         pilot_release(pilot);
-        return NULL;
+        return nullptr;
     }
     memcpy(pilot->enrolment.application.id, id.text, MEMBER_ID_DIGITS);
     return pilot;
@@ -180,14 +180,14 @@ static bool greet_and_measure(Pilot *pilot, Remote *remote, Error *error) {
         pilot->needs_greeting || !measures || ++pilot->probe_count % PROBES_PER_GREETING == 0;
     pilot->needs_measuring = false;
     for (int greetings = pilot->has_met_server ? is_due : 2; greetings > 0; greetings--)
-        if (!exchange(pilot, remote, &(Transfer){0}, error))
+        if (!exchange(pilot, remote, &(Transfer){}, error))
             return false;
-    for (Transfer up = {0}; measures && (up.bytes_up = link_take_probe(link, up));) {
+    for (Transfer up = {}; measures && (up.bytes_up = link_take_probe(link, up));) {
         up.bytes_down = 0;
         if (!exchange(pilot, remote, &up, error))
             return false;
     }
-    Transfer down = {0};
+    Transfer down = {};
     if (measures && (pilot->times_downlink || link->down.bytes > 0) &&
         (down.bytes_down = link_take_downward_probe(link)) &&
         !exchange(pilot, remote, &down, error))

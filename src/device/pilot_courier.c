@@ -44,7 +44,7 @@ static bool carry_piece(Pilot *pilot, Parcel parcel, double *moved) {
     Courier *courier = &pilot->courier;
     size_t most = await_link(pilot, parcel.side);
     bool was_alone = courier->link_users == 0;
-    Transfer transfer = {0};
+    Transfer transfer = {};
     Error problem;
     pthread_mutex_unlock(&pilot->lock);
     bool ok =
@@ -118,7 +118,7 @@ static const Plan *plan_to_serve(Pilot *pilot, Track *track, const Conditions *c
         return &track->wish;
     return standing.is_chosen && !track->has_local_weights && track->local.estimate.is_feasible
                ? &track->local
-               : NULL;
+               : nullptr;
 }
 
 void courier_consider(Pilot *pilot, Track *track, const Conditions *conditions, Standing standing) {

@@ -73,8 +73,8 @@ bool pilot_pin(const Pilot *pilot, Course *course, Plan *plan, Error *error) {
 static Track *add_track(Pilot *pilot, IdList inputs, const Tensor *values, Error *error) {
     Track *track = memory_aligned(sizeof *track, error);
     if (!track)
-        return NULL;
-    *track = (Track){0};
+        return nullptr;
+    *track = (Track){};
     Course *course = &track->course;
     Conditions conditions = experience_conditions(&pilot->experience, clock_seconds());
     bool ok = course_create(course, &pilot->terms, inputs, values, monitor_read(&pilot->monitor),
@@ -90,7 +90,7 @@ static Track *add_track(Pilot *pilot, IdList inputs, const Tensor *values, Error
         course_set_conditions(course, &conditions);
     if (!ok || (pilot->is_pinned && !pilot_pin(pilot, course, &track->current, error))) {
         free_track(track);
-        return NULL;
+        return nullptr;
     }
     recent_add(&pilot->tracks, track, free_track);
     return track;
@@ -100,15 +100,16 @@ static Track *find_track(Pilot *pilot, IdList inputs, Tensor *values, Meter *met
     const Model *model = pilot->terms.model;
     bool is_image = id_list_index(inputs, model->image_file) != NONE;
     Machine machine = profile_machine(&pilot->terms.device, 1);
-    Pool pool = {0};
-    bool ok = !is_image || image_layers_infer(model, values, &machine,
-                                              (Layer[IMAGE_LAYER_COUNT]){0}, &pool, error);
+    Pool pool = {};
+    bool ok = !is_image || image_layers_infer(model, values, &machine, (Layer[IMAGE_LAYER_COUNT]){},
+                                              &pool, error);
     pool_free(&pool);
-    Track *track = ok ? recent_find(&pilot->tracks, fits_track, &(TrackKey){inputs, values}) : NULL;
+    Track *track =
+        ok ? recent_find(&pilot->tracks, fits_track, &(TrackKey){inputs, values}) : nullptr;
     for (Side side = SIDE_DEVICE; track && is_image && side <= SIDE_EDGE; side++)
         if (!forecast_follow_image(&track->course.forecasts[side], &values[model->image_file],
                                    IMAGE_WEIGHT, error))
-            return NULL;
+            return nullptr;
     if (track || !ok)
         return track;
     double start = clock_seconds();
@@ -266,7 +267,7 @@ static bool wants_probe(Pilot *pilot, const Track *track, const Decision *decisi
 void pilot_begin(Pilot *pilot, Decision *decision, Standing standing) {
     double now = clock_seconds();
     pthread_mutex_lock(&pilot->lock);
-    Track *track = pilot->tracks.items[0]; /* NULL if a greeting has just changed the forecasts */
+    Track *track = pilot->tracks.items[0]; /* Null if a greeting has just changed the forecasts */
     pilot->running++;
     link_note_request(&pilot->experience.link);
     decision->wants_probe = decision->takes_whole_frame = decision->lacks_deployment = false;

@@ -147,7 +147,7 @@ void enrolment_begin(Pilot *pilot, bool is_active, double now) {
     time_requests(pilot, now);
     enrolment->is_active = ++enrolment->application.requests >= FIRST_ENROLLED_REQUEST && is_active;
     if (now - enrolment->contact_time > RULING_SECONDS + 3 * enrolment->period)
-        enrolment_note_ruling(pilot, &(Ruling){0});
+        enrolment_note_ruling(pilot, &(Ruling){});
 }
 
 /* A stream that is pipelined tells of its load, but chooses for itself. */

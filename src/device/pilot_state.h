@@ -55,7 +55,7 @@ struct Pilot {
     Endpoint endpoint;
     Stock stock;
     bool is_pinned;
-    IdList *frontiers; /* NULL if all is pinned to the server */
+    IdList *frontiers; /* Null if all is pinned to the server */
     size_t frontier_count;
 
     pthread_mutex_t lock; /* for all below, and for the server's part of the terms */

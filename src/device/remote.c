@@ -6,7 +6,7 @@
 
 bool remote_open(Remote *remote, const Endpoint *endpoint, Stock *stock, Error *error) {
     *remote = (Remote){http_client_create(endpoint, error), stock->terms->model, stock};
-    return remote->http != NULL;
+    return remote->http != nullptr;
 }
 
 void remote_free(Remote *remote) {
@@ -26,7 +26,7 @@ static json_t *describe_part(json_t *header, const Remote *remote, const Part *p
                              const Codec *codecs) {
     json_object_set_new(header, "inputs", names_json(&remote->model->graph, part->inputs));
     json_object_set_new(header, "outputs", names_json(&remote->model->graph, part->outputs));
-    json_t *compressed = NULL;
+    json_t *compressed = nullptr;
     for (size_t i = 0; i < part->outputs.count; i++) {
         if (codecs[part->outputs.ids[i]] == CODEC_RAW)
             continue;
@@ -41,7 +41,7 @@ static json_t *describe_part(json_t *header, const Remote *remote, const Part *p
 bool remote_pack(Remote *remote, const RemotePart *part, json_t *header, Tensor *values,
                  const Codec *codecs, bool copies, Error *error) {
     int id = remote->model->image_file;
-    Tensor *file = id_list_index(part->part->inputs, id) == NONE ? &(Tensor){0} : &values[id];
+    Tensor *file = id_list_index(part->part->inputs, id) == NONE ? &(Tensor){} : &values[id];
     Tensor original = *file;
     if (file->data) {
         if (!image_strip(&remote->image, (ImageFile){file->data, tensor_bytes(file)}, error)) {
@@ -55,7 +55,7 @@ bool remote_pack(Remote *remote, const RemotePart *part, json_t *header, Tensor 
                        (Cargo){&remote->model->graph, part->part->inputs, values, codecs}, error) &&
         (!copies || message_flatten(&remote->own_copy, &remote->message, error));
     *file = original;
-    remote->own_span = copies ? (Span){remote->own_copy.data, remote->own_copy.size} : (Span){0};
+    remote->own_span = copies ? (Span){remote->own_copy.data, remote->own_copy.size} : (Span){};
     return ok;
 }
 
@@ -91,7 +91,7 @@ static bool send_once(Remote *remote, RemotePart *part, Receipt *receipt, Error 
     ShortText path = {""};
     text_append(path.text, sizeof path, MODELS_PATH "%s/run",
                 remote->stock->terms->manifest.digest.text);
-    bool is_copy = remote->own_span.data != NULL;
+    bool is_copy = remote->own_span.data != nullptr;
     HttpCall call = {"POST",
                      path.text,
                      is_copy ? &remote->own_span : remote->message.spans,
@@ -106,17 +106,17 @@ static bool send_once(Remote *remote, RemotePart *part, Receipt *receipt, Error 
     remote->reply_header =
         deploy(remote, part, receipt, error) && http_call(remote->http, &call, error)
             ? message_read_header(&part->reply, error)
-            : NULL;
+            : nullptr;
     receipt->status = call.status;
     if (call.status == HTTP_NOT_DEPLOYED)
         remote->stock->is_surveyed = false;
     if (remote->reply_header)
         fill_receipt(receipt, remote->reply_header, &call);
-    return part->has_run = remote->reply_header != NULL;
+    return part->has_run = remote->reply_header != nullptr;
 }
 
 bool remote_send(Remote *remote, RemotePart *part, Receipt *receipt, Error *error) {
-    *receipt = (Receipt){0};
+    *receipt = (Receipt){};
     return send_once(remote, part, receipt, error) ||
            (receipt->status == HTTP_NOT_DEPLOYED && part->may_deploy &&
             send_once(remote, part, receipt, error));
@@ -144,7 +144,7 @@ static bool read_greeting(Greeting *greeting, const Buffer *reply, Error *error)
 
 bool remote_probe(Remote *remote, json_t *header, Transfer *transfer, Greeting *greeting,
                   Error *error) {
-    Buffer request = {0}, reply = {0};
+    Buffer request = {}, reply = {};
     if (transfer->bytes_down > 0)
         json_object_set_new(header, "padding", json_integer((json_int_t)transfer->bytes_down));
     bool ok =

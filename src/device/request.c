@@ -92,9 +92,9 @@ static double waiting_time(const Journey *journey, size_t leg, double expected_s
 
 static json_t *request_header(Partner *partner, size_t leg) {
     double patience = queue_patience(partner, leg);
-    json_t *header =
-        json_pack("{so*, so*}", "patience_seconds", patience > 0 ? json_real(patience) : NULL,
-                  "live", pilot_terms(partner->pilot)->drop_after_seconds > 0 ? json_true() : NULL);
+    json_t *header = json_pack(
+        "{so*, so*}", "patience_seconds", patience > 0 ? json_real(patience) : nullptr, "live",
+        pilot_terms(partner->pilot)->drop_after_seconds > 0 ? json_true() : nullptr);
     pilot_apply(partner->pilot, header);
     return header;
 }
@@ -178,7 +178,7 @@ static bool race(Journey *journey, size_t leg, bool is_first, Error *error) {
     Partner *partner = journey->partner;
     if (!run_here(journey, leg, &partner->flight.has_succeeded, error))
         return partner->flight.has_succeeded && errand_await(partner, INFINITY) &&
-               (accept_reply(journey) || run_here(journey, leg, NULL, error));
+               (accept_reply(journey) || run_here(journey, leg, nullptr, error));
     Error late;
     error_set(&late, CLEAVE_ERROR_NETWORK, "its reply was late");
     if (!errand_await(partner, 0) && !is_first && pilot_note_failure(partner->pilot, 0))
@@ -189,7 +189,7 @@ static bool race(Journey *journey, size_t leg, bool is_first, Error *error) {
 static bool do_without(Journey *journey, size_t leg, const char *cause, Error *error) {
     const Partner *partner = journey->partner;
     if (partner->decision.may_run_locally && !journey->has_understudy)
-        return run_here(journey, leg, NULL, error);
+        return run_here(journey, leg, nullptr, error);
     return FAIL(error, CLEAVE_ERROR_NETWORK,
                 "no result: the model does not fit this device's memory, or is not all here, and "
                 "the server %s failed: %s",
@@ -226,7 +226,7 @@ static bool keep_pace(const Journey *journey, size_t leg, size_t bytes) {
 
 static bool do_without_link(Journey *journey, size_t leg, Error *error) {
     if (has_choice(journey->partner))
-        return run_here(journey, leg, NULL, error);
+        return run_here(journey, leg, nullptr, error);
     if (pilot_terms(journey->partner->pilot)->drop_after_seconds > 0)
         return drop_frame(error);
     return do_without(journey, leg, "this device's share of the link would miss the deadline",
@@ -254,7 +254,7 @@ static bool run_there(Journey *journey, size_t leg, Error *error) {
         return false;
     size_t bytes = spans_size(partner->remote.message.spans, partner->remote.message.span_count);
     if (!fits_budget(journey, error))
-        return has_choice(partner) && run_here(journey, leg, NULL, error);
+        return has_choice(partner) && run_here(journey, leg, nullptr, error);
     if (!keep_pace(journey, leg, bytes))
         return do_without_link(journey, leg, error);
     double wait = waiting_time(journey, leg, partner->errand.expected_seconds);
@@ -300,7 +300,8 @@ static bool follow(Journey *journey, IdList inputs, Error *error) {
     journey->route = route;
     for (size_t i = 0; i < route->leg_count; i++)
         if (route->legs[i].remote.part->outputs.count > 0 &&
-            !(leg_is_remote(i) ? run_there(journey, i, error) : run_here(journey, i, NULL, error)))
+            !(leg_is_remote(i) ? run_there(journey, i, error)
+                               : run_here(journey, i, nullptr, error)))
             return false;
     if (journey->used_edge) {
         partner->device->report.placement = journey->used_device ? CLEAVE_SPLIT : CLEAVE_ON_EDGE;
@@ -331,9 +332,9 @@ bool partner_run(Partner *partner, IdList inputs, Meter *meter, double start, bo
     if (has_choice(partner) && !partner->has_offloaded &&
         !runner_has_program(partner->device->session->network)) {
         double before = clock_seconds();
-        if (!run_whole(partner, inputs, &(Meter){0}, error))
+        if (!run_whole(partner, inputs, &(Meter){}, error))
             return false;
         meter->setup_seconds += clock_seconds() - before;
     }
-    return follow(&(Journey){partner, NULL, meter, start, has_understudy}, inputs, error);
+    return follow(&(Journey){partner, nullptr, meter, start, has_understudy}, inputs, error);
 }

@@ -12,7 +12,7 @@ void route_free(Route *route) {
 }
 
 static bool name_cut(Route *route, const Graph *graph, Division division, Error *error) {
-    Buffer names = {0};
+    Buffer names = {};
     bool ok = true;
     for (size_t piece = 0; piece < division.count; piece++) {
         IdList sent = division.pieces[piece].inputs;
@@ -31,7 +31,7 @@ Route *route_create(const Graph *graph, IdList inputs, const size_t *piece_of, s
                     Error *error) {
     Route *route = memory_aligned(sizeof *route, error);
     if (!route)
-        return NULL;
+        return nullptr;
     *route = (Route){.node_count = graph->node_count};
     Pool *pool = &route->pool;
     Division division;
@@ -42,7 +42,7 @@ Route *route_create(const Graph *graph, IdList inputs, const size_t *piece_of, s
         !name_cut(route, graph, division, error) ||
         !(route->legs = POOL_NEW(pool, Leg, piece_count, error))) {
         route_free(route);
-        return NULL;
+        return nullptr;
     }
     for (; route->leg_count < piece_count; route->leg_count++)
         route->legs[route->leg_count].remote.part = &division.pieces[route->leg_count];

@@ -37,7 +37,7 @@ size_t stock_lacks(const Stock *stock, Parcel parcel) {
     if (parcel.side == SIDE_DEVICE || stock->is_surveyed)
         return stock->lacking[parcel.side][parcel.item];
     const Value *value =
-        is_graph(stock, parcel.item) ? NULL : &graph_of(stock)->values[parcel.item];
+        is_graph(stock, parcel.item) ? nullptr : &graph_of(stock)->values[parcel.item];
     return !value ? 1 : value->is_weight ? tensor_bytes(&value->tensor) : 0;
 }
 
@@ -57,21 +57,21 @@ static json_t *ask_missing(const Stock *stock, const Manifest *manifest, HttpCli
         if (*digest_of_item(stock, manifest, item)->text)
             json_array_append_new(digests,
                                   json_string(digest_of_item(stock, manifest, item)->text));
-    Buffer request = {0}, reply = {0};
+    Buffer request = {}, reply = {};
     bool ok = message_write(&request, json_pack("{so}", "digests", digests), error) &&
               http_call(http,
                         &(HttpCall){"POST", MISSING_PATH, &(Span){request.data, request.size}, 1,
                                     .reply = &reply},
                         error);
-    json_t *header = ok ? message_read_header(&reply, error) : NULL;
+    json_t *header = ok ? message_read_header(&reply, error) : nullptr;
     buffer_free(&request);
     buffer_free(&reply);
     return header;
 }
 
 bool stock_survey(Stock *stock, HttpClient *http, Error *error) {
-    const Manifest *manifest = terms_manifest(stock->terms, NULL, error);
-    json_t *header = manifest ? ask_missing(stock, manifest, http, error) : NULL;
+    const Manifest *manifest = terms_manifest(stock->terms, nullptr, error);
+    json_t *header = manifest ? ask_missing(stock, manifest, http, error) : nullptr;
     if (!header)
         return false;
     const json_t *missing = json_object_get(header, "missing");
@@ -101,26 +101,26 @@ static bool send_piece(Stock *stock, HttpClient *http, int item, size_t most, Pr
     ShortText path = {""};
     text_append(path.text, sizeof path, BLOBS_PATH "%s?offset=%zu&size=%zu",
                 digest_of_item(stock, manifest, item)->text, offset, size);
-    Buffer reply = {0};
+    Buffer reply = {};
     HttpCall call = {"PUT", path.text, &piece, 1, (double)size / SLOW_LOADING_RATE, &reply};
     bool ok = http_call(http, &call, error);
     if (call.status == HTTP_OVERLOADED && piece.size > SMALL_BODY) {
         piece.size = SMALL_BODY;
         ok = http_call(http, &call, error);
     }
-    json_t *header = ok ? message_read_header(&reply, error) : NULL;
+    json_t *header = ok ? message_read_header(&reply, error) : nullptr;
     *progress = (Progress){json_is_true(json_object_get(header, "whole")),
                            (size_t)json_amount(header, "received", (double)size)};
     *transfer = (Transfer){piece.size, reply.size, call.seconds};
     stock->bytes_sent += header ? piece.size : 0;
     buffer_free(&reply);
     json_decref(header);
-    return header != NULL;
+    return header != nullptr;
 }
 
 bool stock_move(Stock *stock, HttpClient *http, Parcel parcel, size_t most, Transfer *transfer,
                 Error *error) {
-    const Manifest *manifest = terms_manifest(stock->terms, NULL, error);
+    const Manifest *manifest = terms_manifest(stock->terms, nullptr, error);
     if (!manifest)
         return false;
     const Digest *digest = digest_of_item(stock, manifest, parcel.item);
@@ -151,7 +151,7 @@ bool stock_is_deployed(const Stock *stock, IdList weights) {
 static bool upload(Stock *stock, HttpClient *http, int item, Error *error) {
     const atomic_size_t *lacking = &stock->lacking[SIDE_EDGE][item];
     for (size_t before, restarts = 0; (before = *lacking) > 0;)
-        if (!stock_move(stock, http, (Parcel){item, SIDE_EDGE}, SIZE_MAX, &(Transfer){0}, error) &&
+        if (!stock_move(stock, http, (Parcel){item, SIDE_EDGE}, SIZE_MAX, &(Transfer){}, error) &&
             (*lacking <= before || restarts++ > 0))
             return false;
     return true;

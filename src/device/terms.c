@@ -43,19 +43,19 @@ static bool read_power(Power *power, const cleave_edge_options *options, Error *
 }
 
 static bool read_calibration(Terms *terms, const char *path, Error *error) {
-    Buffer file = {0};
+    Buffer file = {};
     bool ok = file_read(path, MAX_CALIBRATION_BYTES, &file, error) &&
               (calibration_parse(&terms->calibration, (Span){file.data, file.size}, error) ||
                FAIL_IN(error, "%s", path));
     buffer_free(&file);
-    return ok && terms_manifest(terms, NULL, error) &&
+    return ok && terms_manifest(terms, nullptr, error) &&
            (text_equal(terms->calibration.model, terms->manifest.digest.text) ||
             INVALID(error, "%s was measured on another model or image recipe", path));
 }
 
 /* While layers are packed, they take their memory twice. 0 if all of them surely fit. */
 static size_t memory_for_fetched(const Graph *graph) {
-    double room = monitor_read(&(Monitor){0}).memory_free / 3, weights = 0;
+    double room = monitor_read(&(Monitor){}).memory_free / 3, weights = 0;
     for (size_t v = 0; v < graph->value_count; v++)
         weights += graph->values[v].is_weight ? (double)tensor_bytes(&graph->values[v].tensor) : 0;
     return 4 * weights < room ? 0 : (size_t)fmax(room, 1);
@@ -102,5 +102,5 @@ const Manifest *terms_manifest(Terms *terms, Workers *workers, Error *error) {
     if (!ok)
         manifest_free(&terms->manifest);
     pthread_mutex_unlock(&terms->manifest_lock);
-    return ok ? &terms->manifest : NULL;
+    return ok ? &terms->manifest : nullptr;
 }

@@ -30,7 +30,7 @@ int answer_missing(Call *call, Error *error) {
 
 static size_t size_argument(const Call *call, const char *name, size_t fallback) {
     const char *text = http_argument(call->exchange, name);
-    return text ? (size_t)MIN(strtoull(text, NULL, 10), SIZE_MAX) : fallback;
+    return text ? (size_t)MIN(strtoull(text, nullptr, 10), SIZE_MAX) : fallback;
 }
 
 int answer_upload(Call *call, Error *error) {

@@ -16,11 +16,11 @@ typedef struct {
 /* Starts the reply's header with the ruling, if the device has applied for one. */
 static json_t *meet_sender(const Call *call, const json_t *header, Error *error) {
     Application application;
-    Ruling ruling = {0};
+    Ruling ruling = {};
     bool applies = application_read(&application, header);
     if (!roll_meet(&call->server->roll, &call->caller->client, &call->caller->credential,
-                   applies ? &application : NULL, &ruling, error))
-        return NULL;
+                   applies ? &application : nullptr, &ruling, error))
+        return nullptr;
     json_t *reply = json_object();
     if (!reply)
         (void)OUT_OF_MEMORY(error);
@@ -36,7 +36,7 @@ static bool read_names(IdList *ids, PartRequest *request, const char *key, Error
 
 static bool open_part(PartRequest *request, Error *error) {
     const Call *call = request->call;
-    IdList inputs, outputs, compressed = {0};
+    IdList inputs, outputs, compressed = {};
     if (!(request->hosted = catalog_upload(&call->server->catalog, call->caller->credential.owner,
                                            &request->digest, error)) ||
         !read_names(&inputs, request, "inputs", error) ||
@@ -49,7 +49,7 @@ static bool open_part(PartRequest *request, Error *error) {
         request->hosted->codecs[outputs.ids[i]] = CODEC_RAW;
     for (size_t i = 0; i < compressed.count; i++)
         request->hosted->codecs[compressed.ids[i]] = CODEC_ZSTD;
-    return (request->runner = hosted_runner(request->hosted, inputs, outputs, error)) != NULL;
+    return (request->runner = hosted_runner(request->hosted, inputs, outputs, error)) != nullptr;
 }
 
 static bool run_part(PartRequest *request, Meter *meter, const Turn *turn, Error *error) {
@@ -125,7 +125,7 @@ int answer_run(Call *call, Error *error) {
 int answer_probe(Call *call, Error *error) {
     Server *server = call->server;
     json_t *header = message_read_header(&call->exchange->body, error);
-    json_t *reply = header ? meet_sender(call, header, error) : NULL;
+    json_t *reply = header ? meet_sender(call, header, error) : nullptr;
     size_t padding = (size_t)json_amount(header, "padding", SMALL_BODY);
     json_decref(header);
     if (!reply)

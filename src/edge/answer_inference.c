@@ -17,9 +17,9 @@ static const Tensor *run_here(Inference *inference, Meter *meter, Error *error) 
     Hosted *hosted =
         catalog_published(&inference->call->server->catalog, inference->published, error);
     if (!hosted)
-        return NULL;
+        return nullptr;
     const Model *model = hosted->model;
-    bool is_image = request->image.data != NULL;
+    bool is_image = request->image.data != nullptr;
     bool ok = is_image
                   ? model_bind_image(model, hosted->values,
                                      (ImageFile){request->image.data, request->image.size}, error)
@@ -28,8 +28,8 @@ static const Tensor *run_here(Inference *inference, Meter *meter, Error *error) 
     Runner *runner =
         ok ? hosted_runner(hosted, is_image ? model_first_inputs(model) : model->graph.inputs,
                            model->graph.outputs, error)
-           : NULL;
-    return runner && runner_run(runner, hosted->values, meter, error) ? hosted->values : NULL;
+           : nullptr;
+    return runner && runner_run(runner, hosted->values, meter, error) ? hosted->values : nullptr;
 }
 
 static const Tensor *run_with_others(const Inference *inference, Error *error) {
@@ -43,11 +43,10 @@ static const Tensor *run_with_others(const Inference *inference, Error *error) {
     if (ok && warning)
         log_frequent_event(&inference->call->server->log, "edge_failed",
                            json_pack("{so}", "error", json_text(warning)));
-    return ok ? session->values : NULL;
+    return ok ? session->values : nullptr;
 }
 
-static int take_turn(void *context, Meter *meter, const Turn *turn, Error *error) {
-    (void)turn;
+static int take_turn(void *context, Meter *meter, const Turn *, Error *error) {
     Inference *inference = context;
     HttpExchange *exchange = inference->call->exchange;
     const Tensor *values = inference->published->session ? run_with_others(inference, error)
@@ -91,7 +90,7 @@ static int infer(const Call *call, Published *published, Error *error) {
     double patience = inference.request.timeout_seconds;
     if (status == HTTP_OK)
         status = roll_meet(&call->server->roll, &call->caller->client, &call->caller->credential,
-                           NULL, NULL, error)
+                           nullptr, nullptr, error)
                      ? call_with_turn(call, &published->manifest.digest, patience, patience > 0,
                                       take_turn, &inference, error)
                      : status_of(false, error);
@@ -123,7 +122,7 @@ static int give_config(const Call *call, Published *published, Error *error) {
 }
 
 int answer_inference(Call *call, Error *error) { return with_model(call, infer, error); }
-int answer_model_ready(Call *call, Error *error) { return with_model(call, NULL, error); }
+int answer_model_ready(Call *call, Error *error) { return with_model(call, nullptr, error); }
 int answer_model_metadata(Call *call, Error *error) {
     return with_model(call, give_metadata, error);
 }

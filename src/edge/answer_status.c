@@ -2,13 +2,10 @@
 #include "edge/server_state.h"
 
 static const unsigned char PAGE[] = {
-#include "page.inc"
+#embed "page.html"
 };
 
-int answer_live(Call *call, Error *error) {
-    (void)call, (void)error;
-    return HTTP_OK;
-}
+int answer_live(Call *, Error *) { return HTTP_OK; }
 
 int answer_ready(Call *call, Error *error) {
     Server *server = call->server;
@@ -34,13 +31,13 @@ int answer_status(Call *call, Error *error) {
     const Credential *credential = &call->caller->credential;
     return reply_with_json(
         call,
-        json_pack(
-            "{ss, ss, so, sf, sI, so, so}", "version", CLEAVE_VERSION, "allocate",
-            ALLOCATIONS[server->options.allocation], "link_bits_per_second",
-            json_finite(8 * server->roll.link_rate), "busy", (double)server->busy_share, "waiting",
-            (json_int_t)scheduler_state(&server->scheduler).waiting, "models",
-            repository_index(&server->repository), "devices",
-            roll_devices_json(&server->roll, credential->is_operator ? NULL : credential->owner)),
+        json_pack("{ss, ss, so, sf, sI, so, so}", "version", CLEAVE_VERSION, "allocate",
+                  ALLOCATIONS[server->options.allocation], "link_bits_per_second",
+                  json_finite(8 * server->roll.link_rate), "busy", (double)server->busy_share,
+                  "waiting", (json_int_t)scheduler_state(&server->scheduler).waiting, "models",
+                  repository_index(&server->repository), "devices",
+                  roll_devices_json(&server->roll,
+                                    credential->is_operator ? nullptr : credential->owner)),
         error);
 }
 

@@ -4,7 +4,7 @@
 enum { MAX_GRAPH_BYTES = 32 << 20 };
 
 static void drop_runners(Hosted *hosted, size_t kept) {
-    for (Runner **runner = hosted->runners + kept; *runner; *runner++ = NULL)
+    for (Runner **runner = hosted->runners + kept; *runner; *runner++ = nullptr)
         runner_free(*runner);
 }
 
@@ -25,7 +25,7 @@ void catalog_free(Catalog *catalog) {
 }
 
 Progress catalog_progress(const Catalog *catalog, const char *owner, const Digest *digest) {
-    Published *published = repository_find_blob(catalog->repository, digest, &(Span){0});
+    Published *published = repository_find_blob(catalog->repository, digest, &(Span){});
     repository_release(catalog->repository, published);
     return published ? (Progress){true} : blob_progress(&(Blob){catalog->store, owner, *digest});
 }
@@ -45,7 +45,7 @@ static bool read_blob(const Hosted *hosted, const Digest *digest, size_t limit, 
 
 static bool fetch_weight(void *hosted, Value *weight, Error *error) {
     Digest digest;
-    Buffer bytes = {0};
+    Buffer bytes = {};
     bool ok =
         weight_digest(&digest, weight, error) &&
         read_blob(hosted, &digest, ((Hosted *)hosted)->catalog->limits.bytes, &bytes, error) &&
@@ -89,13 +89,13 @@ const Hosted *catalog_pause(Catalog *catalog) {
 
 void catalog_resume(Catalog *catalog) {
     bring_forward(catalog, catalog->paused);
-    catalog->paused = NULL;
+    catalog->paused = nullptr;
 }
 
 static Hosted *add(Catalog *catalog, const char *owner, const Digest *digest, Error *error) {
     Hosted *hosted = memory_aligned(sizeof *hosted, error);
     if (!hosted)
-        return NULL;
+        return nullptr;
     *hosted = (Hosted){catalog, .digest = *digest};
     catalog->has_grown = true;
     text_append(hosted->owner, sizeof hosted->owner, "%s", owner);
@@ -109,7 +109,7 @@ static Hosted *finish(Hosted *hosted, Error *error) {
         (hosted->codecs = POOL_NEW(&hosted->pool, Codec, count, error)))
         return hosted;
     unload(hosted);
-    return NULL;
+    return nullptr;
 }
 
 Hosted *catalog_published(Catalog *catalog, Published *published, Error *error) {
@@ -119,16 +119,16 @@ Hosted *catalog_published(Catalog *catalog, Published *published, Error *error) 
             return bring_forward(catalog, hosted);
     }
     if (!(hosted = add(catalog, "", &published->manifest.digest, error)))
-        return NULL;
+        return nullptr;
     model_hold(hosted->model = published->model);
     return finish(hosted, error);
 }
 
 static Hosted *find_among_published(Catalog *catalog, const Digest *digest, Error *error) {
-    Published *published = repository_find_blob(catalog->repository, digest, &(Span){0});
+    Published *published = repository_find_blob(catalog->repository, digest, &(Span){});
     Hosted *hosted = published && text_equal(published->manifest.digest.text, digest->text)
                          ? catalog_published(catalog, published, error)
-                         : NULL;
+                         : nullptr;
     repository_release(catalog->repository, published);
     return hosted;
 }
@@ -142,12 +142,12 @@ Hosted *catalog_upload(Catalog *catalog, const char *owner, const Digest *digest
             return bring_forward(catalog, hosted);
     }
     if (!(hosted = add(catalog, owner, digest, error)))
-        return NULL;
-    Buffer bytes = {0};
+        return nullptr;
+    Buffer bytes = {};
     if (read_blob(hosted, digest, MAX_GRAPH_BYTES, &bytes, error))
         hosted->model =
-            model_parse((Span){bytes.data, bytes.size}, NULL,
-                        (WeightSource){fetch_weight, NULL, hosted}, catalog->limits, error);
+            model_parse((Span){bytes.data, bytes.size}, nullptr,
+                        (WeightSource){fetch_weight, nullptr, hosted}, catalog->limits, error);
     buffer_free(&bytes);
     return finish(hosted, error);
 }
@@ -162,7 +162,7 @@ Runner *hosted_runner(Hosted *hosted, IdList inputs, IdList outputs, Error *erro
     hosted->catalog->has_grown |= !runner;
     if (!runner &&
         !(runner = runner_create(hosted->model, hosted->catalog->workers, inputs, outputs, error)))
-        return NULL;
+        return nullptr;
     if (at == MAX_HOSTED_PARTS)
         drop_runners(hosted, --at);
     memmove(hosted->runners + 1, hosted->runners, at * sizeof *hosted->runners);

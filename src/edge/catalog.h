@@ -19,7 +19,7 @@ typedef struct Hosted {
     Pool pool;
     Tensor *values;
     Codec *codecs;                         /* for each value, in the reply at hand */
-    Runner *runners[MAX_HOSTED_PARTS + 1]; /* the latest first, and then NULL */
+    Runner *runners[MAX_HOSTED_PARTS + 1]; /* the latest first, and then null */
     uint64_t store_bytes; /* what the store held when its files last counted as used */
     LIST_ENTRY(Hosted) link;
 } Hosted;
@@ -32,7 +32,7 @@ struct Catalog {
     size_t kept_bytes;          /* past which the uploads that were used longest ago are unloaded */
     bool has_grown;             /* by a model or a part, since it was trimmed */
     LIST_HEAD(, Hosted) models; /* the latest first */
-    Hosted *paused;             /* or NULL */
+    Hosted *paused;             /* or null */
 };
 
 void catalog_free(Catalog *catalog);

@@ -8,10 +8,11 @@ enum { BURST = 50 };
 
 void log_event(Log *log, const char *event, json_t *details) {
     char moment[sizeof "2000-01-01T00:00:00Z"];
-    strftime(moment, sizeof moment, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    strftime(moment, sizeof moment, "%FT%TZ", gmtime_r(&(time_t){time(nullptr)}, &(struct tm){}));
     json_t *line = json_pack("{ss, ss}", "time", moment, "event", event);
     json_object_update_new(line, details);
-    char *text = log->write ? json_dumps(line, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6)) : NULL;
+    char *text =
+        log->write ? json_dumps(line, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6)) : nullptr;
     if (text)
         log->write(log->context, text);
     free(text);

@@ -57,7 +57,7 @@ static void print_counts(FILE *stream, const Metrics *metrics) {
 
 bool metrics_write(Buffer *text, const Metrics *metrics, const Reading *readings, size_t count,
                    Error *error) {
-    char *printed = NULL;
+    char *printed = nullptr;
     size_t size;
     FILE *stream = open_memstream(&printed, &size);
     if (!stream)

@@ -12,7 +12,7 @@ static size_t count_nonzeros(const Tensor *weight) {
 static bool describe(Published *published, Error *error) {
     const Graph *graph = &published->model->graph;
     json_t *nonzeros = json_object();
-    bool ok = (published->value_of = json_object()) != NULL;
+    bool ok = (published->value_of = json_object()) != nullptr;
     for (size_t v = 0; ok && v < graph->value_count; v++) {
         const char *digest = published->manifest.digests[v].text;
         ok = !*digest ||
@@ -31,7 +31,7 @@ static bool describe(Published *published, Error *error) {
 static bool connect_onward(Published *published, const cleave_server_options *options,
                            Error *error) {
     bool ok = (published->session =
-                   cleave_session_create(published->model, options->threads, error)) != NULL;
+                   cleave_session_create(published->model, options->threads, error)) != nullptr;
     for (size_t i = 0; ok && i < options->edge_count; i++)
         ok = cleave_session_connect(published->session, options->edges[i], options->edge_options,
                                     error);
@@ -41,8 +41,8 @@ static bool connect_onward(Published *published, const cleave_server_options *op
 bool published_load(Published *published, const char *path, const Repository *repository,
                     Error *error) {
     const cleave_server_options *options = repository->options;
-    Model *model = published->model = cleave_model_load(path, NULL, error);
-    bool ok = model && manifest_create(&published->manifest, model, NULL, error) &&
+    Model *model = published->model = cleave_model_load(path, nullptr, error);
+    bool ok = model && manifest_create(&published->manifest, model, nullptr, error) &&
               manifest_write_network(&published->network, &published->manifest, model, error);
     if (ok) {
         model->name = published->name;
@@ -53,7 +53,7 @@ bool published_load(Published *published, const char *path, const Repository *re
         (options->edge_count == 0 || connect_onward(published, options, error)))
         return true;
     published_unload(published);
-    published->model = NULL;
+    published->model = nullptr;
     return false;
 }
 

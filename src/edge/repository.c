@@ -20,7 +20,7 @@ static bool is_version(const Published *published, const char *name, const char 
 /* Gives what this very file loaded as, if anything. Only the scanning thread changes the list. */
 static Published *see(Repository *repository, const char *name, const char *version,
                       FileStamp stamp) {
-    Published *each, *latest = NULL;
+    Published *each, *latest = nullptr;
     LIST_FOREACH(each, &repository->models, link) {
         if (!each->is_withdrawn && is_version(each, name, version)) {
             latest = !latest && file_stamp_equal(each->stamp, stamp) ? each : latest;
@@ -114,12 +114,12 @@ static void scan_entry(Repository *repository, const char *entry) {
     struct dirent **versions;
     int count = scandir(path.text, &versions, is_number, versionsort);
     for (int i = 0; i < count; free(versions[i++]))
-        consider_first(repository, entry, versions[i]->d_name, NULL);
+        consider_first(repository, entry, versions[i]->d_name, nullptr);
     const char *extension = onnx_extension(entry);
     if (count >= 0) {
         free(versions);
     } else if (extension) {
-        ShortText name = {0};
+        ShortText name = {};
         text_append(name.text, sizeof name, "%.*s", (int)(extension - entry), entry);
         consider_first(repository, name.text, "1", entry);
     }
@@ -198,7 +198,7 @@ void repository_free(Repository *repository) {
 
 Published *repository_find(Repository *repository, const char *name, const char *version,
                            Error *error) {
-    Published *each, *found = NULL;
+    Published *each, *found = nullptr;
     pthread_mutex_lock(&repository->lock);
     LIST_FOREACH(each, &repository->models, link) {
         if (is_offered(each) && is_version(each, name, version) &&
@@ -217,11 +217,11 @@ Published *repository_find(Repository *repository, const char *name, const char 
 static bool has_blob(const Published *published, const Digest *digest, Span *blob) {
     const json_t *id = json_object_get(published->value_of, digest->text);
     const Tensor *weight =
-        id ? &published->model->graph.values[json_integer_value(id)].tensor : NULL;
+        id ? &published->model->graph.values[json_integer_value(id)].tensor : nullptr;
     const Buffer *graph =
         text_equal(digest->text, published->manifest.digest.text)  ? &published->manifest.skeleton
         : text_equal(digest->text, published->network_digest.text) ? &published->network
-                                                                   : NULL;
+                                                                   : nullptr;
     if (weight || graph)
         *blob =
             weight ? (Span){weight->data, tensor_bytes(weight)} : (Span){graph->data, graph->size};

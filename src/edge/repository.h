@@ -13,7 +13,7 @@
 /* One version of one model. All but `session` may be read by whoever holds it. */
 typedef struct Published {
     ShortText name, version;
-    Model *model; /* NULL if its file does not load */
+    Model *model; /* Null if its file does not load */
     Manifest manifest;
     Buffer network; /* see manifest_write_network */
     Digest network_digest;
@@ -43,7 +43,7 @@ typedef struct {
 bool repository_scan(Repository *repository, Error *error);
 void repository_free(Repository *repository);
 
-/* These give a hold, or NULL. `version` is "" for the newest. */
+/* These give a hold, or null. `version` is "" for the newest. */
 Published *repository_find(Repository *repository, const char *name, const char *version,
                            Error *error);
 /* Also finds a withdrawn model that devices still run. */

@@ -55,7 +55,7 @@ static Client *find_or_add(Roll *roll, const Credential *credential, const char 
             return client;
     }
     if (!(client = memory_aligned(sizeof *client, error)))
-        return NULL;
+        return nullptr;
     *client = (Client){*credential};
     text_append(client->application.id, sizeof client->application.id, "%s", id);
     count_siblings(roll, client, true);
@@ -109,7 +109,7 @@ bool roll_meet(Roll *roll, Client **client, const Credential *credential,
     if (*client && application)
         *ruling = hear(roll, *client, application);
     pthread_mutex_unlock(&roll->lock);
-    return *client != NULL;
+    return *client != nullptr;
 }
 
 void roll_part(Roll *roll, Client *client) {

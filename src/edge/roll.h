@@ -27,8 +27,8 @@ typedef struct {
     Member others;
 } Roll;
 
-/* Makes `*client`, which a connection keeps and is NULL at first, the sender of this request. The
- * application is NULL, and the ruling then unset, for a client that is no device. */
+/* Makes `*client`, which a connection keeps and is null at first, the sender of this request. The
+ * application is null, and the ruling then unset, for a client that is no device. */
 bool roll_meet(Roll *roll, Client **client, const Credential *credential,
                const Application *application, Ruling *ruling, Error *error);
 
@@ -42,7 +42,7 @@ void roll_note_work(Roll *roll, const Client *client, double seconds);
 /* A Tick: forgets silent devices, and allocates again if anything has changed. */
 double roll_reallocate(void *argument);
 
-/* Those of one owner, or all for NULL. */
+/* Those of one owner, or all for null. */
 json_t *roll_devices_json(Roll *roll, const char *owner);
 size_t roll_device_count(Roll *roll);
 

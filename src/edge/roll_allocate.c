@@ -49,7 +49,7 @@ static void weigh_others(Roll *roll, double now) {
         (load == 0 && roll->others.offer_count)) {
         roll->others =
             load < LEAST_OTHER_LOAD
-                ? (Member){0}
+                ? (Member){}
                 : (Member){{{.edge_seconds = roll->other_seconds / roll->other_requests}},
                            1,
                            seconds / roll->other_requests,
@@ -118,7 +118,7 @@ static void hand_out(const Sitting *sitting, Roll *roll, bool has_grants) {
 
 double roll_reallocate(void *argument) {
     Roll *roll = argument;
-    Sitting sitting = {0};
+    Sitting sitting = {};
     double start = clock_seconds();
     pthread_mutex_lock(&roll->lock);
     if (start - roll->weighed_at >= WEIGHING_SECONDS) {

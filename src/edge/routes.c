@@ -56,7 +56,7 @@ static const Route *find_route(Call *call) {
             matches(route->path, call->exchange->path, call->words))
             return route;
     }
-    return NULL;
+    return nullptr;
 }
 
 static int note_failure(const Call *call, int status, const Error *error) {
@@ -124,7 +124,7 @@ HttpService server_service(Server *server) {
                          part,
                          server,
                          sizeof(Caller),
-                         server->options.tls ? &server->identity : NULL,
+                         server->options.tls ? &server->identity : nullptr,
                          MIN(server->catalog.limits.bytes, MAX_BODY_BYTES)};
 }
 

@@ -16,7 +16,7 @@ static bool may_cut_in(const Turn *guest, const Turn *host, double host_seconds)
            guest->flow->usual_seconds < host_seconds / 2;
 }
 
-/* `turn` is NULL for a newcomer of which nothing is known. */
+/* `turn` is null for a newcomer of which nothing is known. */
 static double expected_wait(const Scheduler *scheduler, const Turn *turn, double now) {
     const Turn *host = scheduler->running;
     if (!host)
@@ -37,7 +37,7 @@ static Turn *take_guest(Scheduler *scheduler, const Turn *host) {
             fair_queue_take_early(&scheduler->queue, ticket);
             return (Turn *)ticket;
         }
-    return NULL;
+    return nullptr;
 }
 
 static void call_next(Scheduler *scheduler, double now) {
@@ -48,7 +48,7 @@ static void call_next(Scheduler *scheduler, double now) {
         next->next_offer = host ? INFINITY : now + UNBROKEN_SECONDS;
     } else if ((next = host)) {
         host->start += now - scheduler->paused_at;
-        scheduler->paused = NULL;
+        scheduler->paused = nullptr;
     }
     if (!(scheduler->running = next))
         return;
@@ -127,7 +127,8 @@ void scheduler_leave(Scheduler *scheduler, Turn *turn, double setup_seconds) {
 
 SchedulerState scheduler_state(Scheduler *scheduler) {
     pthread_mutex_lock(&scheduler->lock);
-    SchedulerState state = {scheduler->queue.count, expected_wait(scheduler, NULL, clock_seconds()),
+    SchedulerState state = {scheduler->queue.count,
+                            expected_wait(scheduler, nullptr, clock_seconds()),
                             scheduler->busy_seconds};
     pthread_mutex_unlock(&scheduler->lock);
     return state;

@@ -37,7 +37,7 @@ typedef struct {
 typedef struct {
     pthread_mutex_t lock;
     FairQueue queue;
-    Turn *running, *paused; /* or NULL */
+    Turn *running, *paused; /* or null */
     double paused_at, expected_end, usual_seconds, busy_seconds;
 } Scheduler;
 

@@ -23,14 +23,14 @@ static bool fill_in_defaults(cleave_server_options *options, Error *error) {
         return FAIL(error, CLEAVE_ERROR_USAGE,
                     "the allocation is unknown, or an amount is negative");
     for (size_t i = 0; i < options->edge_count; i++)
-        if (!endpoint_read(&(Endpoint){0}, options->edges[i], error))
+        if (!endpoint_read(&(Endpoint){}, options->edges[i], error))
             return false;
     options->address = options->address ? options->address : "127.0.0.1:7480";
     options->tls |=
         options->certificate || options->state || !address_is_loopback(options->address);
     options->quota = options->quota ? options->quota : DEFAULT_QUOTA;
     options->memory =
-        options->memory ? options->memory : (uint64_t)monitor_read(&(Monitor){0}).memory_free;
+        options->memory ? options->memory : (uint64_t)monitor_read(&(Monitor){}).memory_free;
     options->time_limit_ms =
         options->time_limit_ms ? options->time_limit_ms : DEFAULT_TIME_LIMIT_MS;
     return true;
@@ -130,7 +130,7 @@ static void free_server(Server *server) {
 cleave_server *cleave_server_start(const cleave_server_options *options, cleave_error *error) {
     Server *server = memory_aligned(sizeof *server, error);
     if (!server)
-        return NULL;
+        return nullptr;
     *server = (Server){
         *options,
         .repository = {&server->options, &server->log, PTHREAD_MUTEX_INITIALIZER},
@@ -143,7 +143,7 @@ cleave_server *cleave_server_start(const cleave_server_options *options, cleave_
         .monitor_lock = PTHREAD_MUTEX_INITIALIZER};
     if (!start(server, error)) {
         free_server(server);
-        return NULL;
+        return nullptr;
     }
     log_event(&server->log, "started",
               json_pack("{ss, si}", "url", server->url.text, "threads",
@@ -154,14 +154,14 @@ cleave_server *cleave_server_start(const cleave_server_options *options, cleave_
 const char *cleave_server_url(const cleave_server *server) { return server->url.text; }
 
 const char *cleave_server_join_string(const cleave_server *server) {
-    return *server->join.text ? server->join.text : NULL;
+    return *server->join.text ? server->join.text : nullptr;
 }
 
 void cleave_server_stop(cleave_server *server) {
     if (!server)
         return;
     server->is_draining = true;
-    log_event(&server->log, "stopping", NULL);
+    log_event(&server->log, "stopping", nullptr);
     sleep_seconds(server->options.drain_ms / 1e3);
     free_server(server);
 }

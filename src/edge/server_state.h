@@ -65,7 +65,7 @@ HttpService server_service(Server *server);
 
 int status_of(bool ok, const Error *error);
 
-/* Takes over the value, which may be NULL because making it failed. */
+/* Takes over the value, which may be null because making it failed. */
 int reply_with_json(const Call *call, json_t *value, Error *error);
 
 bool call_digest(Digest *digest, const Call *call, Error *error);

@@ -46,7 +46,7 @@ static bool hold_source(Analysis *analysis, int id, Pool *known, Error *error) {
     if ((held->data = pool_aligned(known, tensor_bytes(held), 1, error)))
         analysis->here.kernels->widen(source->data, source->type == CLEAVE_BFLOAT16, held->data,
                                       shape_count(&held->shape));
-    return held->data != NULL;
+    return held->data != nullptr;
 }
 
 static bool bind_sources(Analysis *analysis, const Tensor *values, Pool *pool, Pool *known,
@@ -79,7 +79,7 @@ static bool bind_sources(Analysis *analysis, const Tensor *values, Pool *pool, P
 
 /* Unless the operator says otherwise, its floats are of the kind that it first reads. */
 static void hold_outputs(Layer *layer) {
-    const Tensor *model = NULL;
+    const Tensor *model = nullptr;
     for (size_t i = layer->input_count; !layer->op->sets_types && i-- > 0;)
         if (layer->inputs[i] && layer->inputs[i]->type == CLEAVE_FLOAT32)
             model = layer->inputs[i];
@@ -112,7 +112,7 @@ static bool fold_if_known(Analysis *analysis, Layer *layer, Pool *known, Error *
     }
     layer->machine = is_known ? &analysis->here : layer->machine;
     return !is_known || unfilled_takes(analysis, layer) ||
-           layer_run_alone(layer, NULL, known->limit, error) ||
+           layer_run_alone(layer, nullptr, known->limit, error) ||
            FAIL_IN(error, "%s", node_text(analysis->graph, layer->node).text);
 }
 

@@ -32,11 +32,11 @@ typedef struct {
 bool analysis_run(Analysis *analysis, const Tensor *values, Pool *pool, Pool *known, Error *error);
 
 static inline bool analysis_is_folded(const Analysis *analysis, int node) {
-    return analysis->layers[node].outputs->data != NULL;
+    return analysis->layers[node].outputs->data != nullptr;
 }
 
 static inline bool analysis_is_left(const Analysis *analysis, int node) {
-    return analysis->layers[node].inputs == NULL;
+    return analysis->layers[node].inputs == nullptr;
 }
 
 /* Whether the layer's output is its input under another name. */

@@ -78,7 +78,8 @@ static int overwritable(const Planner *planner, size_t s) {
         reads += step->inputs.ids[i] == id;
     const Slot *slots = planner->schedule->slots;
     bool is_free = slots[id].kind == SLOT_ARENA && planner->last_use[id] == 2 * s;
-    return is_free && slots[id].bytes == slots[step->outputs.ids[0]].bytes && reads == 1 ? id : NONE;
+    return is_free && slots[id].bytes == slots[step->outputs.ids[0]].bytes && reads == 1 ? id
+                                                                                         : NONE;
 }
 
 static void take_over(Planner *planner, int id, int previous) {
@@ -126,7 +127,7 @@ static void plan_scratch(Schedule *schedule, size_t threads, size_t gap) {
 }
 
 bool schedule_plan_arena(Schedule *schedule, size_t threads, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     size_t margin = PLANE_MARGIN * sizeof(float), gap = threads > 1 ? REGION_GAP : margin;
     Planner planner = {schedule, POOL_NEW(&pool, size_t, schedule->slot_count, error),
                        POOL_NEW(&pool, Lease, schedule->slot_count, error), .start = margin};

@@ -32,7 +32,7 @@ bool model_bind_inputs(const Model *model, Tensor *values, const cleave_tensor *
                     graph->inputs.count, graph->inputs.count == 1 ? "" : "s",
                     input_names(graph).text, count);
     for (size_t i = 0; i < count; i++)
-        values[graph->inputs.ids[i]].data = NULL;
+        values[graph->inputs.ids[i]].data = nullptr;
     for (size_t i = 0; i < count; i++) {
         int id = inputs[i].name ? graph_find(graph, inputs[i].name) : graph->inputs.ids[i];
         if (id_list_index(graph->inputs, id) == NONE)

@@ -8,7 +8,7 @@ enum { X, SCALE, ZERO, MOST_DEPTH = 16 };
 #define IDS(...) ((IdList){(int[]){__VA_ARGS__}, COUNT_OF(((int[]){__VA_ARGS__}))})
 
 void *coder_array(Coder *coder, size_t count, size_t size) {
-    void *array = coder->has_failed ? NULL : pool_array(coder->pool, count, size, coder->error);
+    void *array = coder->has_failed ? nullptr : pool_array(coder->pool, count, size, coder->error);
     coder->has_failed = !array;
     return array;
 }
@@ -26,40 +26,40 @@ static bool is_one_constant(const Coder *coder, int value) {
 Coding coding_of(const Coder *coder, ElementType type, int scale, int zero) {
     if (!is_byte(type) || !is_one_constant(coder, scale) ||
         (zero != NONE && (!is_one_constant(coder, zero) || coder->tensors[zero].type != type)))
-        return (Coding){0};
+        return (Coding){};
     float step = (float)tensor_real(&coder->tensors[scale], 0);
     int32_t lifted =
         lift_of(type) + (zero == NONE ? 0 : (int32_t)tensor_real(&coder->tensors[zero], 0));
     /* Its inverse and its products with other steps have to be ordinary numbers too. */
-    return step > 1e-15F && step < 1e15F ? (Coding){step, lifted} : (Coding){0};
+    return step > 1e-15F && step < 1e15F ? (Coding){step, lifted} : (Coding){};
 }
 
 /* Of a step that is `op`, between floats and bytes. */
 static Coding conversion_coding(const Coder *coder, const Step *step, const Operator *op) {
     const Layer *layer = step->layer;
     if (layer->op != op || layer_is_empty(layer))
-        return (Coding){0};
+        return (Coding){};
     bool quantizes = op == &op_quantize_linear;
     const Tensor *bytes = quantizes ? layer->outputs : layer->inputs[X];
     const Tensor *floats = quantizes ? layer->inputs[X] : layer->outputs;
     IdList inputs = layer->node->inputs;
     return floats->type == CLEAVE_FLOAT32
                ? coding_of(coder, bytes->type, inputs.ids[SCALE], id_list_at(inputs, ZERO))
-               : (Coding){0};
+               : (Coding){};
 }
 
 const Step *coder_only_reader(const Coder *coder, int value) {
     const Form *form = &coder->forms[value];
     return form->reader_count == 1 && form->reader != NONE && !coder->is_done[form->reader]
                ? &coder->fused->steps[form->reader]
-               : NULL;
+               : nullptr;
 }
 
 Coding coder_wanted_coding(const Coder *coder, const Step *step) {
     const Step *reader = coder_only_reader(coder, step->outputs.ids[0]);
     return reader && ending_takes(step->layer->epilogue.activation.kind)
                ? conversion_coding(coder, reader, &op_quantize_linear)
-               : (Coding){0};
+               : (Coding){};
 }
 
 static int new_codes(Coder *coder, int like) {
@@ -111,7 +111,7 @@ Layer *coder_add(Coder *coder, const Step *origin, const Operator *op, const Cod
     int *ids = coder_array(coder, inputs.count + 1, sizeof *ids);
     Coded *copy = coder_array(coder, 1, sizeof *copy);
     if (coder->has_failed)
-        return NULL;
+        return nullptr;
     coder->is_taken[origin->node] = true;
     for (size_t i = 0; i < inputs.count; i++)
         tensors[i] = &coder->tensors[ids[i] = inputs.ids[i]];
@@ -174,7 +174,7 @@ static void import_bytes(Coder *coder, const Step *reader, int bytes) {
         return;
     bool was_taken = coder->is_taken[reader->node];
     coder->is_taken[reader->node] = true;
-    add_look_up(coder, reader, NULL, lift_of(coder->tensors[bytes].type), bytes,
+    add_look_up(coder, reader, nullptr, lift_of(coder->tensors[bytes].type), bytes,
                 adopt_codes(coder, bytes, new_codes(coder, bytes)));
     coder->is_taken[reader->node] = was_taken;
 }
@@ -197,7 +197,7 @@ static Coded rescaling(Coder *coder, Coding input, size_t channels) {
     int32_t *start = coder_array(coder, 1, sizeof *start);
     float *numbers = coder_array(coder, 1 + channels + MOST_CODE_LANES, sizeof *numbers);
     if (coder->has_failed)
-        return (Coded){0};
+        return (Coded){};
     *start = -input.zero, *numbers = input.step;
     return (Coded){.input = input, .ending = {start, numbers, numbers + 1}};
 }
@@ -326,17 +326,17 @@ static bool has_coding(const Coder *coder, int value) {
 static Step *lone_product(const Coder *coder, int value) {
     const Form *form = &coder->forms[value];
     if (form->reader_count > 1 || form->bytes == NONE || coder->forms[form->bytes].reader_count > 1)
-        return NULL;
+        return nullptr;
     const Form *bytes = &coder->forms[form->bytes];
     if (bytes->product == NONE)
-        return NULL;
+        return nullptr;
     Step *step = (Step *)coder->steps.data + bytes->product;
     const Epilogue *epilogue = &step->layer->epilogue;
     Coding made = ((const Coded *)step->layer->state)->ending.output_coding;
     return !epilogue->has_residual && epilogue->activation.kind <= ACTIVATION_CLAMP &&
                    made.step == form->coding.step && made.zero == form->coding.zero
                ? step
-               : NULL;
+               : nullptr;
 }
 
 /* The product moves to the Add's place, and rounds its result as the bytes between them would. */
@@ -352,7 +352,7 @@ static void add_to_product(Coder *coder, Step *product, const Step *add, int oth
         (Clamp){CLAMP(rintf(clamp.low / between.step), codes.low, codes.high),
                 CLAMP(rintf(clamp.high / between.step), codes.low, codes.high)};
     state.ending.output_coding = coder_wanted_coding(coder, add);
-    product->layer = NULL;
+    product->layer = nullptr;
     int residual = coder_residual(coder, add, &state, other);
     layer->epilogue.has_residual = true;
     layer->epilogue.activation = add->layer->epilogue.activation;
@@ -446,7 +446,7 @@ static bool try_mean(Coder *coder, const Step *step) {
 /* Concat itself takes any type, once its inputs have the output's coding. */
 static bool try_concat(Coder *coder, const Step *step) {
     Layer *layer = step->layer;
-    Coding coding = layer->op == &op_concat ? coder_wanted_coding(coder, step) : (Coding){0};
+    Coding coding = layer->op == &op_concat ? coder_wanted_coding(coder, step) : (Coding){};
     if (coding_is_floats(coding))
         return false;
     for (size_t i = 0; i < step->inputs.count; i++)

@@ -1,9 +1,9 @@
 /* The insides of schedule_use_codes, which rewrites a quantised model's steps to work on codes.
  *
  * It goes through the steps in order. One that only maps each byte of a tensor to a number, as
- * quantising, dequantising and activations do, is put off: its result is noted as a table over those
- * bytes. A step that has an operator on codes then takes the codes, and any other has its inputs
- * computed after all. So a cut anywhere only makes one more value needed. */
+ * quantising, dequantising and activations do, is put off: its result is noted as a table over
+ * those bytes. A step that has an operator on codes then takes the codes, and any other has its
+ * inputs computed after all. So a cut anywhere only makes one more value needed. */
 #pragma once
 
 #include "engine/schedule.h"
@@ -33,10 +33,10 @@ typedef struct {
     const Schedule *fused;
     const CodeKernels *kernels;
     Form *forms;
-    bool *is_done;      /* for each fused step: it is taken into another */
-    bool *is_taken;     /* for each node: a new step has its layer */
-    int *hosts;         /* for each node of a fused step: that of the step that took it in */
-    Tensor *tensors;    /* the graph's values, and then the codes */
+    bool *is_done;   /* for each fused step: it is taken into another */
+    bool *is_taken;  /* for each node: a new step has its layer */
+    int *hosts;      /* for each node of a fused step: that of the step that took it in */
+    Tensor *tensors; /* the graph's values, and then the codes */
     size_t value_count;
     Buffer steps;
     Pool *pool;
@@ -44,14 +44,14 @@ typedef struct {
     bool has_failed; /* for want of memory; what follows then does no harm */
 } Coder;
 
-/* Sets `has_failed` if it gives NULL. */
+/* Sets `has_failed` if it gives null. */
 void *coder_array(Coder *coder, size_t count, size_t size);
 
 /* The coding of bytes of this type, as unsigned codes; floats unless the values `scale`
  * and `zero` are constant, single and usable. The second may be NONE. */
 Coding coding_of(const Coder *coder, ElementType type, int scale, int zero);
 
-/* The one step that reads a value, or NULL. */
+/* The one step that reads a value, or null. */
 const Step *coder_only_reader(const Coder *coder, int value);
 
 /* The value that holds the codes of bytes, or of floats that have a coding. */
@@ -68,7 +68,7 @@ Coding coder_wanted_coding(const Coder *coder, const Step *step);
 int coder_result(Coder *coder, const Step *step, Coding coding);
 
 /* Adds a step in the place of `origin`, with a copy of the state. The last input may be a residual.
- * Gives its layer, or NULL on failure. */
+ * Gives its layer, or null on failure. */
 Layer *coder_add(Coder *coder, const Step *origin, const Operator *op, const Coded *state,
                  IdList inputs, int output);
 

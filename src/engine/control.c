@@ -27,7 +27,7 @@ static bool open_body(Control *c, const char *name, size_t index) {
     if (!*runner && body_inputs(&inputs, c->node, c->body, c->runner->model->is_fixed,
                                 &c->runner->pool, c->error))
         *runner = runner_create_within(c->runner, inputs, c->body->outputs, c->error);
-    return (c->body_runner = *runner) != NULL;
+    return (c->body_runner = *runner) != nullptr;
 }
 
 static bool run_body(const Control *c) {
@@ -41,10 +41,10 @@ static const Tensor *body_output(const Control *c, size_t i) {
     return &c->values[c->body->outputs.ids[i]];
 }
 
-/* NULL if the model does not ask for it. */
+/* Null if the model does not ask for it. */
 static Tensor *node_output(const Control *c, size_t index) {
     int id = id_list_at(c->node->outputs, index);
-    return id == NONE ? NULL : &c->values[id];
+    return id == NONE ? nullptr : &c->values[id];
 }
 
 static bool read_scalar(int64_t *number, const Tensor *tensor, const char *what, Error *error) {

@@ -10,8 +10,8 @@ static bool check_limits(const Layer *layer, ModelLimits limits, Error *error) {
 static bool run_alone(Runner *runner, EagerNode *eager, Tensor *values, Pool *pool, Error *error) {
     const Model *model = runner->model;
     IdList outputs = eager->node->outputs;
-    Layer layer = {0};
-    if (!layer_infer(&layer, &model->graph, eager->node, values, NULL, &runner->machine, pool,
+    Layer layer = {};
+    if (!layer_infer(&layer, &model->graph, eager->node, values, nullptr, &runner->machine, pool,
                      error) ||
         !check_limits(&layer, model->limits, error))
         return false;
@@ -41,7 +41,7 @@ bool eager_run(Runner *runner, EagerNode *eager, Tensor *values, Meter *meter, E
         return control_run(runner, eager, values, meter, error) ||
                FAIL_IN(error, "%s", node_text(graph, eager->node).text);
     double start = meter_clock(meter);
-    Pool pool = {0};
+    Pool pool = {};
     bool ok = run_alone(runner, eager, values, &pool, error);
     pool_free(&pool);
     *(eager->op->is_eager ? &meter->eager_seconds : &meter->program_seconds) +=

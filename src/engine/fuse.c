@@ -64,7 +64,7 @@ static void find_readers(Fuser *fuser) {
 static const Layer *free_reader(const Fuser *fuser, int value, size_t count, size_t index) {
     const Readers *readers = &fuser->readers[value];
     int node = readers->count == count ? readers->nodes[index] : NONE;
-    return node == NONE || fuser->host_of[node] != NONE ? NULL : &fuser->analysis->layers[node];
+    return node == NONE || fuser->host_of[node] != NONE ? nullptr : &fuser->analysis->layers[node];
 }
 
 static void absorb(Fuser *fuser, Chain *chain, const Layer *layer) {
@@ -89,7 +89,7 @@ static int variable_input(const Fuser *fuser, const Layer *layer) {
 static bool fuse_affine(Fuser *fuser, Chain *chain) {
     Layer *layer = chain->step.layer;
     size_t channels = (size_t)layer->outputs->shape.dims[layer->channel_axis];
-    float *scale = NULL;
+    float *scale = nullptr;
     for (const Layer *next; (next = free_reader(fuser, chain->result, 1, 0)) && next->op->fold;) {
         int input = variable_input(fuser, next);
         if (input == NONE)

@@ -131,7 +131,7 @@ bool run_prepare_alone(Run *run, Layer *layer, Workers *workers, Pool *pool, Err
     if (!inputs || !outputs || !shared || !each)
         return false;
     for (size_t i = 0; i < layer->input_count; i++)
-        inputs[i] = layer->inputs[i] ? layer->inputs[i]->data : NULL;
+        inputs[i] = layer->inputs[i] ? layer->inputs[i]->data : nullptr;
     for (size_t i = 0; i < layer->node->outputs.count; i++)
         outputs[i] = layer->outputs[i].data;
     *run = (Run){layer, inputs, outputs, .workers = workers};

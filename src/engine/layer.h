@@ -6,7 +6,7 @@
 Machine machine_describe(const Kernels *kernels, const Workers *workers);
 
 /* Sets the node's outputs in `tensors`, which has an entry for each value. `is_constant` has one
- * too, or is NULL if nothing is. The layer is zeroed but for its census. */
+ * too, or is null if nothing is. The layer is zeroed but for its census. */
 bool layer_infer(Layer *layer, const Graph *graph, const Node *node, Tensor *tensors,
                  const bool *is_constant, const Machine *machine, Pool *pool, Error *error);
 

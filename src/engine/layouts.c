@@ -97,7 +97,7 @@ static bool choose(const Schedule *schedule, const Analysis *analysis, Pool *poo
 }
 
 bool schedule_choose_layouts(const Schedule *schedule, const Analysis *analysis, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     bool ok = choose(schedule, analysis, &pool, error);
     pool_free(&pool);
     return ok;

@@ -11,7 +11,7 @@ enum { BYTES_WORTH_RETURNING = 1 << 20 };
 
 static Model *model_create(Error *error) {
     const Kernels *kernels = kernels_select(error);
-    Model *model = kernels ? memory_aligned(sizeof *model, error) : NULL;
+    Model *model = kernels ? memory_aligned(sizeof *model, error) : nullptr;
     if (model)
         *model = (Model){.kernels = kernels,
                          .image_file = NONE,
@@ -45,7 +45,7 @@ static Model *model_finish(Model *model, bool ok, Error *error) {
         (model->is_read_in_place = POOL_NEW(&graph->pool, bool, graph->value_count, error)))
         return model;
     model_release(model);
-    return NULL;
+    return nullptr;
 }
 
 static bool read_recipe(Model *model, const char *overrides, Error *error) {
@@ -99,7 +99,7 @@ static bool read_metadata(Model *model, const char *recipe, Error *error) {
 cleave_model *cleave_model_load(const char *path, const char *recipe, cleave_error *error) {
     Model *model = model_create(error);
     if (!model)
-        return NULL;
+        return nullptr;
     text_append(model->name.text, sizeof model->name, "%s", path_name(path));
     bool ok = onnx_read(&model->graph, path, error) &&
               (support_check(&model->graph, error) || FAIL_IN(error, "%s", path)) &&
@@ -113,7 +113,7 @@ Model *model_parse(Span bytes, const char *recipe, WeightSource source, ModelLim
     if (!model) {
         if (source.free)
             source.free(source.state);
-        return NULL;
+        return nullptr;
     }
     model->source = source;
     model->limits = limits;
@@ -127,7 +127,7 @@ Model *model_adopt(Graph *graph, Error *error) {
     Model *model = model_create(error);
     if (!model) {
         graph_free(graph);
-        return NULL;
+        return nullptr;
     }
     model->graph = *graph;
     return model_finish(model, true, error);
@@ -186,7 +186,7 @@ void model_unlock_weights(Model *model) {
             ((model->weight_holders == 0 && !model->may_compile_again) ||
              (model->source.fetch && value->location))) {
             free(value->tensor.data);
-            value->tensor.data = NULL;
+            value->tensor.data = nullptr;
         }
     }
     pthread_mutex_unlock(&model->lock);
@@ -249,7 +249,7 @@ bool cleave_model_set_precision(cleave_model *model, cleave_type precision, clea
     if (model_is_shared(model))
         return FAIL(error, CLEAVE_ERROR_USAGE, "set the precision before the model has a session");
     Kernels kernels = *model->kernels;
-    kernels.bfloat = precision == CLEAVE_BFLOAT16 ? kernels_bfloat(&kernels) : NULL;
+    kernels.bfloat = precision == CLEAVE_BFLOAT16 ? kernels_bfloat(&kernels) : nullptr;
     if (precision == CLEAVE_BFLOAT16 && !kernels.bfloat)
         return UNSUPPORTED(error,
                            "bf16 needs a CPU with AVX-512 BF16 or Arm's BF16, and the %s kernels "
@@ -274,10 +274,10 @@ cleave_tensor tensor_view(const char *name, const Tensor *tensor) {
 
 static cleave_tensor declaration(const Model *model, IdList list, size_t index) {
     if (index >= list.count)
-        return (cleave_tensor){0};
+        return (cleave_tensor){};
     const Value *value = &model->graph.values[list.ids[index]];
     const Shape *shape = &value->tensor.shape;
-    return (cleave_tensor){value->name, value->tensor.type, shape->rank, shape->dims, NULL};
+    return (cleave_tensor){value->name, value->tensor.type, shape->rank, shape->dims, nullptr};
 }
 
 size_t cleave_model_input_count(const cleave_model *model) { return model->graph.inputs.count; }
@@ -292,5 +292,5 @@ cleave_tensor cleave_model_output(const cleave_model *model, size_t index) {
 }
 
 const char *cleave_model_label(const cleave_model *model, size_t class_index) {
-    return class_index < model->label_count ? model->labels[class_index] : NULL;
+    return class_index < model->label_count ? model->labels[class_index] : nullptr;
 }

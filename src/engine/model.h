@@ -13,7 +13,7 @@
 /* Supplies the weights that a model holds only the location of. */
 typedef struct {
     bool (*fetch)(void *state, Value *weight, Error *error);
-    void (*free)(void *state); /* or NULL */
+    void (*free)(void *state); /* or null */
     void *state;
 } WeightSource;
 
@@ -36,7 +36,7 @@ typedef struct cleave_model {
     WeightSource source; /* or zeroed */
     ModelLimits limits;
     bool *is_fixed; /* for each value: it is computed from the weights alone, before any request */
-    /* Or NULL. For each node, what to assume of its weights, so that planning fetches none. */
+    /* Or null. For each node, what to assume of its weights, so that planning fetches none. */
     Census *assumed_censuses;
 
     pthread_mutex_t lock; /* for the weights' data and all that follows */

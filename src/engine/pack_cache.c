@@ -4,12 +4,12 @@ struct PackEntry {
     PackEntry *next;
     Packing packing;
     int last_folded;
-    void *data; /* NULL if there was no memory for it */
+    void *data; /* Null if there was no memory for it */
 };
 
 void pack_cache_clear(PackCache *cache) {
     pool_free(&cache->pool);
-    cache->first_of_node = NULL;
+    cache->first_of_node = nullptr;
 }
 
 static PackEntry *find_or_add(PackCache *cache, const Step *step, Error *error) {
@@ -32,15 +32,14 @@ typedef struct {
     bool must_pack; /* it is the first step to want an entry that has no data */
 } Order;
 
-static void pack_order(const void *job, size_t task, size_t thread) {
-    (void)thread;
+static void pack_order(const void *job, size_t task, size_t) {
     const Order *order = (const Order *)job + task;
     if (!order->must_pack)
         return;
     const Layer *layer = order->layer;
-    const void *inputs[INPUT_MASK_BITS] = {0};
+    const void *inputs[INPUT_MASK_BITS] = {};
     for (size_t i = 0; i < MIN(layer->input_count, COUNT_OF(inputs)); i++)
-        inputs[i] = layer->inputs[i] ? layer->inputs[i]->data : NULL;
+        inputs[i] = layer->inputs[i] ? layer->inputs[i]->data : nullptr;
     layer->packing.pack(layer, inputs, order->entry->data);
 }
 
@@ -53,14 +52,14 @@ static bool fill(PackCache *cache, Order *orders, Step *steps, size_t count, Err
         if (!layer->packing.pack || !layer->has_constant_weights)
             continue;
         PackEntry *entry = orders[s].entry = find_or_add(cache, &steps[s], error);
-        ok = entry != NULL;
+        ok = entry != nullptr;
         if (ok && !entry->data) {
             entry->data = entry; /* claimed, until it gets its place below */
             orders[s].must_pack = true;
             lines = add_sizes(lines, entry->packing.bytes / CACHE_LINE + 1);
         }
     }
-    char *block = ok ? pool_aligned(&cache->pool, lines, CACHE_LINE, error) : NULL;
+    char *block = ok ? pool_aligned(&cache->pool, lines, CACHE_LINE, error) : nullptr;
     for (size_t s = 0; s < count; s++) {
         PackEntry *entry = orders[s].entry;
         if (orders[s].must_pack && (entry->data = block))
@@ -68,11 +67,11 @@ static bool fill(PackCache *cache, Order *orders, Step *steps, size_t count, Err
         if (entry)
             steps[s].run.packed = entry->data;
     }
-    return block != NULL;
+    return block != nullptr;
 }
 
 bool pack_cache_fill(PackCache *cache, Step *steps, size_t count, Workers *workers, Error *error) {
-    Pool scratch = {0};
+    Pool scratch = {};
     Order *orders = POOL_NEW(&scratch, Order, count, error);
     if (orders && !cache->first_of_node)
         cache->first_of_node = POOL_NEW(&cache->pool, PackEntry *, cache->node_count, error);

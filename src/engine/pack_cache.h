@@ -8,7 +8,7 @@ typedef struct PackEntry PackEntry;
 
 typedef struct {
     Pool pool;
-    PackEntry **first_of_node; /* NULL until something is packed */
+    PackEntry **first_of_node; /* Null until something is packed */
     size_t node_count;
 } PackCache;
 

@@ -27,11 +27,11 @@ typedef struct {
 static const Tensor *tensor_of(const Match *m, int value) { return &m->analysis->held[value]; }
 static int input_of(const Layer *layer, size_t i) { return id_list_at(layer->node->inputs, i); }
 
-/* NULL unless a layer of this part computes it while running. */
+/* Null unless a layer of this part computes it while running. */
 static const Layer *writer_of(const Match *m, int value) {
     int n = value == NONE ? NONE : m->analysis->graph->values[value].producer;
-    const Layer *layer = n == NONE ? NULL : &m->analysis->layers[n];
-    return layer && layer->inputs && !layer->outputs->data && !layer->merged_into ? layer : NULL;
+    const Layer *layer = n == NONE ? nullptr : &m->analysis->layers[n];
+    return layer && layer->inputs && !layer->outputs->data && !layer->merged_into ? layer : nullptr;
 }
 
 static int origin_of(const Match *m, int value) {
@@ -52,7 +52,7 @@ static void add_member(Match *m, const Layer *layer) {
 static const Layer *made_by(Match *m, int value, const char *type) {
     const Layer *found = writer_of(m, origin_of(m, value));
     if (!found || !text_equal(found->node->type, type) || found->outputs->type != m->element_type)
-        return NULL;
+        return nullptr;
     for (const Layer *layer; (layer = writer_of(m, value)) != found; value = input_of(layer, 0))
         add_member(m, layer);
     add_member(m, found);
@@ -90,7 +90,7 @@ static int with_constant(Match *m, int value, const char *type, double expected)
     size_t members = m->member_count;
     float number;
     int other = with_number(m, value, type, &number);
-    const Layer *layer = other == NONE ? NULL : writer_of(m, origin_of(m, value));
+    const Layer *layer = other == NONE ? nullptr : writer_of(m, origin_of(m, value));
     if (layer && is_about(m, input_of(layer, input_of(layer, 0) == other), expected))
         return other;
     m->member_count = members;
@@ -131,7 +131,7 @@ static bool match_gelu(Match *m, int result) {
     for (size_t attempt = 0; attempt < 2 * COUNT_OF(ORDERS); attempt++) {
         m->member_count = 0;
         const Layer *outer = made_by(m, result, "Mul");
-        const Layer *inner = outer ? made_by(m, input_of(outer, attempt % 2), "Mul") : NULL;
+        const Layer *inner = outer ? made_by(m, input_of(outer, attempt % 2), "Mul") : nullptr;
         if (!inner)
             continue;
         const int factors[] = {input_of(inner, 0), input_of(inner, 1),
@@ -157,7 +157,7 @@ static bool match_mish(Match *m, int result) {
     for (size_t side = 0; side < 2; side++) {
         m->member_count = 0;
         const Layer *product = made_by(m, result, "Mul");
-        const Layer *gate = product ? made_by(m, input_of(product, side), "Tanh") : NULL;
+        const Layer *gate = product ? made_by(m, input_of(product, side), "Tanh") : nullptr;
         if (gate && is_same(m, softplus_of(m, input_of(gate, 0)), input_of(product, !side)))
             return become(m, &op_mish, "Mish", input_of(product, !side));
     }
@@ -192,8 +192,8 @@ static int with_row(Match *m, int value, const char *type, int *row) {
 static bool match_layer_norm(Match *m, int result) {
     int scaled = with_row(m, result, "Add", &m->inputs[2]);
     const Layer *ratio = made_by(m, with_row(m, scaled, "Mul", &m->inputs[1]), "Div");
-    const Layer *root = ratio ? made_by(m, input_of(ratio, 1), "Sqrt") : NULL;
-    const Layer *centred = root ? made_by(m, input_of(ratio, 0), "Sub") : NULL;
+    const Layer *root = ratio ? made_by(m, input_of(ratio, 1), "Sqrt") : nullptr;
+    const Layer *centred = root ? made_by(m, input_of(ratio, 0), "Sub") : nullptr;
     if (!centred)
         return false;
     int squares = row_mean_of(m, with_number(m, input_of(root, 0), "Add", &m->number));
@@ -229,9 +229,9 @@ static bool match_softmax(Match *m, int result) {
     const Layer *before_sum = ratio || !last ? ratio : made_by(m, input_of(last, 1), "Log");
     if (!before_sum)
         return false;
-    int powers = reduced_along_axis(m, input_of(before_sum, ratio != NULL), "ReduceSum");
+    int powers = reduced_along_axis(m, input_of(before_sum, ratio != nullptr), "ReduceSum");
     const Layer *power = made_by(m, powers, "Exp");
-    const Layer *shifted = power ? made_by(m, input_of(power, 0), "Sub") : NULL;
+    const Layer *shifted = power ? made_by(m, input_of(power, 0), "Sub") : nullptr;
     if (!shifted || !is_same(m, input_of(last, 0), ratio ? powers : input_of(power, 0)) ||
         !is_same(m, reduced_along_axis(m, input_of(shifted, 1), "ReduceMax"), input_of(shifted, 0)))
         return false;
@@ -260,7 +260,7 @@ static int without_scale(Match *m, int value) {
 static int without_guard(Match *m, int value) {
     static const int64_t YES = 1;
     const Layer *guard = made_by(m, value, "Where");
-    const Layer *test = guard ? writer_of(m, input_of(guard, 0)) : NULL;
+    const Layer *test = guard ? writer_of(m, input_of(guard, 0)) : nullptr;
     if (!test || !text_equal(test->node->type, "IsNaN") || !is_about(m, input_of(guard, 1), 0) ||
         !is_same(m, input_of(test, 0), input_of(guard, 2)))
         return value;
@@ -276,14 +276,15 @@ static bool has_stack_of(const Shape *shape, const Shape *scores) {
 
 static bool match_attention(Match *m, int result) {
     const Layer *mix = made_by(m, result, "MatMul");
-    const Layer *softmax = mix ? made_by(m, without_guard(m, input_of(mix, 0)), "Softmax") : NULL;
+    const Layer *softmax =
+        mix ? made_by(m, without_guard(m, input_of(mix, 0)), "Softmax") : nullptr;
     if (!softmax || mix->has_constant_weights)
         return false;
     const Shape *shape = &softmax->outputs->shape;
     int64_t axis = node_int(softmax->node, "axis", softmax->opset < 13 ? 1 : -1);
     int scores = input_of(softmax, 0);
-    const Layer *masking = made_by(m, scores, "Add"), *product = NULL;
-    for (size_t side = 0, members = m->member_count; !product && side <= (masking != NULL);
+    const Layer *masking = made_by(m, scores, "Add"), *product = nullptr;
+    for (size_t side = 0, members = m->member_count; !product && side <= (masking != nullptr);
          side++) {
         m->member_count = members;
         m->number = 1;
@@ -359,5 +360,5 @@ bool analysis_merge_patterns(const Analysis *analysis, Pool *pool, Error *error)
                 return false;
         }
     }
-    return use_counts != NULL;
+    return use_counts != nullptr;
 }

@@ -17,12 +17,12 @@ static Program *plan(const Model *model, const Part *part, const Tensor *values,
                      Census *censuses, Error *error) {
     Program *program = memory_aligned(sizeof *program, error);
     if (!program)
-        return NULL;
+        return nullptr;
     *program = (Program){.pool.limit = model->limits.bytes,
                          .known.limit = model->limits.bytes,
                          .machine = machine,
                          .analysis = {&model->graph, part, &program->machine,
-                                      machine_describe(model->kernels, NULL), censuses,
+                                      machine_describe(model->kernels, nullptr), censuses,
                                       model->is_fixed, model->limits.operations}};
     Analysis *analysis = &program->analysis;
     Schedule *schedule = &program->schedule;
@@ -36,7 +36,7 @@ static Program *plan(const Model *model, const Part *part, const Tensor *values,
         !schedule_lower(schedule, analysis, pool, error) ||
         !schedule_plan_arena(schedule, program->machine.threads, error)) {
         program_free(program);
-        return NULL;
+        return nullptr;
     }
 
     return program;
@@ -50,10 +50,10 @@ static Program *plan_without_weights(Model *model, const Part *part, const Tenso
     size_t largest = 1;
     for (size_t i = 0; i < part->weights.count; i++)
         largest = MAX(largest, tensor_bytes(&weights[part->weights.ids[i]].tensor));
-    void *zeros = mmap(NULL, largest, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *zeros = mmap(nullptr, largest, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (zeros == MAP_FAILED) {
         (void)OUT_OF_MEMORY(error);
-        return NULL;
+        return nullptr;
     }
     pthread_mutex_lock(&model->lock);
     for (size_t i = 0; i < part->weights.count; i++)
@@ -62,7 +62,7 @@ static Program *plan_without_weights(Model *model, const Part *part, const Tenso
     Program *program = plan(model, part, values, machine, model->assumed_censuses, error);
     for (size_t i = 0; i < part->weights.count; i++)
         if (weights[part->weights.ids[i]].tensor.data == zeros)
-            weights[part->weights.ids[i]].tensor.data = NULL;
+            weights[part->weights.ids[i]].tensor.data = nullptr;
     pthread_mutex_unlock(&model->lock);
     munmap(zeros, largest);
     return program;
@@ -75,7 +75,7 @@ Program *program_plan(const Model *model, const Part *part, const Tensor *values
         return plan_without_weights(shared, part, values, machine, error);
     Program *program = model_lock_weights(shared, part, error)
                            ? plan(model, part, values, machine, model->censuses, error)
-                           : NULL;
+                           : nullptr;
     model_unlock_weights(shared);
     return program;
 }
@@ -109,7 +109,7 @@ static bool bind_step(Program *program, Step *step, char *arena, Error *error) {
             pointers[i] = schedule->slots[step->outputs.ids[i]].data;
     bool is_strip = step->thread != NONE;
     step->run = (Run){step->layer, (const void **)pointers + step->outputs.count, pointers,
-                      .workers = is_strip ? NULL : program->workers};
+                      .workers = is_strip ? nullptr : program->workers};
     float *own = (float *)(arena + schedule->thread_scratch +
                            (is_strip ? step->thread : 0) * schedule->scratch_stride);
     float *shared = is_strip ? own + layer_thread_floats(step->layer)
@@ -124,7 +124,7 @@ static void **make_copies(Program *program, IdList ids, const Tensor *as, Error 
     for (size_t i = 0; copies && i < ids.count; i++)
         if (type_is_narrow(program->analysis.tensors[ids.ids[i]].type) &&
             !(copies[i] = pool_aligned(&program->pool, tensor_bytes(&as[ids.ids[i]]), 1, error)))
-            return NULL;
+            return nullptr;
     return copies;
 }
 
@@ -151,14 +151,14 @@ Program *program_compile(Model *model, const Part *part, const Tensor *values, W
     Program *program = model_lock_weights(model, part, error)
                            ? plan(model, part, values, machine_describe(model->kernels, workers),
                                   model->censuses, error)
-                           : NULL;
+                           : nullptr;
     if (program)
         program->workers = workers;
     bool ok = program && load(program, model, error);
     model_unlock_weights(model);
     if (!ok) {
         program_free(program);
-        return NULL;
+        return nullptr;
     }
     pool_free(&program->known);
     return program;
@@ -180,8 +180,9 @@ bool program_fits(const Program *program, const Tensor *values) {
 static void bind_inputs(const Program *program, Step *step) {
     const void **inputs = (const void **)step->run.inputs;
     for (size_t i = 0; i < step->inputs.count; i++) {
-        const void *data =
-            step->inputs.ids[i] == NONE ? NULL : program->schedule.slots[step->inputs.ids[i]].data;
+        const void *data = step->inputs.ids[i] == NONE
+                               ? nullptr
+                               : program->schedule.slots[step->inputs.ids[i]].data;
         if (inputs[i] == data)
             continue;
         inputs[i] = data;
@@ -211,10 +212,9 @@ typedef struct {
 } Batch;
 
 /* Layers that run as strips cannot fail, and the caller sees a cancellation for itself. */
-static void run_strips(const void *job, size_t task, size_t thread) {
-    (void)thread;
+static void run_strips(const void *job, size_t task, size_t) {
     const Batch batch = *(const Batch *)job;
-    double *seconds = task == 0 ? batch.meter.step_seconds : NULL;
+    double *seconds = task == 0 ? batch.meter.step_seconds : nullptr;
     Error unused;
     for (size_t s = batch.steps.begin; s < batch.steps.end; s++) {
         Step *step = &batch.program->schedule.steps[s];
@@ -247,7 +247,7 @@ bool program_run(Program *program, Tensor *values, Meter *meter, Error *error) {
             kernels->widen(input->data, input->type == CLEAVE_BFLOAT16, program->widened[i],
                            shape_count(&input->shape));
     }
-    for (Range steps = {0}; steps.end < schedule->step_count;) {
+    for (Range steps = {}; steps.end < schedule->step_count;) {
         steps = (Range){steps.end, schedule_batch_end(schedule, steps.end)};
         if (meter->may_pause)
             meter->may_pause(meter);

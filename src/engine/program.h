@@ -10,14 +10,14 @@ typedef struct Meter {
     double setup_seconds; /* compiling and deploying, which latency leaves out */
     bool times_cpu; /* whether the next two are the thread's CPU time, which takes a system call */
     double eager_seconds, program_seconds;
-    double *step_seconds; /* or NULL; for each step on the first thread, waiting included */
-    const atomic_bool *is_needless; /* or NULL; once set, the run fails before its next step */
+    double *step_seconds; /* or null; for each step on the first thread, waiting included */
+    const atomic_bool *is_needless; /* or null; once set, the run fails before its next step */
     double deadline;                /* or 0; likewise, once clock_seconds() has passed it */
-    /* Or NULL. Called between steps, when the workers are free for another model. */
+    /* Or null. Called between steps, when the workers are free for another model. */
     void (*may_pause)(struct Meter *meter);
-    /* Or NULL. Called before each stage's program, subgraphs' too. False ends the run. */
+    /* Or null. Called before each stage's program, subgraphs' too. False ends the run. */
     bool (*previews)(struct Meter *meter, const Part *part, const Tensor *values, Error *error);
-    const Node *control; /* the outermost If, Loop or Scan that is running, or NULL */
+    const Node *control; /* the outermost If, Loop or Scan that is running, or null */
 } Meter;
 
 bool meter_goes_on(const Meter *meter, Error *error);
@@ -29,7 +29,7 @@ typedef struct {
     Analysis analysis;
     Schedule schedule;
     Workers *workers;
-    void **widened, **narrowed; /* for each input and each output; NULL unless of 16-bit floats */
+    void **widened, **narrowed; /* for each input and each output; null unless of 16-bit floats */
 } Program;
 
 /* `values` has an entry for each of the graph's values, here and below. The part must outlive the

@@ -43,7 +43,7 @@ static bool add_eager_node(Runner *runner, const Node *node, Error *error) {
     if (buffers)
         runner->eager_nodes[runner->eager_count++] =
             (EagerNode){node, operator_find(node), buffers, count};
-    return buffers != NULL;
+    return buffers != nullptr;
 }
 
 /* The planned part starts from the eager layers' outputs, and from the inputs that it reads. */
@@ -87,14 +87,14 @@ static bool separate_eager_nodes(Runner *runner, Error *error) {
 static Runner *create(Runner start, IdList inputs, IdList outputs, Error *error) {
     Runner *runner = memory_aligned(sizeof *runner, error);
     if (!runner)
-        return NULL;
+        return nullptr;
     *runner = start;
     runner->root = start.root ? start.root : runner;
     if (part_trace(&runner->whole, &start.model->graph, inputs, outputs, &runner->pool, error) &&
         separate_eager_nodes(runner, error))
         return runner;
     runner_free(runner);
-    return NULL;
+    return nullptr;
 }
 
 Runner *runner_create(Model *model, Workers *workers, IdList inputs, IdList outputs, Error *error) {
@@ -106,12 +106,12 @@ Runner *runner_create_within(const Runner *outer, IdList inputs, IdList outputs,
     Runner start = {outer->model, outer->workers, outer->machine, outer->root};
     return memory_fits(runner_bytes(outer->root), 0, outer->model->limits.bytes, error)
                ? create(start, inputs, outputs, error)
-               : NULL;
+               : nullptr;
 }
 
 const Part *runner_part(const Runner *runner) { return &runner->whole; }
 
-bool runner_has_program(const Runner *runner) { return runner->programs.items[0] != NULL; }
+bool runner_has_program(const Runner *runner) { return runner->programs.items[0] != nullptr; }
 
 size_t runner_bytes(const Runner *runner) {
     size_t bytes = 0;
@@ -182,7 +182,7 @@ static Program *find_program(Runner *runner, const Tensor *values, Meter *meter,
     double start = clock_seconds();
     program = make_room(runner, 0, error)
                   ? program_compile(runner->model, &runner->planned, values, runner->workers, error)
-                  : NULL;
+                  : nullptr;
     if (program)
         recent_add(&runner->programs, program, free_program);
     double spent = clock_seconds() - start;
@@ -196,13 +196,13 @@ static Program *find_program(Runner *runner, const Tensor *values, Meter *meter,
 static bool find_next_stage(Runner *runner, const Analysis *analysis, Error *error) {
     IdList left = analysis->left_outputs;
     size_t early = runner->early.count;
-    const Part *had = runner->next ? &runner->next->whole : NULL;
+    const Part *had = runner->next ? &runner->next->whole : nullptr;
     if (had && id_list_equal(had->outputs, left) &&
         id_list_equal((IdList){had->inputs.ids + early, had->inputs.count - early},
                       analysis->passed_on))
         return true;
     runner_free(runner->next);
-    runner->next = NULL;
+    runner->next = nullptr;
     if (runner->stage + 1 >= MAX_STAGES)
         return FAIL(error, CLEAVE_ERROR_LIMIT, "shapes depend on data more than %d times in a row",
                     MAX_STAGES);
@@ -213,11 +213,11 @@ static bool find_next_stage(Runner *runner, const Analysis *analysis, Error *err
         runner, (IdList){runner->early.ids, early + analysis->passed_on.count}, left, error);
     if (runner->next)
         runner->next->stage = runner->stage + 1;
-    return runner->next != NULL;
+    return runner->next != nullptr;
 }
 
 static bool run_stage(Runner *runner, Runner **next, Tensor *values, Meter *meter, Error *error) {
-    *next = NULL;
+    *next = nullptr;
     bool ok = runner->holds_eager_weights || hold_eager_weights(runner, error);
     for (size_t e = 0; ok && e < runner->eager_count; e++)
         ok = meter_goes_on(meter, error) &&

@@ -33,22 +33,22 @@ static bool start(Session *session, int threads, Error *error) {
         return false;
     session->network = runner_create(model, session->workers, graph->inputs, graph->outputs, error);
     if (!session->network || model->image_file == NONE)
-        return session->network != NULL;
+        return session->network != nullptr;
     session->image_layers =
         runner_create(model, session->workers, model_first_inputs(model), graph->inputs, error);
-    return session->image_layers != NULL;
+    return session->image_layers != nullptr;
 }
 
 cleave_session *cleave_session_create(cleave_model *model, int threads, cleave_error *error) {
     Session *session = memory_aligned(sizeof *session, error);
     if (!session)
-        return NULL;
+        return nullptr;
     model_hold(model);
     *session = (Session){.model = model, .holds_weights = true};
     if (start(session, threads, error))
         return session;
     cleave_session_free(session);
-    return NULL;
+    return nullptr;
 }
 
 bool session_run_locally(Session *session, IdList inputs, Meter *meter, Error *error) {
@@ -58,7 +58,7 @@ bool session_run_locally(Session *session, IdList inputs, Meter *meter, Error *e
 }
 
 static bool run(Session *session, IdList inputs, Error *error) {
-    Meter meter = {0};
+    Meter meter = {};
     const Offload *offload = &session->offload;
     double start = clock_seconds();
     session->has_run = true;
@@ -113,6 +113,6 @@ bool cleave_session_run_image(cleave_session *session, const void *file, size_t 
 cleave_tensor cleave_session_output(const cleave_session *session, size_t index) {
     const Graph *graph = &session->model->graph;
     int id = session->has_outputs ? id_list_at(graph->outputs, index) : NONE;
-    return id == NONE ? (cleave_tensor){0}
+    return id == NONE ? (cleave_tensor){}
                       : tensor_view(graph->values[id].name, &session->values[id]);
 }

@@ -9,14 +9,15 @@ enum { FEWEST_ELEMENTS = 1024, WORD_BITS = 32 };
 /* Multiplying by a mask leaves many a -0. */
 static bool is_nonzero(uint32_t float_bits) { return float_bits << 1 != 0; }
 
-/* NULL if it would save little. The loops do not branch, so the last word is a spare. */
+/* Null if it would save little. The loops do not branch, so the last word is a spare. */
 static uint32_t *squeeze(const uint32_t *elements, size_t count, Pool *pool) {
     size_t nonzeros = 0, mask_words = divide_up(count, WORD_BITS);
     for (size_t i = 0; i < count; i++)
         nonzeros += is_nonzero(elements[i]);
     Error ignored;
-    uint32_t *mask =
-        nonzeros > count / 2 ? NULL : POOL_NEW(pool, uint32_t, mask_words + nonzeros + 1, &ignored);
+    uint32_t *mask = nonzeros > count / 2
+                         ? nullptr
+                         : POOL_NEW(pool, uint32_t, mask_words + nonzeros + 1, &ignored);
     for (size_t i = 0, next = mask_words; mask && i < count; i++) {
         uint32_t is_kept = is_nonzero(elements[i]);
         mask[i / WORD_BITS] |= is_kept << i % WORD_BITS;
@@ -44,7 +45,7 @@ void stash_fill(Stash *stash, Graph *graph, const bool *kept) {
             (stash->of_value[v] =
                  squeeze(weight->data, shape_count(&weight->shape), &stash->pool))) {
             free(weight->data);
-            weight->data = NULL;
+            weight->data = nullptr;
         }
     }
 }
@@ -64,5 +65,5 @@ bool stash_restore(Stash *stash, Graph *graph, Error *error) {
 
 void stash_free(Stash *stash) {
     pool_free(&stash->pool);
-    stash->of_value = NULL;
+    stash->of_value = nullptr;
 }

@@ -7,7 +7,7 @@
 /* Zeroed, it is empty. */
 typedef struct {
     Pool pool;
-    uint32_t **of_value; /* a bit for each element, then those that are not zero; or NULL */
+    uint32_t **of_value; /* a bit for each element, then those that are not zero; or null */
 } Stash;
 
 /* Takes the data of each large, mostly zero weight that is not `kept`, as far as memory allows. */

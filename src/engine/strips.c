@@ -10,7 +10,7 @@ typedef struct {
 
 typedef struct {
     int writer;    /* a step, or NONE */
-    Piece *pieces; /* one for each of the writer's strips, or NULL */
+    Piece *pieces; /* one for each of the writer's strips, or null */
     bool is_whole;
 } Holding;
 
@@ -32,7 +32,7 @@ static bool add_value(int *id, Divider *divider, const Tensor *tensor) {
 
 static Tensor *new_strip(Divider *divider, int value, Range rows) {
     Tensor strip = divider->analysis->held[value];
-    strip.data = NULL;
+    strip.data = nullptr;
     if (has_layouts(&strip))
         strip.shape.dims[2] = (int64_t)range_size(rows);
     return pool_copy(divider->pool, &strip, sizeof strip, divider->error);
@@ -46,7 +46,7 @@ static bool add_step(Divider *divider, const Step *step) {
 static bool join(Divider *divider, int value, Piece target, Layout layout, const Step *place) {
     const Holding *holding = &divider->holdings[value];
     const Layer *writer =
-        holding->writer == NONE ? NULL : divider->whole->steps[holding->writer].layer;
+        holding->writer == NONE ? nullptr : divider->whole->steps[holding->writer].layer;
     Piece all = {value, {0, (size_t)divider->analysis->held[value].shape.dims[2]}};
     const Piece *pieces = holding->pieces ? holding->pieces : &all;
     size_t count = pieces != &all ? divider->stripings[holding->writer].count : 1;

@@ -129,7 +129,7 @@ Striping *strips_choose(const Schedule *schedule, const Analysis *analysis, Pool
                        POOL_NEW(pool, size_t, value_count, error),
                        POOL_NEW(pool, Striping, step_count, error)};
     if (!chooser.writers || !chooser.reader_counts || !chooser.stripings)
-        return NULL;
+        return nullptr;
     for (size_t v = 0; v < value_count; v++)
         chooser.writers[v] = NONE;
     for (size_t s = 0; s <= step_count; s++) {

@@ -29,7 +29,7 @@ static bool fill(const Analysis *analysis, int value, Error *error) {
     if (value == NONE || !analysis->is_unfilled[value])
         return true;
     analysis->is_unfilled[value] = false;
-    return layer_run_alone(source_of(analysis, value), NULL, 0, error);
+    return layer_run_alone(source_of(analysis, value), nullptr, 0, error);
 }
 
 bool unfilled_before_node(const Analysis *analysis, int n, Error *error) {

@@ -42,7 +42,7 @@ void actuator_repeat(Actuator *actuator) {
 
 void actuator_release(Actuator *actuator) {
     const FogNode *node = actuator->node;
-    actuator->is_releasing = node->action.safe != NULL;
+    actuator->is_releasing = node->action.safe != nullptr;
     actuator_repeat(actuator);
     if (actuator->is_releasing && node->action.kind == ACTION_PRINT)
         actuator->announce(actuator->context,
@@ -157,7 +157,7 @@ double actuator_serve(Actuator *actuator, double now) {
 static void set_will(const Actuator *actuator) {
     const ActionSettings *action = &actuator->node->action;
     if (action->kind == ACTION_MQTT)
-        mqtt_set_will(actuator->effector.mqtt, actuator->is_armed ? action->safe : NULL);
+        mqtt_set_will(actuator->effector.mqtt, actuator->is_armed ? action->safe : nullptr);
 }
 
 void actuator_start(Actuator *actuator, const FogNode *node, Mqtt *mqtt, bool is_armed, Notes notes,

@@ -25,7 +25,7 @@ Scaling column_measure(const double *readings, const size_t *rows, size_t count,
     if (node->classes.count == 0)
         return (Scaling){(float)mean, (float)deviation, true};
     Scaling scaling = {0, deviation > 0, true, node->role == FOG_SENSOR && seen > 0};
-    size_t counts[MAX_CLASSES] = {0};
+    size_t counts[MAX_CLASSES] = {};
     for (size_t i = 0; i < count; i++)
         if (!isnan(readings[rows[i]]))
             counts[(size_t)readings[rows[i]]]++;
@@ -36,7 +36,7 @@ Scaling column_measure(const double *readings, const size_t *rows, size_t count,
 
 double column_impurity(const double *labels, const size_t *rows, size_t count,
                        const FogNode *node) {
-    double shares[MAX_CLASSES] = {0}, error_rate = 0;
+    double shares[MAX_CLASSES] = {}, error_rate = 0;
     for (size_t i = 0; node->classes.count > 0 && i < count; i++)
         shares[(size_t)labels[rows[i]]] += 1 / (double)count;
     for (size_t c = 0; c < node->classes.count; c++)
@@ -89,7 +89,7 @@ double column_loss(float *residuals, const float *sums, double expected, const F
         *residuals = (float)difference;
         return difference * difference / 2;
     }
-    double logs[MAX_CLASSES] = {0};
+    double logs[MAX_CLASSES] = {};
     log_softmax(logs, sums, classes);
     for (size_t n = 0; n < node->neurons; n++) {
         size_t c = classes > 2 ? n : 1;

@@ -32,14 +32,14 @@ static ShortText local_zone(void) {
     ShortText link = {""}, zone = {""};
     const char *name = readlink("/etc/localtime", link.text, sizeof link.text - 1) > 0
                            ? strstr(link.text, "zoneinfo/")
-                           : NULL;
+                           : nullptr;
     text_append(zone.text, sizeof zone, "%s", name ? strchr(name, '/') + 1 : "UTC");
     return zone;
 }
 
 bool compose_write(const Topology *topology, Error *error) {
     Path path;
-    AtomicFile file = {0};
+    AtomicFile file = {};
     bool ok = topology_path(&path, topology, "compose.yaml", error) &&
               atomic_file_open(&file, path.text, error);
     if (ok)

@@ -2,10 +2,7 @@
 
 #include "base/clock.h"
 
-static void on_link(void *context, size_t peer, bool is_up) {
-    (void)is_up;
-    ((Console *)context)->owed[peer] = 0;
-}
+static void on_link(void *context, size_t peer, bool) { ((Console *)context)->owed[peer] = 0; }
 
 static void on_message(void *context, size_t peer, json_t *message) {
     Console *console = context;
@@ -17,8 +14,8 @@ static void on_message(void *context, size_t peer, json_t *message) {
 
 bool console_open(Console *console, const Topology *topology, Error *error) {
     Links *links = &console->links;
-    *console = (Console){0};
-    return links_open(links, topology, NULL, (LinkEvents){on_link, NULL, on_message, console},
+    *console = (Console){};
+    return links_open(links, topology, nullptr, (LinkEvents){on_link, nullptr, on_message, console},
                       error) &&
            (console->owed = POOL_NEW(&links->pool, size_t, links->count, error)) &&
            (console->replies = POOL_NEW(&links->pool, json_t *, links->count, error));
@@ -27,14 +24,14 @@ bool console_open(Console *console, const Topology *topology, Error *error) {
 static void forget_replies(Console *console, Range peers) {
     for (size_t peer = peers.begin; console->replies && peer < peers.end; peer++) {
         json_decref(console->replies[peer]);
-        console->replies[peer] = NULL;
+        console->replies[peer] = nullptr;
     }
 }
 
 void console_close(Console *console) {
     forget_replies(console, (Range){0, console->links.count});
     links_close(&console->links);
-    console->replies = NULL;
+    console->replies = nullptr;
 }
 
 /* Sends the request once the link is up. Returns whether there is more to wait for. */
@@ -50,7 +47,7 @@ static bool pursue(Console *console, size_t peer, json_t *request, bool *is_aske
 
 bool console_ask(Console *console, Range peers, json_t *request, double seconds, Error *error) {
     Links *links = &console->links;
-    bool is_asked[MAX_FOG_NODES + 1] = {0}, ok = request || OUT_OF_MEMORY(error);
+    bool is_asked[MAX_FOG_NODES + 1] = {}, ok = request || OUT_OF_MEMORY(error);
     forget_replies(console, peers);
     for (size_t peer = peers.begin; ok && peer < peers.end; peer++) {
         *links->links[peer].fault.text = 0;
@@ -63,7 +60,7 @@ bool console_ask(Console *console, Range peers, json_t *request, double seconds,
             is_waiting |= pursue(console, peer, request, &is_asked[peer]);
         if (!is_waiting)
             break;
-        links_wait(links, until, NULL, 0);
+        links_wait(links, until, nullptr, 0);
     }
     json_decref(request);
     return ok;
@@ -78,7 +75,7 @@ const json_t *console_ask_cloud(Console *console, json_t *request, Error *error)
     const Topology *topology = console->links.topology;
     size_t cloud = topology->node_count;
     if (!console_ask(console, (Range){cloud, cloud + 1}, request, topology->timeout, error))
-        return NULL;
+        return nullptr;
     const json_t *reply = console->replies[cloud];
     if (!reply)
         error_set(error, CLEAVE_ERROR_NETWORK, "no cloud at %s: %s", topology->nodes[cloud].address,
@@ -87,5 +84,5 @@ const json_t *console_ask_cloud(Console *console, json_t *request, Error *error)
         error_set(error, CLEAVE_ERROR_INVALID, "%s", json_word(reply, "error"));
     else
         return reply;
-    return NULL;
+    return nullptr;
 }

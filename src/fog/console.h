@@ -6,7 +6,7 @@
 /* Zeroed, it can be closed. It must not move once it is open. */
 typedef struct {
     Links links;
-    json_t **replies; /* for each peer: to the last question, or NULL */
+    json_t **replies; /* for each peer: to the last question, or null */
     size_t *owed;     /* how many of its replies are on their way */
 } Console;
 

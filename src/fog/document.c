@@ -9,9 +9,9 @@
 enum { MAX_DOCUMENT_BYTES = 64 << 20, TAG_DIGITS = 13 };
 
 json_t *document_read(const char *path, int format, Error *error) {
-    Buffer file = {0};
+    Buffer file = {};
     json_error_t fault;
-    json_t *value = NULL;
+    json_t *value = nullptr;
     if (file_read(path, MAX_DOCUMENT_BYTES, &file, error) &&
         !(value = json_loadb((char *)file.data, file.size, JSON_REJECT_DUPLICATES, &fault)))
         (void)INVALID(error, "%s, line %d: %s", path, fault.line, fault.text);
@@ -21,11 +21,11 @@ json_t *document_read(const char *path, int format, Error *error) {
     (void)UNSUPPORTED(error, "%s is in format %llu, and this version reads format %d", path,
                       (unsigned long long)json_whole(value, "format"), format);
     json_decref(value);
-    return NULL;
+    return nullptr;
 }
 
 bool document_write(const char *path, json_t *value, bool is_secret, Error *error) {
-    char *text = value ? json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) : NULL;
+    char *text = value ? json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) : nullptr;
     json_decref(value);
     if (!text)
         return OUT_OF_MEMORY(error);
@@ -51,7 +51,7 @@ bool document_unpack(json_t *value, Error *error, const char *format, ...) {
 
 static uint64_t shorten(Digest digest) {
     digest.text[TAG_DIGITS] = 0;
-    uint64_t tag = strtoull(digest.text, NULL, 16);
+    uint64_t tag = strtoull(digest.text, nullptr, 16);
     return tag ? tag : 1;
 }
 

@@ -108,10 +108,10 @@ bool effector_has_delivered(const Effector *effector) {
 
 const char *effector_fault(const Effector *effector) {
     if (effector_has_delivered(effector))
-        return NULL;
+        return nullptr;
     if (effector->settings->kind == ACTION_MQTT)
-        return effector->mqtt->has_complained ? "there is no connection to the broker" : NULL;
-    return *effector->fault.text ? effector->fault.text : NULL;
+        return effector->mqtt->has_complained ? "there is no connection to the broker" : nullptr;
+    return *effector->fault.text ? effector->fault.text : nullptr;
 }
 
 bool effector_finish(Effector *effector, Error *error) {

@@ -26,7 +26,7 @@ double effector_serve(Effector *effector, double now);
 /* Whether the broker has confirmed the last command, or the program has succeeded with it. */
 bool effector_has_delivered(const Effector *effector);
 
-/* What keeps the last command from being delivered; NULL if it is, or is just on its way. */
+/* What keeps the last command from being delivered; null if it is, or is just on its way. */
 const char *effector_fault(const Effector *effector);
 
 /* Tries for a few seconds more to deliver the last command. */

@@ -49,13 +49,13 @@ json_t *keys_read(const Topology *topology, const char *holder, Error *error) {
     Path path;
     json_t *file = locate(&path, topology, holder, error)
                        ? document_read(path.text, KEYS_FORMAT, error)
-                       : NULL;
+                       : nullptr;
     if (!file)
-        return NULL;
+        return nullptr;
     json_t *keys = json_object_get(file, "keys");
     bool ok = (json_is_object(keys) && text_equal(json_word(file, "network"), topology->id)) ||
               INVALID(error, "%s does not hold the keys of this network", path.text);
-    keys = ok ? json_incref(keys) : NULL;
+    keys = ok ? json_incref(keys) : nullptr;
     json_decref(file);
     return keys;
 }

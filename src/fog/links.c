@@ -25,7 +25,7 @@ bool links_open(Links *links, const Topology *topology, const FogNode *own, Link
         return false;
     links->count = count;
     return !own || (links->is_listening =
-                        address_listen(&links->listener, &(ShortText){0}, own->listen, error));
+                        address_listen(&links->listener, &(ShortText){}, own->listen, error));
 }
 
 void links_close(Links *links) {
@@ -37,7 +37,7 @@ void links_close(Links *links) {
         close(links->listener);
     json_decref(links->keys);
     pool_free(&links->pool);
-    *links = (Links){0};
+    *links = (Links){};
 }
 
 bool links_dial(Links *links, size_t peer, Error *error) {
@@ -53,7 +53,7 @@ void links_drop(Links *links, size_t peer, const char *reason) {
     Link *link = &links->links[peer];
     bool was_up = link->is_up;
     stream_free(link->stream);
-    link->stream = NULL;
+    link->stream = nullptr;
     link->is_up = link->is_paused = false;
     snprintf(link->fault.text, sizeof link->fault.text, "%s", reason);
     /* A peer that hangs up at once is called no more often than one that is away. */
@@ -73,7 +73,7 @@ void links_send(Links *links, size_t peer, const Span *parts, size_t count) {
 }
 
 void links_tell(Links *links, size_t peer, json_t *message) {
-    char *text = message ? json_dumps(message, JSON_COMPACT) : NULL;
+    char *text = message ? json_dumps(message, JSON_COMPACT) : nullptr;
     json_decref(message);
     if (text)
         links_send(links, peer, (Span[]){{&(char){FRAME_JSON}, 1}, {text, strlen(text)}}, 2);
@@ -123,7 +123,7 @@ static double tend(Links *links, size_t peer, double now) {
         links_drop(links, peer, "it does not answer");
     if (link->is_up && now >= link->spoke_at + beat) {
         link->spoke_at = now;
-        links_send(links, peer, NULL, 0);
+        links_send(links, peer, nullptr, 0);
     }
     if (!link->stream)
         return link->is_dialled ? link->retry_at : INFINITY;
@@ -160,7 +160,7 @@ static size_t bring_up(Links *links, size_t peer, double now) {
         if (text_equal(stream_caller(links->links[peer].stream), topology->nodes[known].name)) {
             links_drop(links, known, "it connected anew");
             links->links[known].stream = links->links[peer].stream;
-            links->links[peer].stream = NULL;
+            links->links[peer].stream = nullptr;
             peer = known;
         }
     Link *link = &links->links[peer];
@@ -182,7 +182,8 @@ static void deliver(Links *links, size_t peer, Span frame) {
         events.round_frame(events.context, peer, frame);
         return;
     }
-    json_t *message = *bytes == FRAME_JSON ? json_loadb(bytes + 1, frame.size - 1, 0, NULL) : NULL;
+    json_t *message =
+        *bytes == FRAME_JSON ? json_loadb(bytes + 1, frame.size - 1, 0, nullptr) : nullptr;
     if (json_is_object(message))
         events.message(events.context, peer, message);
     else
@@ -255,7 +256,7 @@ void links_wait(Links *links, double until, struct pollfd *others, size_t other_
     for (size_t i = 0; i < other_count; i++)
         listening[1 + i] = (struct pollfd){others[i].fd, others[i].events};
     struct timespec left = timespec_of(until - now);
-    ppoll(links->waits, count + 1 + other_count, &left, NULL);
+    ppoll(links->waits, count + 1 + other_count, &left, nullptr);
     now = clock_seconds();
     for (size_t i = 0; i < other_count; i++)
         others[i].revents = listening[1 + i].revents;

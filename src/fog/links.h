@@ -45,7 +45,7 @@ typedef struct {
     size_t *waiters;
 } Links;
 
-/* `own` is a node or the cloud, which listens; or NULL for the operator. */
+/* `own` is a node or the cloud, which listens; or null for the operator. */
 bool links_open(Links *links, const Topology *topology, const FogNode *own, LinkEvents events,
                 Error *error);
 void links_close(Links *links);

@@ -28,7 +28,7 @@ bool mesh_open(Mesh *mesh, const FogNode *node, Error *error) {
 void mesh_close(Mesh *mesh) {
     for (size_t peer = 0; mesh->inboxes && peer < mesh->links.topology->node_count; peer++)
         buffer_free(&mesh->inboxes[peer].bytes);
-    mesh->inboxes = NULL;
+    mesh->inboxes = nullptr;
     links_close(&mesh->links);
 }
 
@@ -49,14 +49,14 @@ static void enter_generation(Mesh *mesh, uint64_t generation) {
         if (mesh_is_neighbour(mesh, peer)) {
             queue_clear(&mesh->inboxes[peer]);
             mesh->links.links[peer].is_paused = false;
-            post(mesh, peer, ROUND_NEWS, NULL, 0);
+            post(mesh, peer, ROUND_NEWS, nullptr, 0);
         }
 }
 
 void mesh_break(Mesh *mesh) { enter_generation(mesh, mesh->generation + 1); }
 
 void mesh_take_frame(Mesh *mesh, size_t peer, Span frame) {
-    Header header = {0};
+    Header header = {};
     memcpy(&header, frame.data, MIN(frame.size, sizeof header));
     if (!mesh_is_neighbour(mesh, peer) || frame.size != sizeof header + header.size) {
         links_drop(&mesh->links, peer, "it sent a frame that makes no sense");

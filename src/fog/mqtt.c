@@ -18,8 +18,7 @@ static void keep_first_fault(Mqtt *mqtt, const char *fault) {
 }
 
 /* Only the log says why a certificate was refused. */
-static void on_log(struct mosquitto *client, void *context, int level, const char *line) {
-    (void)client;
+static void on_log(struct mosquitto *, void *context, int level, const char *line) {
     if (level == MOSQ_LOG_ERR)
         keep_first_fault(context, line);
 }
@@ -36,28 +35,23 @@ static void on_connect(struct mosquitto *client, void *context, int refusal) {
     mqtt->is_connected = true;
     mqtt->has_complained = false;
     if (source->kind == SOURCE_MQTT)
-        mosquitto_subscribe(client, NULL, source->topic, AT_LEAST_ONCE);
+        mosquitto_subscribe(client, nullptr, source->topic, AT_LEAST_ONCE);
     mqtt->events.connected(mqtt->events.context);
 }
 
-static void on_subscribe(struct mosquitto *client, void *context, int id, int count,
-                         const int *granted) {
-    (void)client, (void)id;
+static void on_subscribe(struct mosquitto *, void *context, int, int count, const int *granted) {
     const Mqtt *mqtt = context;
     if (count > 0 && *granted >= REFUSED_TOPIC)
         note(mqtt->notes, "the broker does not let it read %s", mqtt->node->source.topic);
 }
 
-static void on_message(struct mosquitto *client, void *context,
-                       const struct mosquitto_message *message) {
-    (void)client;
+static void on_message(struct mosquitto *, void *context, const struct mosquitto_message *message) {
     const Mqtt *mqtt = context;
     mqtt->events.message(mqtt->events.context,
                          (Span){message->payload, (size_t)message->payloadlen}, message->retain);
 }
 
-static void on_publish(struct mosquitto *client, void *context, int id) {
-    (void)client;
+static void on_publish(struct mosquitto *, void *context, int id) {
     Mqtt *mqtt = context;
     if (id == mqtt->unconfirmed)
         mqtt->unconfirmed = 0;
@@ -96,25 +90,25 @@ static void hang_up(Mqtt *mqtt) {
     if (mqtt->is_connected)
         mosquitto_disconnect(mqtt->client);
     mosquitto_destroy(mqtt->client);
-    mqtt->client = NULL;
+    mqtt->client = nullptr;
     mqtt->is_connected = false;
     mqtt->due_at = 0;
 }
 
 static void take_dialled_client(Mqtt *mqtt) {
     mqtt->client = mqtt->dial.client;
-    mqtt->dial.client = NULL;
+    mqtt->dial.client = nullptr;
 }
 
 void mqtt_stop(Mqtt *mqtt) {
     if (!mqtt->node)
         return;
-    if (mqtt->dial.client && pthread_join(mqtt->dial.thread, NULL) == 0)
+    if (mqtt->dial.client && pthread_join(mqtt->dial.thread, nullptr) == 0)
         take_dialled_client(mqtt);
     hang_up(mqtt);
     buffer_free(&mqtt->password);
     mosquitto_lib_cleanup();
-    mqtt->node = NULL;
+    mqtt->node = nullptr;
 }
 
 void mqtt_set_will(Mqtt *mqtt, const char *will) {
@@ -133,7 +127,7 @@ static int configure(struct mosquitto *client, const Mqtt *mqtt) {
     mosquitto_int_option(client, MOSQ_OPT_TCP_NODELAY, 1);
     int code = mosquitto_username_pw_set(client, broker->username, (char *)mqtt->password.data);
     if (!code && broker->ca_file)
-        code = mosquitto_tls_set(client, mqtt->authority.text, NULL, NULL, NULL, NULL);
+        code = mosquitto_tls_set(client, mqtt->authority.text, nullptr, nullptr, nullptr, nullptr);
     if (!code && mqtt->will)
         code = mosquitto_will_set(client, mqtt->node->action.topic, (int)strlen(mqtt->will),
                                   mqtt->will, AT_LEAST_ONCE, false);
@@ -149,14 +143,15 @@ static void *dial_broker(void *context) {
     const char *port = address_split(&host, mqtt->topology->broker.address);
     struct addrinfo *found;
     dial->code = MOSQ_ERR_EAI;
-    if (getaddrinfo(host.text, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found) != 0)
-        return NULL;
+    if (getaddrinfo(host.text, nullptr, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found) !=
+        0)
+        return nullptr;
     const char *own = lookup_choose(found)->ai_family == AF_INET ? "0.0.0.0" : "::";
     freeaddrinfo(found);
-    dial->code = mosquitto_connect_bind_async(dial->client, host.text, (int)strtol(port, NULL, 10),
-                                              KEEP_ALIVE_SECONDS, own);
+    dial->code = mosquitto_connect_bind_async(
+        dial->client, host.text, (int)strtol(port, nullptr, 10), KEEP_ALIVE_SECONDS, own);
     dial->system_code = errno;
-    return NULL;
+    return nullptr;
 }
 
 static int start_dialling(Mqtt *mqtt) {
@@ -166,15 +161,15 @@ static int start_dialling(Mqtt *mqtt) {
     *mqtt->fault.text = 0;
     *dial = (MqttDial){.client = mosquitto_new(id.text, true, mqtt), .will = mqtt->will};
     int code = dial->client ? configure(dial->client, mqtt) : MOSQ_ERR_NOMEM;
-    if (!code && pthread_create(&dial->thread, NULL, dial_broker, mqtt) == 0)
+    if (!code && pthread_create(&dial->thread, nullptr, dial_broker, mqtt) == 0)
         return 0;
     mosquitto_destroy(dial->client);
-    dial->client = NULL;
+    dial->client = nullptr;
     return code ? code : MOSQ_ERR_NOMEM;
 }
 
 static int dial(Mqtt *mqtt, double now) {
-    bool is_over = mqtt->dial.client && pthread_tryjoin_np(mqtt->dial.thread, NULL) == 0;
+    bool is_over = mqtt->dial.client && pthread_tryjoin_np(mqtt->dial.thread, nullptr) == 0;
     if (!is_over) {
         mqtt->due_at = now + DIALLING_SECONDS;
         return mqtt->dial.client ? 0 : start_dialling(mqtt);

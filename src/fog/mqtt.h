@@ -17,7 +17,7 @@ typedef struct {
  * alone. */
 typedef struct {
     pthread_t thread;
-    struct mosquitto *client; /* NULL if there is no thread */
+    struct mosquitto *client; /* Null if there is no thread */
     const char *will;
     int code, system_code;
 } MqttDial;
@@ -44,7 +44,7 @@ bool mqtt_start(Mqtt *mqtt, const Topology *topology, const FogNode *node, MqttE
                 Notes notes, Error *error);
 void mqtt_stop(Mqtt *mqtt);
 
-/* What the broker publishes on the action's topic if this process dies; NULL for nothing. */
+/* What the broker publishes on the action's topic if this process dies; null for nothing. */
 void mqtt_set_will(Mqtt *mqtt, const char *will);
 
 struct pollfd mqtt_waits_for(const Mqtt *mqtt);

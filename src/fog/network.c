@@ -11,7 +11,7 @@ typedef struct {
 } Stock;
 
 static uint64_t common_weights(const Stock *stocks, size_t count) {
-    Holding holdings[MAX_FOG_NODES] = {0};
+    Holding holdings[MAX_FOG_NODES] = {};
     for (size_t n = 0; n < count; n++)
         holdings[n] = shelf_holding(&stocks[n].shelf);
     return holdings_in_common(holdings, count);
@@ -57,8 +57,8 @@ static bool check_shares(const Network *network, Error *error) {
 bool network_collect(Network *network, const Topology *topology, Notes notes, Error *error) {
     *network = (Network){topology};
     size_t count = topology->node_count;
-    Pool pool = {0};
-    Console console = {0};
+    Pool pool = {};
+    Console console = {};
     Stock *stocks = POOL_NEW(&pool, Stock, count, error);
     bool ok = stocks && console_open(&console, topology, error) &&
               console_ask(&console, (Range){0, count}, json_pack("{s:s}", "type", "weights"),
@@ -78,7 +78,7 @@ bool network_collect(Network *network, const Topology *topology, Notes notes, Er
 bool network_install(Network *network, Notes notes, Error *error) {
     const Topology *topology = network->topology;
     size_t count = topology->node_count;
-    Pool pool = {0};
+    Pool pool = {};
     uint64_t tag;
     Stock *stocks = POOL_NEW(&pool, Stock, count, error);
     bool ok = stocks && tag_random(&tag, error);

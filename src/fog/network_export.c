@@ -50,7 +50,7 @@ static bool add_actuator(Graph *graph, const Network *network, size_t index, Err
     Scaling scaling = network->states[index].scaling;
     size_t classes = node->classes.count;
     if (!add_nodes(graph, network, (Range){index, index + 1}, error) ||
-        !(classes ? sequence_add(graph, classes > 2 ? "Softmax" : "Sigmoid", (IdList){0}, error)
+        !(classes ? sequence_add(graph, classes > 2 ? "Softmax" : "Sigmoid", (IdList){}, error)
                   : add_arithmetic(graph, "Mul", &scaling.deviation, 1, error) &&
                         add_arithmetic(graph, "Add", &scaling.mean, 1, error)))
         return false;
@@ -64,7 +64,7 @@ static bool build(Graph *graph, const Network *network, Error *error) {
         sequence_start(graph, topology->layers->width, error) && add_scaling(graph, network, error);
     for (size_t l = 1; ok && l + 1 < topology->layer_count; l++)
         ok = add_nodes(graph, network, topology->layers[l].nodes, error) &&
-             sequence_add(graph, SQUASH_OPERATORS[topology->squash], (IdList){0}, error);
+             sequence_add(graph, SQUASH_OPERATORS[topology->squash], (IdList){}, error);
     Range actuators = topology_actuators(topology);
     IdList outputs;
     if (!ok || !id_list_create(&outputs, range_size(actuators), &graph->pool, error))
@@ -100,23 +100,24 @@ json_t *network_columns(const Topology *topology, size_t layer) {
 static const char *describe_layer(const Topology *topology, size_t layer, Pool *pool,
                                   Error *error) {
     json_t *names = network_columns(topology, layer);
-    Buffer text = {0};
-    const char *copy =
-        json_append_to(&text, names, error) ? pool_copy(pool, text.data, text.size, error) : NULL;
+    Buffer text = {};
+    const char *copy = json_append_to(&text, names, error)
+                           ? pool_copy(pool, text.data, text.size, error)
+                           : nullptr;
     buffer_free(&text);
     return copy;
 }
 
 bool network_export(const Network *network, const char *path, Error *error) {
     const Topology *topology = network->topology;
-    Graph graph = {0};
+    Graph graph = {};
     Part whole;
     Property properties[] = {{INPUTS_PROPERTY, describe_layer(topology, 0, &graph.pool, error)},
                              {OUTPUTS_PROPERTY, describe_layer(topology, topology->layer_count - 1,
                                                                &graph.pool, error)}};
     bool ok = properties[0].value && properties[1].value && build(&graph, network, error) &&
               part_trace(&whole, &graph, graph.inputs, graph.outputs, &graph.pool, error) &&
-              onnx_write(&(OnnxExport){&graph, &whole, NULL, properties, COUNT_OF(properties)},
+              onnx_write(&(OnnxExport){&graph, &whole, nullptr, properties, COUNT_OF(properties)},
                          path, error);
     graph_free(&graph);
     return ok;

@@ -40,16 +40,16 @@ static const Node *next_reader(const Graph *graph, int value, const Node *after)
         if (id_list_index(node->inputs, value) != NONE && id_list_at(node->outputs, 0) != NONE &&
             !is_one_of(node, " Shape "))
             return node;
-    return NULL;
+    return nullptr;
 }
 
 static const Tensor *constant(const Graph *graph, const Node *node, size_t input) {
     int id = id_list_at(node->inputs, input);
-    const Value *value = id == NONE ? NULL : &graph->values[id];
+    const Value *value = id == NONE ? nullptr : &graph->values[id];
     return value && value->is_weight && value->tensor.data &&
                    (value->tensor.type == CLEAVE_FLOAT32 || value->tensor.type == CLEAVE_FLOAT64)
                ? &value->tensor
-               : NULL;
+               : nullptr;
 }
 
 static bool refuse(const Graph *graph, const Node *node, Error *error) {
@@ -72,7 +72,7 @@ static bool is_view(const Node *node) {
 }
 
 static void skip_views(const Graph *graph, int *value) {
-    for (const Node *node; (node = next_reader(graph, *value, NULL)) && is_view(node);)
+    for (const Node *node; (node = next_reader(graph, *value, nullptr)) && is_view(node);)
         *value = node->outputs.ids[0];
 }
 
@@ -133,7 +133,7 @@ static bool follow_affine(Affine *affine, const Graph *graph, int *value, size_t
     }
     for (;;) {
         skip_views(graph, value);
-        const Node *node = next_reader(graph, *value, NULL);
+        const Node *node = next_reader(graph, *value, nullptr);
         if (!node || !(is_scaler(node) || is_one_of(node, " Add Sub Mul Div BatchNormalization ")))
             return true;
         const Tensor *operand = constant(graph, node, 1);
@@ -161,9 +161,9 @@ static void fold_input(DenseLayer *layer, const Affine *affine, size_t input) {
  * scikit-learn joins 1 - p to p. */
 static bool check_ending(const Graph *graph, int value, Error *error) {
     skip_views(graph, &value);
-    const Node *arithmetic = NULL;
+    const Node *arithmetic = nullptr;
     bool is_kept = id_list_index(graph->outputs, value) != NONE;
-    for (const Node *node = NULL; (node = next_reader(graph, value, node));)
+    for (const Node *node = nullptr; (node = next_reader(graph, value, node));)
         if (is_one_of(node, " Add Sub Mul Div Neg Pow BatchNormalization "))
             arithmetic = node;
         else
@@ -213,16 +213,16 @@ static bool has_product_after(const Graph *graph, const Node *node) {
 /* Several products of one value are the heads of the last layer. `value` is NONE after that. */
 static bool read_layer(DenseLayer *layer, const Graph *graph, int *value, Error *error) {
     int input = *value;
-    const Node *node = next_reader(graph, input, NULL);
+    const Node *node = next_reader(graph, input, nullptr);
     if (!node)
         return INVALID(error, "it has no Gemm or MatMul");
-    bool has_heads = next_reader(graph, input, node) != NULL;
+    bool has_heads = next_reader(graph, input, node) != nullptr;
     for (*value = NONE; node; node = next_reader(graph, input, node)) {
         size_t first = layer->count;
         int sums;
         if (!read_product(layer, graph, node, &sums, error))
             return false;
-        const Node *follower = next_reader(graph, sums, NULL);
+        const Node *follower = next_reader(graph, sums, nullptr);
         if (follower && !is_one_of(follower, " Sigmoid Tanh Relu Softmax LogSoftmax "))
             return refuse(graph, follower, error);
         for (size_t n = first; n < layer->count; n++)
@@ -363,7 +363,7 @@ static bool distribute(Network *network, const Perceptron *model, Error *error) 
 static bool check_columns(const Graph *graph, const char *key, const Topology *topology,
                           size_t layer, Error *error) {
     const char *text = graph_property(graph, key);
-    json_t *theirs = text ? json_loads(text, 0, NULL) : NULL;
+    json_t *theirs = text ? json_loads(text, 0, nullptr) : nullptr;
     json_t *ours = network_columns(topology, layer);
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(theirs); i++)
@@ -380,7 +380,7 @@ static bool check_columns(const Graph *graph, const char *key, const Topology *t
 
 bool network_import(Network *network, const Topology *topology, const char *path, Error *error) {
     *network = (Network){topology};
-    Perceptron model = {0};
+    Perceptron model = {};
     bool ok =
         read_perceptron(&model, path, topology->layers->width, error) &&
         check_fit(&model, topology, error) &&

@@ -8,7 +8,7 @@ static const float ADAM_MOMENTUM = 0.9F;
 static const int64_t ONE = 1;
 
 int sequence_add_floats(Graph *graph, Shape shape, const float *floats, Error *error) {
-    int id = sequence_add_weight(graph, shape, 0, &(Random){0}, error);
+    int id = sequence_add_weight(graph, shape, 0, &(Random){}, error);
     if (id != NONE)
         memcpy(graph->values[id].tensor.data, floats, tensor_bytes(&graph->values[id].tensor));
     return id;
@@ -40,7 +40,7 @@ static bool build_graph(Graph *graph, const NodeState *state, Squash squash, Err
                                 state->inputs, state->neurons, squash == SQUASH_TANH ? 2 : 1,
                                 error) &&
            (squash == SQUASH_NONE ||
-            sequence_add(graph, squash == SQUASH_RELU ? "Relu" : "Sigmoid", (IdList){0}, error));
+            sequence_add(graph, squash == SQUASH_RELU ? "Relu" : "Sigmoid", (IdList){}, error));
 }
 
 bool neurons_start(Neurons *neurons, const NodeState *state, Squash squash, size_t batch,
@@ -73,7 +73,7 @@ bool neurons_start(Neurons *neurons, const NodeState *state, Squash squash, size
 void neurons_free(Neurons *neurons) {
     backprop_free(neurons->backprop);
     graph_free(&neurons->graph);
-    *neurons = (Neurons){0};
+    *neurons = (Neurons){};
 }
 
 bool neurons_forward(Neurons *neurons, Error *error) {

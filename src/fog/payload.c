@@ -32,13 +32,13 @@ static const json_t *follow(const json_t *json, const char *path) {
         if ((inner = follow(inner, end + 1)))
             return inner;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* When summer time ends, an hour occurs twice. The one nearer to now is meant. */
 static double local_time(struct tm date) {
     struct tm guessed = date, other = date;
-    time_t now = time(NULL), best = mktime(&guessed);
+    time_t now = time(nullptr), best = mktime(&guessed);
     other.tm_isdst = !guessed.tm_isdst;
     time_t second = mktime(&other);
     bool is_repeated = other.tm_hour == date.tm_hour && other.tm_min == date.tm_min;
@@ -48,9 +48,9 @@ static double local_time(struct tm date) {
 
 /* ISO 8601. A time without a zone is this machine's local time, as Tasmota means it. */
 static double parse_date(const char *text) {
-    struct tm date = {.tm_isdst = -1}, zone = {0};
+    struct tm date = {.tm_isdst = -1}, zone = {};
     const char *rest = strptime(text, "%Y-%m-%d", &date);
-    rest = rest && (*rest == 'T' || *rest == ' ') ? strptime(rest + 1, "%H:%M:%S", &date) : NULL;
+    rest = rest && (*rest == 'T' || *rest == ' ') ? strptime(rest + 1, "%H:%M:%S", &date) : nullptr;
     if (!rest)
         return NAN;
     double fraction = *rest == '.' ? strtod(rest, (char **)&rest) : 0;
@@ -123,7 +123,7 @@ bool payload_parse(Payload *payload, Span bytes, const Topology *topology, const
     } else if (size > 0) {
         text_append(text.text, sizeof text, "%.*s", (int)size, begin);
     }
-    DecimalMarks marks = {0};
+    DecimalMarks marks = {};
     return reading_parse(&payload->value, text.text, topology, node, &marks, error) &&
            (!marks.has_doubtful_comma || node->classes.count > 0 ||
             INVALID(error, "the comma in '%.60s' may mark thousands or decimals", text.text));

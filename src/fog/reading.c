@@ -118,7 +118,7 @@ bool reading_parse(double *reading, const char *text, const Topology *topology, 
     }
     for (size_t c = 0; is_number && c < node->classes.count; c++) {
         *reading = (double)c;
-        if (text_to_number(&class_number, node->classes.items[c], &(DecimalMarks){0}) &&
+        if (text_to_number(&class_number, node->classes.items[c], &(DecimalMarks){}) &&
             class_number == number)
             return true;
     }
@@ -183,7 +183,7 @@ bool readings_check(const char *path, const Topology *topology, Error *error) {
     if (stat(path, &facts) == 0 && S_ISFIFO(facts.st_mode))
         return INVALID(
             error, "%s is a pipe, and each node has to read the table; save it as a file", path);
-    Buffer readings = {0};
+    Buffer readings = {};
     bool ok = true;
     for (size_t n = 0; ok && n < topology->node_count; n++) {
         readings.size = 0;

@@ -28,7 +28,7 @@ static json_t *score_classes(size_t classes, const double *answers, const double
                              Rows rows) {
     Ranked *ranked = calloc(rows.count, sizeof *ranked);
     if (!ranked)
-        return NULL;
+        return nullptr;
     double right = 0;
     for (size_t i = 0; i < rows.count; i++) {
         double label = labels[rows.items[i]];
@@ -37,7 +37,7 @@ static json_t *score_classes(size_t classes, const double *answers, const double
     }
     json_t *score =
         json_pack("{s:f, s:o*}", "accuracy", right / (double)rows.count, "average_precision",
-                  classes == 2 ? json_finite(average_precision(ranked, rows.count)) : NULL);
+                  classes == 2 ? json_finite(average_precision(ranked, rows.count)) : nullptr);
     free(ranked);
     return score;
 }

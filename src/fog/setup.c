@@ -49,7 +49,7 @@ static ShortText claim_name(Drafting *drafting, const char *wish, const char *fa
 static json_t *new_node(Drafting *drafting, FogRole role, const char *wish) {
     json_t *node = json_pack("{s:s, s:s}", "name",
                              claim_name(drafting, wish, ROLE_NAMES[role]).text, "address", "");
-    return json_array_append_new(drafting->lists[role], node) == 0 ? node : NULL;
+    return json_array_append_new(drafting->lists[role], node) == 0 ? node : nullptr;
 }
 
 static json_t *topic_for(const Drafting *drafting, const json_t *node, const char *direction,
@@ -97,7 +97,7 @@ static bool add_sensor(Drafting *drafting, const ColumnSurvey *column, Error *er
 
 static bool stands_for(const char *text, double wanted) {
     double number;
-    return text_to_number(&number, text, &(DecimalMarks){0}) && number == wanted;
+    return text_to_number(&number, text, &(DecimalMarks){}) && number == wanted;
 }
 
 /* Only for a switch can the safe state be guessed. Other actuators cannot be armed without it. */
@@ -114,8 +114,8 @@ static bool add_actuator(Drafting *drafting, const ColumnSurvey *column, Error *
                      stands_for(column->values[1], 1);
     json_t *action = topic_for(drafting, node, "to", "/set");
     json_object_update_new(action, json_pack("{s:o*, s:s?, s:f, s:i}", "commands",
-                                             is_switch ? json_pack("[s, s]", "OFF", "ON") : NULL,
-                                             "safe", is_switch ? "OFF" : NULL, "hysteresis",
+                                             is_switch ? json_pack("[s, s]", "OFF", "ON") : nullptr,
+                                             "safe", is_switch ? "OFF" : nullptr, "hysteresis",
                                              has_classes ? 0.2 : 0.0, "min_switch_seconds", 10));
     json_t *labels =
         drafting->setup->broker ? topic_for(drafting, node, "from", "/label") : json_null();
@@ -187,7 +187,7 @@ static ShortText local_address(long port) {
 static bool are_free(long first, size_t count) {
     int listener;
     for (long port = first; port < first + (long)count; port++) {
-        if (!address_listen(&listener, &(ShortText){0}, local_address(port).text, &(Error){0}))
+        if (!address_listen(&listener, &(ShortText){}, local_address(port).text, &(Error){}))
             return false;
         close(listener);
     }
@@ -226,7 +226,7 @@ static json_t *assemble(const Drafting *drafting, uint64_t id) {
 }
 
 static json_t *draft(const Setup *setup, Notes notes, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     Drafting drafting = {setup, .notes = notes, .lists = {json_array(), json_array(), json_array()},
                          .names = json_pack("{s:b, s:b}", CLOUD_NAME, true, OPERATOR_NAME, true)};
     uint64_t id;
@@ -238,7 +238,7 @@ static json_t *draft(const Setup *setup, Notes notes, Error *error) {
               (setup->inputs.count ? add_named(&drafting, setup->inputs, add_sensor, error)
                                    : add_fit_sensors(&drafting, error)) &&
               add_fog_nodes(&drafting, error);
-    json_t *json = ok ? assemble(&drafting, id) : NULL;
+    json_t *json = ok ? assemble(&drafting, id) : nullptr;
     if (ok && !json)
         (void)OUT_OF_MEMORY(error);
     for (size_t role = 0; role < COUNT_OF(drafting.lists); role++)
@@ -250,7 +250,7 @@ static json_t *draft(const Setup *setup, Notes notes, Error *error) {
 
 bool setup_network(Topology *topology, const Setup *setup, Notes notes, Error *error) {
     Path path;
-    *topology = (Topology){0};
+    *topology = (Topology){};
     if (!path_format(&path, error, "%s/topology.json", setup->folder))
         return false;
     if (path_is_file(path.text))

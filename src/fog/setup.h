@@ -14,7 +14,7 @@ typedef struct {
     Squash squash;
     json_t *missing;
     bool is_centralised;
-    const char *broker; /* or NULL, for standard input and printing */
+    const char *broker; /* or null, for standard input and printing */
     size_t batch;       /* 0 for the default */
     long port;          /* the first; 0 finds free ones */
 } Setup;

@@ -29,9 +29,9 @@ bool home_locate(Home *home, const Topology *topology, const FogNode *node, Erro
 /* What a process that was killed while writing left behind. */
 static void remove_partial_files(const Home *home) {
     Path pattern;
-    glob_t found = {0};
-    if (home_file(&pattern, home, ".*.partial", &(Error){0}) &&
-        glob(pattern.text, 0, NULL, &found) == 0)
+    glob_t found = {};
+    if (home_file(&pattern, home, ".*.partial", &(Error){}) &&
+        glob(pattern.text, 0, nullptr, &found) == 0)
         for (size_t i = 0; i < found.gl_pathc; i++)
             unlinkat(home->descriptor, path_name(found.gl_pathv[i]), 0);
     globfree(&found);
@@ -80,7 +80,7 @@ static json_t *read_arming(const Home *home) {
     Path path;
     return home_file(&path, home, ARMED_FILE, &ignored)
                ? document_read(path.text, STATE_FORMAT, &ignored)
-               : NULL;
+               : nullptr;
 }
 
 static bool write_arming(const Home *home, bool is_armed, bool owes_safe, Error *error) {
@@ -169,14 +169,14 @@ const NodeState *shelf_find(const Shelf *shelf, uint64_t tag) {
     for (size_t slot = 0; tag && slot < SHELF_SLOTS; slot++)
         if (shelf->slots[slot].tag == tag)
             return &shelf->slots[slot];
-    return NULL;
+    return nullptr;
 }
 
 bool shelf_put(Shelf *shelf, const NodeState *state, uint64_t agreed, Error *error) {
     const Home *home = shelf->home;
     const NodeState *newest = &shelf->slots[newest_slot(shelf)], *kept = shelf_find(shelf, agreed);
     size_t slot = newest->tag ? (kept ? kept : newest) == shelf->slots : 0;
-    NodeState numbered = *state, copy = {0};
+    NodeState numbered = *state, copy = {};
     numbered.serial = newest->serial + 1;
     json_t *json = state_to_json(&numbered, home->topology, home->node);
     bool ok = (json || OUT_OF_MEMORY(error)) &&

@@ -12,7 +12,8 @@ typedef struct {
     void *context;
 } Notes;
 
-void note(Notes notes, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]]
+void note(Notes notes, const char *format, ...);
 
 /* state/NAME in the network's folder. Zeroed, it can be closed. */
 typedef struct {
@@ -71,7 +72,7 @@ static inline bool holding_has(Holding holding, uint64_t tag) {
 /* The newest tag that all hold, or 0. */
 uint64_t holdings_in_common(const Holding *holdings, size_t count);
 
-/* NULL if it has none. */
+/* Null if it has none. */
 const NodeState *shelf_find(const Shelf *shelf, uint64_t tag);
 
 /* Writes a copy of the state, and keeps the one tagged `agreed`. */

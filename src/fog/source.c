@@ -73,7 +73,7 @@ static bool restore_place(Source *source, const Home *home, Error *error) {
     if (!home_file(&path, home, PLACE_FILE, error))
         return false;
     Error fault;
-    json_t *place = NULL;
+    json_t *place = nullptr;
     if (path_is_file(path.text) && file_stamp(path.text).size > 0 &&
         !(place = document_read(path.text, STATE_FORMAT, &fault)))
         note(source->notes, "%s; passing over it", fault.message);

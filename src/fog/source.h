@@ -18,7 +18,7 @@ typedef struct {
     const Topology *topology;
     const FogNode *node;
     Notes notes;
-    Journal *journal; /* or NULL */
+    Journal *journal; /* or null */
 
     double value, read_at;
     bool has_value, is_new;

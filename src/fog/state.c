@@ -6,15 +6,15 @@
 
 #include "fog/document.h"
 
-static const char *const SET_NAMES[] = {NULL,          "velocities",  "squares",     "candidate_1",
+static const char *const SET_NAMES[] = {nullptr,       "velocities",  "squares",     "candidate_1",
                                         "candidate_2", "candidate_3", "candidate_4", "candidate_5"};
-_Static_assert(COUNT_OF(SET_NAMES) == SET_COUNT, "each set needs a name");
+static_assert(COUNT_OF(SET_NAMES) == SET_COUNT, "each set needs a name");
 
 static bool allocate_sets(NodeState *state, Error *error) {
     size_t count = state_parameter_count(state);
     float *block = calloc(SET_COUNT * count + 1, sizeof(float));
     for (size_t set = 0; set < SET_COUNT; set++)
-        state->sets[set] = block ? block + set * count : NULL;
+        state->sets[set] = block ? block + set * count : nullptr;
     return block || OUT_OF_MEMORY(error);
 }
 
@@ -37,7 +37,7 @@ bool state_copy(NodeState *copy, const NodeState *state, Error *error) {
 
 void state_free(NodeState *state) {
     free(state->sets[0]);
-    *state = (NodeState){0};
+    *state = (NodeState){};
 }
 
 void state_randomise(NodeState *state, const Topology *topology, const FogNode *node,
@@ -93,7 +93,7 @@ json_t *state_to_json(const NodeState *state, const Topology *topology, const Fo
         (json_int_t)state->job, "serial", (json_int_t)state->serial, "version",
         (json_int_t)state->version, "training", state->is_training, "progress",
         progress_to_json(&state->progress), "first_neuron", (json_int_t)state->first_neuron);
-    bool ok = json != NULL;
+    bool ok = json != nullptr;
     if (ok && node->role != FOG_HIDDEN)
         ok = json_object_set_new(json, "scaling",
                                  json_pack("{s:f, s:f, s:b}", "mean", state->scaling.mean,
@@ -108,7 +108,7 @@ json_t *state_to_json(const NodeState *state, const Topology *topology, const Fo
         ok = json_object_set_new(json, SET_NAMES[set], set_to_json(state, set)) == 0;
     if (!ok)
         json_decref(json);
-    return ok ? json : NULL;
+    return ok ? json : nullptr;
 }
 
 static bool floats_from_json(float *floats, size_t count, const json_t *list) {
@@ -138,7 +138,7 @@ static bool scaling_from_json(Scaling *scaling, json_t *json, size_t classes, Er
         return FAIL_IN(error, "scaling");
     *scaling = (Scaling){(float)mean, (float)deviation, is_measured};
     const json_t *shares = json_object_get(json, "shares");
-    scaling->has_shares = shares != NULL;
+    scaling->has_shares = shares != nullptr;
     return !shares || floats_from_json(scaling->shares, classes, shares) ||
            INVALID(error, "the scaling needs a share for each class");
 }
@@ -160,7 +160,7 @@ static Progress progress_from_json(const json_t *json) {
 
 bool state_from_json(NodeState *state, const json_t *json, const Topology *topology,
                      const FogNode *node, Error *error) {
-    *state = (NodeState){0};
+    *state = (NodeState){};
     if (json_whole(json, "shape") != topology->shape ||
         !text_equal(json_word(json, "node"), node->name))
         return INVALID(error, "it belongs to another node, or to a network of another shape");

@@ -167,7 +167,7 @@ static bool open_devices(Station *station, Error *error) {
     if (settings->stays_idle)
         return true;
     bool uses_mqtt = node->source.kind == SOURCE_MQTT || node->action.kind == ACTION_MQTT;
-    if (!source_open(&station->source, &station->home, records ? &station->journal : NULL,
+    if (!source_open(&station->source, &station->home, records ? &station->journal : nullptr,
                      settings->notes, error) ||
         (uses_mqtt &&
          !mqtt_start(&station->mqtt, topology, node, (MqttEvents){on_broker, on_payload, station},
@@ -199,8 +199,8 @@ static bool open_station(Station *station, Error *error) {
     shelf_open(&station->checkpoints, &station->home, CHECKPOINT_SHELF, settings->notes);
     return !topology->is_centralised ||
            uplink_start(&station->uplink, links, &station->journal,
-                        settings->task == TASK_TRAIN ? station->table : (Buffer){0},
-                        settings->notes, error);
+                        settings->task == TASK_TRAIN ? station->table : (Buffer){}, settings->notes,
+                        error);
 }
 
 static void close_station(Station *station) {
@@ -229,7 +229,7 @@ bool station_run(const StationSettings *settings, Error *error) {
     if (ok)
         work_until_stopped(&station);
     if (station.actuator.node)
-        ok = actuator_stop(&station.actuator, ok ? error : &(Error){0}) && ok;
+        ok = actuator_stop(&station.actuator, ok ? error : &(Error){}) && ok;
     close_station(&station);
     return ok;
 }

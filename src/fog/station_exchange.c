@@ -95,7 +95,7 @@ static bool add_losses(Team *team, Losses *total, Error *error) {
         return false;
     station->next_tag = shared.tag;
     station->checkpoint_is_due = shared.wants_checkpoint;
-    *total = (Losses){0};
+    *total = (Losses){};
     for (size_t i = 0; i < range_size(actuators); i++)
         losses_add(total, shared.losses[i]);
     return true;

@@ -86,8 +86,7 @@ static bool run_sensor(Station *station, Error *error) {
         if (!mesh_holds(mesh, error) || !send_outputs(station, sense(station, &renew_at), error))
             return false;
         remember_round(station);
-        if (!mesh_receive_any(mesh, mesh->after.begin, ROUND_DONE, &(uint64_t){0}, &(Span){0},
-                              error))
+        if (!mesh_receive_any(mesh, mesh->after.begin, ROUND_DONE, &(uint64_t){}, &(Span){}, error))
             return false;
     }
 }
@@ -172,7 +171,7 @@ static bool pass_confirmation(Station *station, Arrival *arrivals, uint64_t *don
     bool is_done = mesh->round > 0;
     for (size_t peer = after.begin; peer < after.end; peer++) {
         while (mesh_has_mail(mesh, peer))
-            if (!mesh_receive_any(mesh, peer, ROUND_DONE, &done[peer], &(Span){0}, error))
+            if (!mesh_receive_any(mesh, peer, ROUND_DONE, &done[peer], &(Span){}, error))
                 return false;
         is_done &= done[peer] == mesh->round;
     }
@@ -181,7 +180,7 @@ static bool pass_confirmation(Station *station, Arrival *arrivals, uint64_t *don
         if (arrivals[i].confirmed_round == arrivals[i].used_round)
             continue;
         arrivals[i].confirmed_round = arrivals[i].used_round;
-        if (!mesh_send(mesh, (Range){peer, peer + 1}, ROUND_DONE, NULL, 0, error))
+        if (!mesh_send(mesh, (Range){peer, peer + 1}, ROUND_DONE, nullptr, 0, error))
             return false;
     }
     return true;
@@ -198,8 +197,8 @@ static bool run_neurons(Station *station, Error *error) {
     Mesh *mesh = &station->mesh;
     size_t count = range_size(mesh->before);
     Arrival *arrivals = POOL_NEW(&station->team.pool, Arrival, count, error);
-    uint64_t done[MAX_FOG_NODES] = {0};
-    for (bool ok = arrivals != NULL; ok;) {
+    uint64_t done[MAX_FOG_NODES] = {};
+    for (bool ok = arrivals != nullptr; ok;) {
         while (!mesh->is_broken && !has_any_mail(mesh))
             station_wait(station, INFINITY);
         ok = mesh_holds(mesh, error);

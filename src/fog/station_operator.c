@@ -48,7 +48,7 @@ static json_t *describe_decision(const Actuator *actuator) {
 static json_t *cloud_fault(const Station *station) {
     const Link *link = &station->mesh.links.links[station->topology->node_count];
     return link->is_dialled && !link->is_up && *link->fault.text ? json_text(link->fault.text)
-                                                                 : NULL;
+                                                                 : nullptr;
 }
 
 static json_t *describe(const Station *station) {
@@ -58,7 +58,7 @@ static json_t *describe(const Station *station) {
     return json_pack("{s:s, s:o*, s:o, s:I, s:I, s:I, s:I, s:{s:I, s:I, s:I, s:f}, s:O*, s:o*, "
                      "s:o*, s:I, s:b, s:o*}",
                      "phase", station->phase, "problem",
-                     *station->problem.text ? json_text(station->problem.text) : NULL, "lost",
+                     *station->problem.text ? json_text(station->problem.text) : nullptr, "lost",
                      lost_neighbours(station), "weights", (json_int_t)station->agreed_weights,
                      "version", (json_int_t)state->version, "neurons",
                      (json_int_t)(state->neurons ? state->neurons : station->node->neurons),
@@ -66,8 +66,8 @@ static json_t *describe(const Station *station) {
                      (json_int_t)progress->epoch, "steps", (json_int_t)progress->steps,
                      "kept_epoch", (json_int_t)progress->candidates->epoch, "kept_loss",
                      progress->candidates->loss, "result", station->result, "reading",
-                     senses ? describe_reading(&station->source) : NULL, "decision",
-                     station->actuator.node ? describe_decision(&station->actuator) : NULL,
+                     senses ? describe_reading(&station->source) : nullptr, "decision",
+                     station->actuator.node ? describe_decision(&station->actuator) : nullptr,
                      "unsent", (json_int_t)uplink_unsent(&station->uplink), "will_retry",
                      station->will_retry, "cloud_fault", cloud_fault(station));
 }

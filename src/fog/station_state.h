@@ -17,7 +17,7 @@ typedef struct {
     uint64_t records_end; /* at the start: later readings must not make the task a new one */
     Source source;
     Mqtt mqtt;
-    Actuator actuator; /* its node is NULL if there is none at work */
+    Actuator actuator; /* its node is null if there is none at work */
     Uplink uplink;
     Buffer table; /* of doubles: the column to train or score on */
 

@@ -64,7 +64,7 @@ static bool meet(Meeting *meeting, Error *error) {
     meeting->all[meeting->own] = own_standing(station);
     if (!mesh_share(&station->mesh, meeting->all, meeting->count * sizeof(Standing), error))
         return false;
-    Holding weights[MAX_FOG_NODES] = {0}, checkpoints[MAX_FOG_NODES] = {0};
+    Holding weights[MAX_FOG_NODES] = {}, checkpoints[MAX_FOG_NODES] = {};
     uint64_t row = 0;
     for (size_t n = 0; n < meeting->count; n++) {
         const Standing *standing = &meeting->all[n];
@@ -216,7 +216,7 @@ static bool train(Meeting *meeting, Task task, bool *has_trained, Error *error) 
         return true;
     }
     NodeState *state = &station->member.state;
-    if (!adopt(station, checkpoint && checkpoint->job == job ? checkpoint : NULL, error))
+    if (!adopt(station, checkpoint && checkpoint->job == job ? checkpoint : nullptr, error))
         return false;
     state->job = job;
     station->phase = "training";
@@ -238,7 +238,7 @@ static bool score(Meeting *meeting, Error *error) {
     const FogNode *node = station->node;
     Rows rows;
     size_t total;
-    if (!share_rows(meeting, TASK_SCORE, &rows, &total, &(uint64_t){0}, error))
+    if (!share_rows(meeting, TASK_SCORE, &rows, &total, &(uint64_t){}, error))
         return false;
     if (rows.count == 0)
         return INVALID(error, "no row has every reading and label");

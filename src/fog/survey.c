@@ -15,7 +15,7 @@ static bool start(Survey *survey, Names header, Error *error) {
     bool ok = survey->columns && survey->header.items;
     for (size_t i = 0; ok && i < header.count; i++)
         ok = (survey->columns[i].name = survey->header.items[i] =
-                  pool_text(survey->pool, header.items[i], error)) != NULL;
+                  pool_text(survey->pool, header.items[i], error)) != nullptr;
     return ok;
 }
 
@@ -32,8 +32,8 @@ static int compare_names(const char *a, const char *b) {
 
 static int compare_values(const char *a, const char *b) {
     double first, second;
-    if (text_to_number(&first, a, &(DecimalMarks){0}) &&
-        text_to_number(&second, b, &(DecimalMarks){0}))
+    if (text_to_number(&first, a, &(DecimalMarks){}) &&
+        text_to_number(&second, b, &(DecimalMarks){}))
         return (first > second) - (first < second);
     return compare_names(a, b);
 }
@@ -54,12 +54,12 @@ static bool add_distinct(const char **items, size_t *count, const char *text,
         place += order < 0;
     }
     memmove(&items[place + 1], &items[place], ((*count)++ - place) * sizeof *items);
-    return (items[place] = pool_text(pool, text, error)) != NULL;
+    return (items[place] = pool_text(pool, text, error)) != nullptr;
 }
 
 static bool add_cell(Survey *survey, ColumnSurvey *column, const char *text, Error *error) {
     double number;
-    bool is_number = text_to_number(&number, text, &(DecimalMarks){0});
+    bool is_number = text_to_number(&number, text, &(DecimalMarks){});
     bool is_gap = is_number ? number_is_missing(number, survey->missing) : text_is_no_reading(text);
     bool is_none = text_is_same_name(text, "none");
     if ((!is_gap || is_none) &&
@@ -143,7 +143,7 @@ const char *column_objection(const ColumnSurvey *column, size_t rows) {
         return "it holds identifiers, or other text such as numbers with units";
     if (column->gaps > rows / 2)
         return "most of its readings are missing";
-    return column->value_count < 2 ? "it never changes" : NULL;
+    return column->value_count < 2 ? "it never changes" : nullptr;
 }
 
 bool column_has_suspect_least(const ColumnSurvey *column) {

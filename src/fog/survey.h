@@ -34,7 +34,7 @@ static inline bool column_is_text(const ColumnSurvey *column) {
     return column->texts > column->numbers - column->truths;
 }
 
-/* Why it is not taken as an input unless asked for; NULL if it is. */
+/* Why it is not taken as an input unless asked for; null if it is. */
 const char *column_objection(const ColumnSurvey *column, size_t rows);
 
 /* Whether its least number, like -200, is frequent enough to be a mark for no reading. */

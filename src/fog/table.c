@@ -101,7 +101,7 @@ static bool is_unicode(Names row) {
     bool is_valid = true;
     for (size_t i = 0; is_valid && i < row.count; i++) {
         json_t *text = json_string(row.items[i]);
-        is_valid = text != NULL;
+        is_valid = text != nullptr;
         json_decref(text);
     }
     return is_valid;
@@ -114,7 +114,7 @@ static bool refuse_encoding(Error *error) {
 static bool consider_as_header(Reader *reader, Names row) {
     size_t index;
     if (row.count > reader->header_width &&
-        table_find_column(&index, row, reader->known, &(Error){0})) {
+        table_find_column(&index, row, reader->known, &(Error){})) {
         reader->header_line = reader->line;
         reader->header_width = row.count;
         reader->header_separator = (char)csv_get_delim(&reader->parser);
@@ -156,7 +156,7 @@ static bool keep_header(Reader *reader, Names row) {
     reader->header = (Names){POOL_NEW(&reader->pool, const char *, row.count, error), row.count};
     bool ok = reader->header.items && (is_unicode(row) || refuse_encoding(error));
     for (size_t i = 0; ok && i < row.count; i++)
-        ok = (reader->header.items[i] = pool_text(&reader->pool, row.items[i], error)) != NULL;
+        ok = (reader->header.items[i] = pool_text(&reader->pool, row.items[i], error)) != nullptr;
     return ok;
 }
 

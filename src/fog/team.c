@@ -40,7 +40,7 @@ bool rows_usable(Rows *rows, const uint8_t *unusable, size_t row_count, Pool *po
     for (size_t row = 0; rows->items && row < row_count; row++)
         if (!(unusable[row / 8] >> row % 8 & 1))
             rows->items[rows->count++] = row;
-    return rows->items != NULL;
+    return rows->items != nullptr;
 }
 
 static Rows batch_at(const Team *team, Rows rows, size_t first) {

@@ -37,7 +37,7 @@ static bool read_names(Names *names, const char *key, const json_t *list, Pool *
         return false;
     bool ok = !list || json_is_array(list);
     for (size_t i = 0; ok && i < names->count; i++)
-        ok = (names->items[i] = json_string_value(json_array_get(list, i))) != NULL;
+        ok = (names->items[i] = json_string_value(json_array_get(list, i))) != nullptr;
     return ok || INVALID(error, "\"%s\" must be a list of texts", key);
 }
 
@@ -75,7 +75,7 @@ static bool check_command(const char *command, Error *error) {
 static bool read_action(FogNode *node, json_t *json, Pool *pool, Error *error) {
     static const char *const KINDS[] = {"print", "mqtt", "program"};
     ActionSettings *action = &node->action;
-    json_t *program = NULL, *commands = NULL, *safe = NULL;
+    json_t *program = nullptr, *commands = nullptr, *safe = nullptr;
     const char *to;
     size_t kind;
     if (!document_unpack(json, error, "{s:s, s?s, s?o, s?o, s?o, s:F, s:F, s?F !}", "to", &to,
@@ -125,7 +125,7 @@ static bool read_classes(FogNode *node, const json_t *classes, Pool *pool, Error
 
 static bool read_sensor(FogNode *node, json_t *json, Pool *pool, Error *error) {
     static const char *const POLICIES[] = {"stop", "hold", "mean"};
-    json_t *classes = NULL, *source;
+    json_t *classes = nullptr, *source;
     const char *when_missing;
     size_t policy;
     if (!document_unpack(json, error, "{" COMMON_FORMAT ", s:s, s?o, s:o, s:F, s:s !}",
@@ -140,8 +140,7 @@ static bool read_sensor(FogNode *node, json_t *json, Pool *pool, Error *error) {
            (read_source(&node->source, source, error) || FAIL_IN(error, "source"));
 }
 
-static bool read_hidden(FogNode *node, json_t *json, Pool *pool, Error *error) {
-    (void)pool;
+static bool read_hidden(FogNode *node, json_t *json, Pool *, Error *error) {
     json_int_t layer, neurons, capacity = MAX_LAYER_WIDTH;
     if (!document_unpack(json, error, "{" COMMON_FORMAT ", s:I, s:I, s?I !}", COMMON(node), "layer",
                          &layer, "neurons", &neurons, "capacity", &capacity))
@@ -155,7 +154,7 @@ static bool read_hidden(FogNode *node, json_t *json, Pool *pool, Error *error) {
 }
 
 static bool read_actuator(FogNode *node, json_t *json, Pool *pool, Error *error) {
-    json_t *classes = NULL, *labels = NULL, *action;
+    json_t *classes = nullptr, *labels = nullptr, *action;
     node->max_age = LABEL_MAX_AGE;
     return document_unpack(json, error, "{" COMMON_FORMAT ", s:s, s?o, s?o, s:o !}", COMMON(node),
                            "column", &node->column, "classes", &classes, "labels", &labels,
@@ -275,7 +274,7 @@ static bool find_shape(Topology *topology, Error *error) {
         for (size_t c = 0; c < node->classes.count; c++)
             json_array_append_new(facts, json_string(node->classes.items[c]));
     }
-    Buffer text = {0};
+    Buffer text = {};
     bool ok = json_append_to(&text, facts, error);
     topology->shape = tag_of(text.data, text.size);
     buffer_free(&text);
@@ -284,7 +283,7 @@ static bool find_shape(Topology *topology, Error *error) {
 
 bool topology_parse(Topology *topology, json_t *json, const char *folder, Error *error) {
     *topology = (Topology){.json = json, .folder = folder, .timeout = 5, .checkpoint_seconds = 60};
-    json_t *training, *broker = NULL, *cloud, *lists[3];
+    json_t *training, *broker = nullptr, *cloud, *lists[3];
     const char *activation, *mode;
     int format, records = 0;
     size_t squash, mode_index;
@@ -319,7 +318,7 @@ static const char *make_address(Topology *topology, const char *host, long port,
 }
 
 static long port_of(const char *address) {
-    return strtol(address_split(&(ShortText){0}, address), NULL, 10);
+    return strtol(address_split(&(ShortText){}, address), nullptr, 10);
 }
 
 /* On one machine, nodes from several hosts take the ports after the cloud's, as `fog init` does. */
@@ -349,7 +348,7 @@ static bool settle_addresses(Topology *topology, Hosts hosts, Error *error) {
 
 bool topology_read(Topology *topology, const char *folder, Hosts hosts, Error *error) {
     Path path;
-    *topology = (Topology){0};
+    *topology = (Topology){};
     if (!path_format(&path, error, "%s/topology.json", folder))
         return false;
     if (!path_is_file(path.text))
@@ -363,7 +362,7 @@ bool topology_read(Topology *topology, const char *folder, Hosts hosts, Error *e
 void topology_free(Topology *topology) {
     json_decref(topology->json);
     pool_free(&topology->pool);
-    *topology = (Topology){0};
+    *topology = (Topology){};
 }
 
 const FogNode *topology_find(const Topology *topology, const char *name, Error *error) {
@@ -373,7 +372,7 @@ const FogNode *topology_find(const Topology *topology, const char *name, Error *
     error_set(error, CLEAVE_ERROR_USAGE, "there is no node '%s'; the nodes are", name);
     for (size_t n = 0; n < topology->node_count; n++)
         text_append(error->message, sizeof error->message, " %s", topology->nodes[n].name);
-    return NULL;
+    return nullptr;
 }
 
 bool topology_path(Path *path, const Topology *topology, const char *written, Error *error) {

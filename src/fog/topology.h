@@ -38,7 +38,7 @@ typedef struct {
 typedef struct {
     SourceKind kind;
     const char *file, *topic, *path;
-    const char *time_path; /* NULL tries the usual ones; "" ignores timestamps */
+    const char *time_path; /* Null tries the usual ones; "" ignores timestamps */
     double period;
 } SourceSettings;
 
@@ -47,7 +47,7 @@ typedef struct {
     const char *topic;
     Names program;
     Names commands;   /* one for each class */
-    const char *safe; /* NULL if none is stated */
+    const char *safe; /* Null if none is stated */
     double hysteresis, min_switch_seconds;
     double repeat_seconds; /* 0 for never */
 } ActionSettings;
@@ -105,7 +105,7 @@ bool topology_read(Topology *topology, const char *folder, Hosts hosts, Error *e
 bool topology_parse(Topology *topology, json_t *json, const char *folder, Error *error);
 void topology_free(Topology *topology);
 
-/* NULL, with an error that lists the names, if there is none. */
+/* Null, with an error that lists the names, if there is none. */
 const FogNode *topology_find(const Topology *topology, const char *name, Error *error);
 
 /* A path from the file, which may be relative to its folder. */

@@ -114,7 +114,7 @@ size_t *cut_sizes(const Part *part, const Graph *graph, const Tensor *tensors, P
     Branch *forest = POOL_NEW(pool, Branch, graph->node_count, error);
     if (!forest || !sweep.is_variable || !sweep.is_input || !sweep.is_before || !sweep.readers ||
         !sweep.cut_ends || !sizes || !id_list_create(&sweep.before, graph->node_count, pool, error))
-        return NULL;
+        return nullptr;
     id_list_mark(part->inputs, sweep.is_input);
     for (size_t i = 0; i < part->inputs.count; i++)
         sweep.bytes += crossing_bytes(&sweep, part->inputs.ids[i]);

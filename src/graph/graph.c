@@ -10,7 +10,7 @@ void graph_free(Graph *graph) {
     buffer_free(&graph->value_storage);
     buffer_free(&graph->node_storage);
     pool_free(&graph->pool);
-    *graph = (Graph){0};
+    *graph = (Graph){};
 }
 
 int graph_find(const Graph *graph, const char *name) {
@@ -96,7 +96,7 @@ static bool place_nodes(const Graph *graph, Visit *visits, Error *error) {
 }
 
 bool graph_sort(Graph *graph, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     Visit *visits = POOL_NEW(&pool, Visit, graph->node_count, error);
     const Node *unsorted = pool_copy(&pool, graph->nodes, graph->node_storage.size, error);
     bool ok = visits && unsorted && place_nodes(graph, visits, error);
@@ -113,7 +113,7 @@ const char *graph_property(const Graph *graph, const char *key) {
     for (size_t i = 0; i < graph->property_count; i++)
         if (text_equal(graph->properties[i].key, key))
             return graph->properties[i].value;
-    return NULL;
+    return nullptr;
 }
 
 bool value_accepts(const Value *value, const Tensor *tensor, Error *error) {
@@ -131,7 +131,7 @@ const Attribute *node_attribute(const Node *node, const char *name, AttributeKin
     for (size_t i = 0; i < node->attribute_count; i++)
         if (node->attributes[i].kind == kind && text_equal(node->attributes[i].name, name))
             return &node->attributes[i];
-    return NULL;
+    return nullptr;
 }
 
 int64_t node_int(const Node *node, const char *name, int64_t fallback) {
@@ -159,12 +159,12 @@ ShortText node_text(const Graph *graph, const Node *node) {
 
 bool id_list_create(IdList *list, size_t capacity, Pool *pool, Error *error) {
     *list = (IdList){POOL_NEW(pool, int, capacity, error), 0};
-    return list->ids != NULL;
+    return list->ids != nullptr;
 }
 
 bool id_list_copy(IdList *copy, IdList list, Pool *pool, Error *error) {
     *copy = (IdList){pool_copy(pool, list.ids, list.count * sizeof(int), error), list.count};
-    return copy->ids != NULL;
+    return copy->ids != nullptr;
 }
 
 bool id_list_equal(IdList a, IdList b) {

@@ -24,7 +24,7 @@ typedef struct {
     const char *dim_names[MAX_RANK];
     int producer;
     bool is_weight;
-    /* Where a weight lies outside the model file. Its data is NULL until someone loads it. */
+    /* Where a weight lies outside the model file. Its data is null until someone loads it. */
     const char *location;
     uint64_t offset;
 } Value;
@@ -106,13 +106,13 @@ bool graph_add_node(Graph *graph, const Node *node, Error *error);
 /* Orders the nodes for running, changing as little as it can, and refuses a cycle. */
 bool graph_sort(Graph *graph, Error *error);
 
-/* NULL if the model has no such metadata. */
+/* Null if the model has no such metadata. */
 const char *graph_property(const Graph *graph, const char *key);
 
 /* Checks a tensor against the declaration of an input. */
 bool value_accepts(const Value *value, const Tensor *tensor, Error *error);
 
-/* NULL if the node has none of this name and kind. */
+/* Null if the node has none of this name and kind. */
 const Attribute *node_attribute(const Node *node, const char *name, AttributeKind kind);
 int64_t node_int(const Node *node, const char *name, int64_t fallback);
 float node_float(const Node *node, const char *name, float fallback);

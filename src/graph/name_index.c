@@ -22,12 +22,12 @@ bool name_index_add(void **index, const char *name, int id, Pool *pool, Error *e
 
 const int *name_index_find(void *const *index, const char *name) {
     Entry **found = tfind(&(Entry){.name = name}, index, compare_entries);
-    return found ? &(*found)->id : NULL;
+    return found ? &(*found)->id : nullptr;
 }
 
-static void leave_to_pool(void *entry) { (void)entry; }
+static void leave_to_pool(void *) {}
 
 void name_index_free(void **index) {
     tdestroy(*index, leave_to_pool);
-    *index = NULL;
+    *index = nullptr;
 }

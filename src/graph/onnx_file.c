@@ -13,7 +13,7 @@ enum { COMPRESSION_LEVEL = 1, LARGEST_WINDOW_LOG = 30 };
 static const char *find_suffix(const char *name, const char *suffix) {
     size_t length = strlen(name), wanted = strlen(suffix);
     const char *end = name + length - MIN(wanted, length);
-    return strcasecmp(end, suffix) == 0 ? end : NULL;
+    return strcasecmp(end, suffix) == 0 ? end : nullptr;
 }
 
 const char *onnx_extension(const char *name) {
@@ -34,7 +34,7 @@ static bool read_frames(ZSTD_DCtx *context, const Buffer *file, Buffer *bytes, E
     if (room == ZSTD_CONTENTSIZE_UNKNOWN || room == ZSTD_CONTENTSIZE_ERROR)
         room = file->size;
     ZSTD_inBuffer in = {file->data, file->size};
-    ZSTD_outBuffer out = {0};
+    ZSTD_outBuffer out = {};
     while (room <= MAX_MODEL_BYTES) {
         if (!buffer_resize(bytes, (size_t)room + 1, error))
             return false;
@@ -58,7 +58,7 @@ static bool decompress(Buffer *bytes, Error *error) {
         return OUT_OF_MEMORY(error);
     ZSTD_DCtx_setParameter(context, ZSTD_d_windowLogMax, LARGEST_WINDOW_LOG);
     Buffer file = *bytes;
-    *bytes = (Buffer){0};
+    *bytes = (Buffer){};
     bool ok = read_frames(context, &file, bytes, error);
     buffer_free(&file);
     ZSTD_freeDCtx(context);
@@ -78,7 +78,7 @@ static bool compress(Buffer *bytes, Error *error) {
     /* Damage among the weights would otherwise go unnoticed. */
     ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
     Buffer plain = *bytes;
-    *bytes = (Buffer){0};
+    *bytes = (Buffer){};
     bool ok = buffer_resize(bytes, ZSTD_compressBound(plain.size), error);
     if (ok) {
         size_t size = ZSTD_compress2(context, bytes->data, bytes->size, plain.data, plain.size);

@@ -6,7 +6,7 @@
 /* Protocol Buffers' own limit. Larger models keep their weights in external data. */
 #define MAX_MODEL_BYTES ((size_t)INT32_MAX)
 
-/* Where ".onnx" or ".onnx.zst" starts at the end of a name, in either case; or NULL. */
+/* Where ".onnx" or ".onnx.zst" starts at the end of a name, in either case; or null. */
 const char *onnx_extension(const char *name);
 
 /* A compressed file is known by its first bytes, and may unpack to MAX_MODEL_BYTES. */

@@ -3,12 +3,12 @@
 #include "base/text.h"
 
 Onnx__Model *onnx_unpack(const void *bytes, size_t size, Error *error) {
-    Onnx__Model *model = onnx__model__unpack(NULL, size, bytes);
+    Onnx__Model *model = onnx__model__unpack(nullptr, size, bytes);
     if (model && model->graph && model->n_opset_import > 0)
         return model;
-    onnx__model__free_unpacked(model, NULL);
+    onnx__model__free_unpacked(model, nullptr);
     error_set(error, CLEAVE_ERROR_INVALID, "not an ONNX model, or a truncated one");
-    return NULL;
+    return nullptr;
 }
 
 bool onnx_pack(const Onnx__Model *model, Buffer *bytes, Error *error) {

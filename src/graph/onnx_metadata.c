@@ -33,14 +33,14 @@ static bool pack_changed(Buffer *bytes, Onnx__Envelope model, const Property *pr
 
 bool onnx_copy_with_metadata(const char *source, const char *target, const Property *properties,
                              size_t count, Error *error) {
-    Buffer bytes = {0};
-    Pool pool = {0};
+    Buffer bytes = {};
+    Pool pool = {};
     bool ok = onnx_file_read(source, &bytes, error);
-    Onnx__Envelope *model = ok ? onnx__envelope__unpack(NULL, bytes.size, bytes.data) : NULL;
+    Onnx__Envelope *model = ok ? onnx__envelope__unpack(nullptr, bytes.size, bytes.data) : nullptr;
     ok = ok && (model || INVALID(error, "%s is not an ONNX model", source)) &&
          pack_changed(&bytes, *model, properties, count, &pool, error) &&
          onnx_file_write(target, &bytes, error);
-    onnx__envelope__free_unpacked(model, NULL);
+    onnx__envelope__free_unpacked(model, nullptr);
     pool_free(&pool);
     buffer_free(&bytes);
     return ok;

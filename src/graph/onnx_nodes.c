@@ -71,7 +71,7 @@ static bool read_subgraph(Reader *reader, const Scope *outer, Attribute *attribu
     Body *body = POOL_NEW(&reader->graph->pool, Body, 1, error);
     if (!(attribute->body = body) || !check_depth(&scope, error))
         return false;
-    Onnx__Graph *source = onnx__graph__unpack(NULL, bytes->len, bytes->data);
+    Onnx__Graph *source = onnx__graph__unpack(nullptr, bytes->len, bytes->data);
     if (!source)
         return INVALID(error, "the subgraph '%s' is damaged", attribute->name);
     size_t first_node = reader->graph->node_count;
@@ -79,7 +79,7 @@ static bool read_subgraph(Reader *reader, const Scope *outer, Attribute *attribu
               compute_results(reader->graph, body, first_node, error) &&
               (!reader->update || onnx_store_subgraph(bytes, source, error));
     scope_free(&scope);
-    onnx__graph__free_unpacked(source, NULL);
+    onnx__graph__free_unpacked(source, nullptr);
     return ok;
 }
 
@@ -91,7 +91,7 @@ static bool read_strings(Attribute *attribute, const Onnx__Attribute *source, Po
     for (size_t i = 0; strings && i < source->n_strings; i++)
         if (!(strings[i] = pool_copy(pool, source->strings[i].data, source->strings[i].len, error)))
             return false;
-    return strings != NULL;
+    return strings != nullptr;
 }
 
 static bool read_attribute(Reader *reader, const Scope *scope, Attribute *attribute,
@@ -106,16 +106,16 @@ static bool read_attribute(Reader *reader, const Scope *scope, Attribute *attrib
         attribute->count = single ? 1 : source->n_floats;
         attribute->floats = pool_copy(pool, single ? &source->f : source->floats,
                                       attribute->count * sizeof(float), error);
-        return attribute->floats != NULL;
+        return attribute->floats != nullptr;
     case ATTRIBUTE_INT:
     case ATTRIBUTE_INTS:
         attribute->count = single ? 1 : source->n_ints;
         attribute->ints = pool_copy(pool, single ? &source->i : source->ints,
                                     attribute->count * sizeof(int64_t), error);
-        return attribute->ints != NULL;
+        return attribute->ints != nullptr;
     case ATTRIBUTE_STRING:
         attribute->string = pool_copy(pool, source->s.data, source->s.len, error);
-        return attribute->string != NULL;
+        return attribute->string != nullptr;
     case ATTRIBUTE_STRINGS: return read_strings(attribute, source, pool, error);
     case ATTRIBUTE_TENSOR:
         return (attribute->tensor = onnx_read_tensor(source->t, pool, error)) ||
@@ -201,15 +201,15 @@ static bool read_operator(Reader *reader, const Scope *scope, const Onnx__Node *
 
 static bool read_constant(Reader *reader, const Scope *scope, const Onnx__Node *source) {
     Onnx__Attribute *value =
-        source->n_attribute == 1 ? scope_resolve(scope, source->attribute[0]) : NULL;
+        source->n_attribute == 1 ? scope_resolve(scope, source->attribute[0]) : nullptr;
     int id;
     if (!value || source->n_output != 1 || !*source->output[0])
         return INVALID(reader->error, "Constant '%s' must have one value and one output",
                        source->name);
     return scope_find(&id, scope, source->output[0], reader->error) &&
            (value->sparse_tensor ? read_sparse_weight(reader, id, value->sparse_tensor)
-                                 : onnx_add_constant(reader->graph, id, value, scope->call != NULL,
-                                                     reader->error)) &&
+                                 : onnx_add_constant(reader->graph, id, value,
+                                                     scope->call != nullptr, reader->error)) &&
            (!reader->update ||
             onnx_store_constant(reader->update, scope, id, value, reader->error));
 }
@@ -222,7 +222,7 @@ static const Onnx__Function *find_function(const Onnx__Model *model, const Onnx_
             text_equal(function->overload, call->overload))
             return function;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool bind_arguments(Scope *scope, char **formal, size_t formal_count, char **actual,
@@ -244,7 +244,7 @@ static bool read_nodes(Reader *reader, Scope *scope, Onnx__Node **nodes, size_t 
 static bool inline_call(Reader *reader, const Scope *caller, const Onnx__Node *call,
                         const Onnx__Function *function) {
     Error *error = reader->error;
-    Scope scope = {reader->graph, NULL, caller->depth + 1, function, call, caller};
+    Scope scope = {reader->graph, nullptr, caller->depth + 1, function, call, caller};
     bool ok = check_depth(&scope, error) &&
               count_expansion(reader, onnx__function__get_packed_size(function)) &&
               bind_arguments(&scope, function->input, function->n_input, call->input, call->n_input,
@@ -355,7 +355,7 @@ bool onnx_read_nodes(Graph *graph, const Onnx__Model *model, WeightUpdate *updat
     if (model->n_functions > MAX_FUNCTIONS)
         return FAIL(error, CLEAVE_ERROR_LIMIT, "has more than %d functions", MAX_FUNCTIONS);
     Scope scope = {graph};
-    Body whole = {0};
+    Body whole = {};
     bool ok =
         read_graph(&(Reader){graph, model, update, .error = error}, &scope, model->graph, &whole);
     graph->inputs = whole.inputs;

@@ -40,7 +40,7 @@ static bool read_model(Graph *graph, const Onnx__Model *model, Error *error) {
     if (graph->opset < OLDEST_OPSET || graph->opset > NEWEST_OPSET)
         return UNSUPPORTED(error, "uses opset %" PRId64 ", and Cleave reads opsets %d to %d",
                            graph->opset, OLDEST_OPSET, NEWEST_OPSET);
-    if (!read_properties(graph, model, error) || !onnx_read_nodes(graph, model, NULL, error) ||
+    if (!read_properties(graph, model, error) || !onnx_read_nodes(graph, model, nullptr, error) ||
         !graph_sort(graph, error))
         return false;
     bool *is_input = POOL_NEW(&graph->pool, bool, graph->value_count, error);
@@ -50,12 +50,12 @@ static bool read_model(Graph *graph, const Onnx__Model *model, Error *error) {
 bool onnx_parse(Graph *graph, const void *bytes, size_t size, Error *error) {
     Onnx__Model *model = onnx_unpack(bytes, size, error);
     bool ok = model && read_model(graph, model, error);
-    onnx__model__free_unpacked(model, NULL);
+    onnx__model__free_unpacked(model, nullptr);
     return ok;
 }
 
 bool onnx_read(Graph *graph, const char *path, Error *error) {
-    Buffer file = {0};
+    Buffer file = {};
     bool ok = onnx_file_read(path, &file, error) &&
               (onnx_parse(graph, file.data, file.size, error) || FAIL_IN(error, "%s", path));
     buffer_free(&file);

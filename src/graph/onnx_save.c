@@ -9,7 +9,7 @@ enum { FIRST_IR_VERSION_WITH_SPARSE_TENSORS = 6 };
 
 /* A constant in a function is stored once, but is a weight of its own for each call. */
 static bool check_shared_constants(const Graph *graph, const Buffer *bytes, Error *error) {
-    Graph saved = {0};
+    Graph saved = {};
     bool ok = onnx_parse(&saved, bytes->data, bytes->size, error);
     for (size_t v = 0; ok && v < saved.value_count; v++) {
         const Tensor *has = &saved.values[v].tensor;
@@ -38,13 +38,13 @@ static bool update_bytes(Buffer *bytes, WeightUpdate *update, Error *error) {
     bytes->size = 0;
     ok = ok && onnx_pack(model, bytes, error) &&
          (model->n_functions == 0 || check_shared_constants(update->newer, bytes, error));
-    onnx__model__free_unpacked(model, NULL);
+    onnx__model__free_unpacked(model, nullptr);
     return ok;
 }
 
 bool onnx_save_model(const Graph *graph, const char *original_path, const char *path,
                      bool uses_sparse_initializers, size_t *file_bytes, Error *error) {
-    Buffer bytes = {0};
+    Buffer bytes = {};
     WeightUpdate update = {graph, uses_sparse_initializers};
     bool ok = onnx_file_read(original_path, &bytes, error) &&
               (update_bytes(&bytes, &update, error) || FAIL_IN(error, "%s", original_path)) &&

@@ -17,7 +17,7 @@ bool scope_declare(Scope *scope, const char *name, Error *error) {
 }
 
 bool scope_find(int *id, const Scope *scope, const char *name, Error *error) {
-    const int *found = NULL;
+    const int *found = nullptr;
     for (; scope && !found; scope = scope->outer)
         found = name_index_find(&scope->names, name);
     *id = found ? *found : NONE;
@@ -28,14 +28,14 @@ static Onnx__Attribute *find_attribute(Onnx__Attribute **list, size_t count, con
     for (size_t i = 0; i < count; i++)
         if (text_equal(list[i]->name, name))
             return list[i];
-    return NULL;
+    return nullptr;
 }
 
 Onnx__Attribute *scope_resolve(const Scope *scope, Onnx__Attribute *attribute) {
     if (!attribute || !*attribute->ref_attr_name)
         return attribute;
     if (!scope->call)
-        return NULL;
+        return nullptr;
     const char *name = attribute->ref_attr_name;
     Onnx__Attribute *given = scope_resolve(
         scope->caller, find_attribute(scope->call->attribute, scope->call->n_attribute, name));

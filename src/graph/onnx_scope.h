@@ -10,7 +10,7 @@ typedef struct Scope Scope;
 /* It borrows the names that it is given. */
 struct Scope {
     Graph *graph;
-    const Scope *outer; /* whose names it also sees, or NULL */
+    const Scope *outer; /* whose names it also sees, or null */
     int depth;
     /* Within a function: its definition, the node that calls it, and that node's scope. */
     const Onnx__Function *function;
@@ -30,5 +30,5 @@ bool scope_declare(Scope *scope, const char *name, Error *error);
 /* The empty name is NONE. */
 bool scope_find(int *id, const Scope *scope, const char *name, Error *error);
 
-/* Follows an attribute that refers to one of its function's. NULL if that has no value. */
+/* Follows an attribute that refers to one of its function's. Null if that has no value. */
 Onnx__Attribute *scope_resolve(const Scope *scope, Onnx__Attribute *attribute);

@@ -11,7 +11,7 @@ enum { FIRST_OPSET_WITH_SPARSE_CONSTANTS = 11, SPARSE_HEADER_BYTES = 64 };
 /* Everything here is from malloc, as protobuf-c frees it together with what it unpacked. */
 static void *duplicate(const void *data, size_t bytes, Error *error) {
     void *copy = memory_aligned(bytes, error);
-    return copy ? memcpy(copy, data, bytes) : NULL;
+    return copy ? memcpy(copy, data, bytes) : nullptr;
 }
 
 static void *new_message(const ProtobufCMessageDescriptor *type, Error *error) {
@@ -28,7 +28,7 @@ static void clear_contents(Onnx__Tensor *stored) {
     stored->base = old.base;
     stored->name = old.name;
     for (size_t i = 0; i < old.n_external_data; i++)
-        protobuf_c_message_free_unpacked(&old.external_data[i]->base, NULL);
+        protobuf_c_message_free_unpacked(&old.external_data[i]->base, nullptr);
     void *blocks[] = {old.dims,        old.float_data,  old.int32_data,    old.int64_data,
                       old.double_data, old.uint64_data, old.raw_data.data, old.external_data};
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
@@ -71,7 +71,7 @@ static size_t gather_nonzeros(const Tensor *tensor, uint8_t *values, int64_t *in
 static bool store_sparse(WeightUpdate *update, Onnx__SparseTensor *stored, const Tensor *tensor,
                          Error *error) {
     update->has_stored_sparse = true;
-    Shape list = {1, {(int64_t)gather_nonzeros(tensor, NULL, NULL)}};
+    Shape list = {1, {(int64_t)gather_nonzeros(tensor, nullptr, nullptr)}};
     free(stored->dims);
     stored->n_dims = (size_t)tensor->shape.rank;
     if (!(stored->dims = duplicate(tensor->shape.dims, sizeof tensor->shape.dims, error)) ||
@@ -88,23 +88,23 @@ static bool store_sparse(WeightUpdate *update, Onnx__SparseTensor *stored, const
 static bool should_be_sparse(const WeightUpdate *update, const Tensor *tensor) {
     if (!update->prefers_sparse || !type_is_real(tensor->type))
         return false;
-    uint64_t nonzeros = gather_nonzeros(tensor, NULL, NULL);
+    uint64_t nonzeros = gather_nonzeros(tensor, nullptr, nullptr);
     return SPARSE_HEADER_BYTES + nonzeros * (type_size(tensor->type) + sizeof(int64_t)) <
            tensor_bytes(tensor);
 }
 
-/* Gives NULL for a type that Cleave cannot hold, which stays as it is stored. */
+/* Gives null for a type that Cleave cannot hold, which stays as it is stored. */
 static bool find_newer(const Tensor **tensor, const WeightUpdate *update, const Scope *scope,
                        int id, Error *error) {
     Value *read = &scope->graph->values[id];
     const Value *newer =
-        (size_t)id < update->newer->value_count ? &update->newer->values[id] : NULL;
+        (size_t)id < update->newer->value_count ? &update->newer->values[id] : nullptr;
     if (!newer || !text_equal(newer->name, read->name) || newer->tensor.type != read->tensor.type ||
         !shape_equal(&newer->tensor.shape, &read->tensor.shape))
         return INVALID(error, "has changed since it was read, at the weight '%s'", read->name);
     free(read->tensor.data);
-    read->tensor.data = NULL;
-    *tensor = type_size(newer->tensor.type) ? &newer->tensor : NULL;
+    read->tensor.data = nullptr;
+    *tensor = type_size(newer->tensor.type) ? &newer->tensor : nullptr;
     return !*tensor || newer->tensor.data ||
            FAIL(error, CLEAVE_ERROR_USAGE, "the weight '%s' is no longer in memory", read->name);
 }
@@ -135,7 +135,7 @@ static bool store_initializer(WeightUpdate *update, const Scope *scope, Onnx__Gr
         return false;
     graph->sparse_initializer[graph->n_sparse_initializer++] = sparse;
     sparse->values = *stored;
-    *stored = NULL;
+    *stored = nullptr;
     return store_sparse(update, sparse, tensor, error);
 }
 
@@ -146,8 +146,8 @@ bool onnx_store_initializers(WeightUpdate *update, const Scope *scope, Onnx__Gra
     for (size_t i = 0; i < source->n_sparse_initializer; i++) {
         Onnx__SparseTensor *sparse = source->sparse_initializer[i];
         source->initializer[source->n_initializer++] = sparse->values;
-        sparse->values = NULL;
-        protobuf_c_message_free_unpacked(&sparse->base, NULL);
+        sparse->values = nullptr;
+        protobuf_c_message_free_unpacked(&sparse->base, nullptr);
     }
     source->n_sparse_initializer = 0;
     bool ok = true;
@@ -172,7 +172,7 @@ static bool make_constant_sparse(Onnx__Attribute *value, Error *error) {
     if (!(value->sparse_tensor = new_message(&onnx__sparse_tensor__descriptor, error)))
         return false;
     value->sparse_tensor->values = value->t;
-    value->t = NULL;
+    value->t = nullptr;
     return true;
 }
 

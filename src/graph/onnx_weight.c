@@ -32,7 +32,7 @@ static bool read_data(Tensor *tensor, Onnx__Tensor *source, bool is_shared, Erro
                        type_name(tensor->type), shape_text(&tensor->shape).text, bytes);
     if (source->raw_data.len && !is_shared) {
         tensor->data = source->raw_data.data;
-        source->raw_data = (ProtobufCBinaryData){0};
+        source->raw_data = (ProtobufCBinaryData){};
         return true;
     }
     if (!(tensor->data = memory_aligned(bytes, error)))
@@ -48,7 +48,7 @@ static bool read_data(Tensor *tensor, Onnx__Tensor *source, bool is_shared, Erro
 static bool read_location(Graph *graph, Value *value, const Onnx__Tensor *source, Error *error) {
     for (size_t i = 0; i < source->n_external_data; i++) {
         const Onnx__Entry *entry = source->external_data[i];
-        uint64_t number = strtoull(entry->value, NULL, 10);
+        uint64_t number = strtoull(entry->value, nullptr, 10);
         if (text_equal(entry->key, "offset"))
             value->offset = number;
         if (text_equal(entry->key, "length") && number != tensor_bytes(&value->tensor))
@@ -115,7 +115,7 @@ const Tensor *onnx_read_tensor(Onnx__Tensor *source, Pool *pool, Error *error) {
     void *data = tensor.data;
     ok = ok && (!data || (tensor.data = pool_copy(pool, data, tensor_bytes(&tensor), error)));
     free(data);
-    return ok ? pool_copy(pool, &tensor, sizeof tensor, error) : NULL;
+    return ok ? pool_copy(pool, &tensor, sizeof tensor, error) : nullptr;
 }
 
 bool onnx_declare_sparse_weight(Graph *graph, int id, const Onnx__SparseTensor *source,
@@ -129,7 +129,7 @@ static const Tensor *read_list(Onnx__Tensor *source, const char *role, Pool *poo
     static const Tensor EMPTY = {CLEAVE_INT64, {1}};
     if (!source)
         return &EMPTY;
-    const Tensor *list = NULL;
+    const Tensor *list = nullptr;
     if (source->data_location == ONNX_DATA_IS_EXTERNAL)
         error_set(error, CLEAVE_ERROR_UNSUPPORTED, "cannot be external data");
     else
@@ -194,9 +194,9 @@ bool onnx_fill_sparse_weight(Value *weight, const Onnx__SparseTensor *source, Er
         return UNSUPPORTED(error,
                            "its sparse values are missing, or of a type that Cleave cannot hold") ||
                name_the_weight(weight, error);
-    Pool pool = {0};
+    Pool pool = {};
     const Tensor *values = read_list(source->values, "values", &pool, error);
-    const Tensor *indices = values ? read_list(source->indices, "indices", &pool, error) : NULL;
+    const Tensor *indices = values ? read_list(source->indices, "indices", &pool, error) : nullptr;
     bool ok = indices && scatter(&weight->tensor, values, indices, error);
     pool_free(&pool);
     return ok || name_the_weight(weight, error);

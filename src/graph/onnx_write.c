@@ -24,7 +24,7 @@ static void *new_messages(Writer *writer, const ProtobufCMessageDescriptor *type
     void **pointers = POOL_NEW(&writer->pool, void *, count, writer->error);
     char *messages = pool_array(&writer->pool, count, type->sizeof_message, writer->error);
     if (!pointers || !messages)
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < count; i++) {
         pointers[i] = messages + i * type->sizeof_message;
         protobuf_c_message_init(type, pointers[i]);
@@ -34,7 +34,7 @@ static void *new_messages(Writer *writer, const ProtobufCMessageDescriptor *type
 
 static void *new_message(Writer *writer, const ProtobufCMessageDescriptor *type) {
     void **messages = new_messages(writer, type, 1);
-    return messages ? messages[0] : NULL;
+    return messages ? messages[0] : nullptr;
 }
 
 static char **new_names(Writer *writer, IdList list) {
@@ -69,7 +69,7 @@ static bool write_subgraph(Writer *writer, Onnx__Attribute *out, const Node *nod
         return false;
     part.inputs = body->inputs;
     part.weights.count = 0;
-    if (!write_graph(writer, &graph, &(OnnxExport){writer->graph, &part}, NULL))
+    if (!write_graph(writer, &graph, &(OnnxExport){writer->graph, &part}, nullptr))
         return false;
     out->has_g = true;
     out->g.len = onnx__graph__get_packed_size(&graph);
@@ -112,10 +112,10 @@ static bool write_attribute(Writer *writer, Onnx__Attribute *out, const Node *no
         out->strings = POOL_NEW(&writer->pool, ProtobufCBinaryData, attribute->count, error);
         for (; out->strings && out->n_strings < attribute->count; out->n_strings++)
             out->strings[out->n_strings] = text_bytes(attribute->strings[out->n_strings]);
-        return out->strings != NULL;
+        return out->strings != nullptr;
     case ATTRIBUTE_TENSOR:
         return (out->t = new_message(writer, &onnx__tensor__descriptor)) &&
-               write_weight(writer, out->t, "", attribute->tensor, (ExternalPlace){0});
+               write_weight(writer, out->t, "", attribute->tensor, (ExternalPlace){});
     case ATTRIBUTE_GRAPH: return write_subgraph(writer, out, node, attribute->body);
     default: return UNSUPPORTED(error, "cannot write the attribute '%s'", attribute->name);
     }
@@ -163,7 +163,7 @@ static bool write_weight(Writer *writer, Onnx__Tensor *out, const char *name, co
     out->data_location = ONNX_DATA_IS_EXTERNAL;
     out->n_external_data = COUNT_OF(entries);
     out->external_data = new_entries(writer, entries, COUNT_OF(entries));
-    return out->external_data != NULL;
+    return out->external_data != nullptr;
 }
 
 static bool write_declaration(Writer *writer, Onnx__ValueInfo *out, const Value *value,
@@ -188,7 +188,7 @@ static bool write_declaration(Writer *writer, Onnx__ValueInfo *out, const Value 
         Onnx__Dimension *dim = type->shape->dim[i];
         dim->dim_value = tensor->shape.dims[i];
         dim->has_dim_value = dim->dim_value != UNKNOWN;
-        dim->dim_param = dim->has_dim_value ? NULL : (char *)value->dim_names[i];
+        dim->dim_param = dim->has_dim_value ? nullptr : (char *)value->dim_names[i];
     }
     return true;
 }
@@ -200,7 +200,7 @@ static Onnx__ValueInfo **new_declarations(Writer *writer, IdList list, const Ten
         bool declared = value->tensor.type != CLEAVE_UNDEFINED || !inferred;
         if (!write_declaration(writer, out[i], value,
                                declared ? &value->tensor : &inferred[list.ids[i]]))
-            return NULL;
+            return nullptr;
     }
     return out;
 }
@@ -224,7 +224,7 @@ static bool write_graph(Writer *writer, Onnx__Graph *out, const OnnxExport *expo
     for (size_t i = 0; ok && i < out->n_initializer; i++) {
         int id = part->weights.ids[i];
         ok = write_weight(writer, out->initializer[i], graph->values[id].name,
-                          &graph->values[id].tensor, places ? places[id] : (ExternalPlace){0});
+                          &graph->values[id].tensor, places ? places[id] : (ExternalPlace){});
     }
     return ok;
 }
@@ -286,9 +286,9 @@ static bool write_external_data(const OnnxExport *export, const char *path, Exte
 }
 
 bool onnx_write(const OnnxExport *export, const char *path, Error *error) {
-    Pool pool = {0};
-    Buffer bytes = {0};
-    AtomicFile data = {0};
+    Pool pool = {};
+    Buffer bytes = {};
+    AtomicFile data = {};
     Path data_path;
     ExternalPlace *places = POOL_NEW(&pool, ExternalPlace, export->graph->value_count, error);
     bool ok = places && path_format(&data_path, error, "%s.data", path) &&

@@ -4,20 +4,20 @@
 #include "graph/part.h"
 
 typedef struct {
-    const char *location; /* NULL keeps the weight inside the model */
+    const char *location; /* Null keeps the weight inside the model */
     uint64_t offset;
 } ExternalPlace;
 
 typedef struct {
     const Graph *graph;
     const Part *part;
-    /* For each value, the type and shape to declare where the file declares none; or NULL. */
+    /* For each value, the type and shape to declare where the file declares none; or null. */
     const Tensor *inferred;
     const Property *properties;
     size_t property_count;
 } OnnxExport;
 
-/* `places` is NULL or has an entry for each value. */
+/* `places` is null or has an entry for each value. */
 bool onnx_serialize(const OnnxExport *export, const ExternalPlace *places, Buffer *bytes,
                     Error *error);
 

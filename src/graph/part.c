@@ -49,7 +49,7 @@ static bool trace(Part *part, const Graph *graph, Pool *scratch, Pool *pool, Err
 
 bool part_trace(Part *part, const Graph *graph, IdList inputs, IdList outputs, Pool *pool,
                 Error *error) {
-    Pool scratch = {0};
+    Pool scratch = {};
     bool ok = id_list_copy(&part->inputs, inputs, pool, error) &&
               id_list_copy(&part->outputs, outputs, pool, error) &&
               trace(part, graph, &scratch, pool, error);
@@ -60,7 +60,7 @@ bool part_trace(Part *part, const Graph *graph, IdList inputs, IdList outputs, P
 bool *part_find_variables(const Part *part, const Graph *graph, Pool *pool, Error *error) {
     bool *variable = POOL_NEW(pool, bool, graph->value_count, error);
     if (!variable)
-        return NULL;
+        return nullptr;
     id_list_mark(part->inputs, variable);
     for (size_t i = 0; i < part->nodes.count; i++) {
         const Node *node = &graph->nodes[part->nodes.ids[i]];
@@ -82,11 +82,11 @@ static void list_readers(IdList *readers, const Part *part, const Graph *graph) 
 IdList *part_find_readers(const Part *part, const Graph *graph, Pool *pool, Error *error) {
     IdList *readers = POOL_NEW(pool, IdList, graph->value_count, error);
     if (!readers)
-        return NULL;
+        return nullptr;
     list_readers(readers, part, graph);
     for (size_t v = 0; v < graph->value_count; v++)
         if (!id_list_create(&readers[v], readers[v].count, pool, error))
-            return NULL;
+            return nullptr;
     list_readers(readers, part, graph);
     return readers;
 }
@@ -129,7 +129,7 @@ IdList *cuts_parse(const Graph *graph, const char *const *cuts, size_t count, Po
     IdList *frontiers = POOL_NEW(pool, IdList, count, error);
     for (size_t i = 0; frontiers && i < count; i++)
         if (!cut_parse(&frontiers[i], graph, cuts[i], pool, error))
-            return NULL;
+            return nullptr;
     return frontiers;
 }
 
@@ -160,12 +160,12 @@ size_t *part_assign(const Part *whole, const Graph *graph, const IdList *frontie
     size_t *piece_of = POOL_NEW(pool, size_t, graph->node_count, error);
     const bool *variable = part_find_variables(whole, graph, pool, error);
     if (!piece_of || !variable)
-        return NULL;
+        return nullptr;
     for (size_t n = 0; n < graph->node_count; n++)
         piece_of[n] = frontier_count;
     for (size_t i = 0; i < frontier_count; i++)
         if (!claim_ancestors(piece_of, i, frontiers[i], whole, graph, variable, pool, error))
-            return NULL;
+            return nullptr;
     return piece_of;
 }
 

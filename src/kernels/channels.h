@@ -86,9 +86,9 @@ static void channel_gradient_sums(const ChannelJob *job, Range rows, float *sums
 }
 
 static void channel_affine(const ChannelJob *job, Range rows) {
-    channel_pass(job, rows, NULL, PASS_AFFINE);
+    channel_pass(job, rows, nullptr, PASS_AFFINE);
 }
 
 static void channel_input_gradients(const ChannelJob *job, Range rows) {
-    channel_pass(job, rows, NULL, PASS_INPUT_GRADIENTS);
+    channel_pass(job, rows, nullptr, PASS_INPUT_GRADIENTS);
 }

@@ -185,8 +185,8 @@ INLINE void finish_rows_of(const Finish *finish, const Factors *factors, Ints (*
 }
 
 /* One copy for all tiles. */
-static __attribute__((noinline)) void finish_rows(const Finish *finish, const Factors *factors,
-                                                  Ints (*sums)[QUAD], const Destination *to) {
+[[gnu::noinline]] static void finish_rows(const Finish *finish, const Factors *factors,
+                                          Ints (*sums)[QUAD], const Destination *to) {
     WITH_VECTORS(divide_up(to->columns, LANES), finish_rows_of, finish, factors, sums, *to);
 }
 

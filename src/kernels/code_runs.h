@@ -49,10 +49,10 @@ static void code_column_means(const uint8_t *input, Coding coding, size_t stride
                               size_t columns, float *output) {
     enum { EXACT_ROWS = 1 << 16 };
     for (size_t c = 0; c < columns; c += BYTE_LANES) {
-        Vec totals[QUAD] = {{0}};
+        Vec totals[QUAD] = {{}};
         for (size_t first = 0; first < rows; first += EXACT_ROWS) {
             size_t count = MIN(rows - first, (size_t)EXACT_ROWS);
-            Ints sums[QUAD] = {{0}}, codes[QUAD];
+            Ints sums[QUAD] = {{}}, codes[QUAD];
             for (size_t r = first; r < first + count; r++) {
                 ints_load_codes(codes, input + r * stride + c, columns - c);
                 UNROLLED

@@ -36,7 +36,7 @@ static void code_sparse(const CodeSparseJob *shared, const Ending *ending) {
             Ints sums[SPARSE_BLOCK_ROWS][QUAD];
             UNROLLED
             for (int i = 0; i < SPARSE_BLOCK_ROWS * QUAD; i++)
-                sums[i / QUAD][i % QUAD] = finish.ending.starts[channel + i / QUAD] + (Ints){0};
+                sums[i / QUAD][i % QUAD] = finish.ending.starts[channel + i / QUAD] + (Ints){};
             sparse_block_sums(&job, block, job.input + pixel, sums);
             UNROLLED
             for (int r = 0; r < SPARSE_BLOCK_ROWS; r++) {
@@ -54,7 +54,7 @@ INLINE Bytes bytes_load_strided(const uint8_t *from, int stride, size_t count) {
         return bytes_load_first(from, count, QUAD);
     if (stride == 2)
         return bytes_evens(bytes_load_first(from, 2 * count - 1, QUAD));
-    uint8_t lanes[BYTE_LANES] = {0};
+    uint8_t lanes[BYTE_LANES] = {};
     for (size_t i = 0; i < count; i++)
         lanes[i] = from[i * stride];
     return bytes_load(lanes);

@@ -39,18 +39,18 @@ typedef int32_t UnalignedInts __attribute__((vector_size(sizeof(Vec)), aligned(4
 
 INLINE Bytes bytes_load(const void *from) { return *(const UnalignedBytes *)from; }
 INLINE void bytes_store(void *to, Bytes v) { *(UnalignedBytes *)to = v; }
-INLINE Bytes bytes_splat(uint8_t x) { return x + (Bytes){0}; }
+INLINE Bytes bytes_splat(uint8_t x) { return x + (Bytes){}; }
 
 /* The same four bytes in each lane. */
 INLINE Bytes bytes_splat_quad(const void *from) {
     uint32_t quad;
     memcpy(&quad, from, sizeof quad);
-    return (Bytes)(quad + (VecBits){0});
+    return (Bytes)(quad + (VecBits){});
 }
 
 #ifndef HAS_PARTIAL_BYTES
 INLINE Bytes bytes_load_partial(const uint8_t *from, size_t count) {
-    Bytes v = {0};
+    Bytes v = {};
     memcpy(&v, from, count);
     return v;
 }

@@ -62,7 +62,7 @@ INLINE void slide_three(const CodeWindowJob *job, const Finish *finish, const Fa
     UNROLLED
     for (size_t k = 0; k < 3; k++)
         weights_load(weights[k], job->weights + (3 * channel + k * DOT_COLUMNS) * QUAD, vectors);
-    Ints starts[1][QUAD], one[QUAD], two[QUAD] = {{0}}, sums[QUAD];
+    Ints starts[1][QUAD], one[QUAD], two[QUAD] = {{}}, sums[QUAD];
     Bytes quads[QUAD];
     sums_start(starts, finish->ending.starts + channel, 1, vectors);
     band_column(band, 0, quads, 3, vectors);
@@ -181,7 +181,7 @@ static void code_window_maximum(const CodeWindowJob *job, uint8_t *output) {
     for (int pixel = 0; pixel < x.output; pixel++, output += channels) {
         Range across = positions_inside(&x, pixel);
         for (size_t c = 0; c < channels; c += BYTE_LANES) {
-            Bytes most = {0};
+            Bytes most = {};
             for (size_t ky = down.begin; ky < down.end; ky++) {
                 ptrdiff_t line = (ptrdiff_t)(top + (int)ky * y.dilation) * x.input;
                 for (size_t kx = across.begin; kx < across.end; kx++) {

@@ -33,7 +33,7 @@ typedef struct {
         float step;  /* or 0 for no rounding */
         Clamp steps; /* whole numbers */
     } rounding;
-    const void *residual; /* or NULL; laid out as the output */
+    const void *residual; /* or null; laid out as the output */
     Coding residual_coding;
     Activation activation;
     void *output;
@@ -126,7 +126,7 @@ typedef struct {
     void (*shift_planes)(const CodeShiftJob *job);
 } CodeKernels;
 
-/* The builds that this CPU can run, from the most basic up; NULL past the last. */
+/* The builds that this CPU can run, from the most basic up; null past the last. */
 const CodeKernels *code_kernels_available(size_t index);
 
 /* The best that goes with the kernels. For another machine's, the nearest that this one has. */

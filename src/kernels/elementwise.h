@@ -62,9 +62,8 @@ INLINE void activate_as(Activation activation, const float *input, float *output
 #define ACTIVATE_AS(kind)                                                                          \
     case kind: activate_as(a, input, output, stride, rows, count, kind); break
 
-static __attribute__((noinline)) void activate_matrix(Activation a, const float *input,
-                                                      float *output, size_t stride, size_t rows,
-                                                      size_t count) {
+[[gnu::noinline]] static void activate_matrix(Activation a, const float *input, float *output,
+                                              size_t stride, size_t rows, size_t count) {
     switch (a.kind) {
         ACTIVATE_AS(ACTIVATION_NONE);
         ACTIVATE_AS(ACTIVATION_CLAMP);

@@ -23,7 +23,7 @@ typedef struct {
 #ifdef HAS_PARTIAL_VECTORS
 INLINE
 #else
-static __attribute__((noinline))
+[[gnu::noinline]] static
 #endif
 void gemm_finish_partial(Vec sum, const float *residual, Clamp clamp, float *output, size_t lanes) {
     sum = residual ? sum + vec_load_partial(residual, lanes) : sum;
@@ -35,15 +35,16 @@ INLINE void gemm_finish(const GemmJob *job, size_t offset, Vec sums[NARROW_ROWS]
                         const int rows, const int vectors, const bool adds) {
     const Clamp clamp = job->clamp;
     const size_t stride = job->output_stride, last_lanes = job->columns % LANES;
-    const float *residual = adds ? job->residual + offset : NULL;
+    const float *residual = adds ? job->residual + offset : nullptr;
     float *output = job->output + offset;
     UNROLLED
-    for (int r = 0; r < rows; r++, output += stride, residual = adds ? residual + stride : NULL) {
+    for (int r = 0; r < rows;
+         r++, output += stride, residual = adds ? residual + stride : nullptr) {
         UNROLLED
         for (int v = 0; v < vectors; v++) {
             const size_t at = (size_t)v * LANES;
             if (v + 1 == vectors && last_lanes)
-                gemm_finish_partial(sums[r][v], adds ? residual + at : NULL, clamp, output + at,
+                gemm_finish_partial(sums[r][v], adds ? residual + at : nullptr, clamp, output + at,
                                     last_lanes);
             else
                 vec_store(

@@ -107,8 +107,8 @@ typedef struct {
     size_t run_length;
     const float *panel;
     size_t columns;        /* at most gemm_columns */
-    const float *bias;     /* or NULL */
-    const float *residual; /* or NULL; laid out as the output */
+    const float *bias;     /* or null */
+    const float *residual; /* or null; laid out as the output */
     float *output;         /* of rows.begin */
     size_t output_stride;
     Clamp clamp;
@@ -133,8 +133,8 @@ typedef struct {
     const float *values;
     const float *input;
     size_t input_stride, vectors;
-    const float *bias;     /* NULL to add to what the output holds */
-    const float *residual; /* or NULL; laid out as the output, and added with the bias */
+    const float *bias;     /* Null to add to what the output holds */
+    const float *residual; /* or null; laid out as the output, and added with the bias */
     float *output;
     size_t output_stride;
     Clamp clamp;
@@ -149,7 +149,7 @@ typedef struct {
     float *rows;
 } PatchJob;
 
-/* Each channel on its own: a weighted sum of the window, or its maximum where `weights` is NULL. */
+/* Each channel on its own: a weighted sum of the window, or its maximum where `weights` is null. */
 typedef struct {
     const Window *window;
     const float *input;
@@ -201,7 +201,7 @@ typedef struct {
                             const float *residual, Clamp clamp, float *pixels);
 
     const TrainingKernels *training;
-    const BfloatKernels *bfloat; /* NULL, but in the copy of a model that is to use them */
+    const BfloatKernels *bfloat; /* Null, but in the copy of a model that is to use them */
 
     void (*activate)(Activation activation, const float *input, float *output, size_t count);
     /* In place. */
@@ -248,10 +248,10 @@ typedef struct {
                         uint8_t *output, size_t count);
 } Kernels;
 
-/* The builds that this CPU can run, from the most basic up; NULL past the last. */
+/* The builds that this CPU can run, from the most basic up; null past the last. */
 const Kernels *kernels_available(size_t index);
 
-/* NULL unless this CPU has some that go with these. */
+/* Null unless this CPU has some that go with these. */
 const BfloatKernels *kernels_bfloat(const Kernels *kernels);
 
 /* The best of them, or the one that the environment variable CLEAVE_ISA names. */

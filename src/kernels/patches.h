@@ -42,7 +42,7 @@ INLINE void gather_vectors(const PatchJob *job, const int stride) {
     const bool rows_follow = (int64_t)w.y.stride * w.x.input == (int64_t)w.x.output * stride;
     int out_y = (int)(job->first_pixel / w.x.output), out_x = (int)(job->first_pixel % w.x.output);
     for (size_t v = 0; v < job->vectors; v++) {
-        PatchRun run = {0};
+        PatchRun run = {};
         for (int at = 0, begin = 0; at < LANES;) {
             int y = out_y * w.y.stride - w.y.pad, x = (out_x - at) * stride - w.x.pad;
             Mask earlier = vec_less(lane, vec_splat((float)at));

@@ -115,7 +115,7 @@ static void log_softmax_columns(const float *input, size_t stride, size_t rows, 
     FOR_EACH_VECTOR(at, lanes, columns, {
         size_t end = at + rows * stride;
         Vec peak = peak_of_columns(input + at, stride, rows, lanes);
-        Terms terms = {0};
+        Terms terms = {};
         for (size_t i = at; i < end; i += stride)
             add_terms(&terms, vec_load_first(input + i, lanes) - peak);
         Vec shift = terms.peaks - vec_splat(1) + terms.others;

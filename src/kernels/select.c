@@ -25,7 +25,7 @@ const Kernels *kernels_available(size_t index) {
 #elif defined(__aarch64__)
     builds[1] = &kernels_neon;
 #endif
-    return index < COUNT_OF(builds) ? builds[index] : NULL;
+    return index < COUNT_OF(builds) ? builds[index] : nullptr;
 }
 
 const BfloatKernels *kernels_bfloat(const Kernels *kernels) {
@@ -37,12 +37,12 @@ const BfloatKernels *kernels_bfloat(const Kernels *kernels) {
         return &bfloat_neon;
 #endif
     (void)kernels;
-    return NULL;
+    return nullptr;
 }
 
 const Kernels *kernels_select(Error *error) {
     const char *wanted = getenv("CLEAVE_ISA");
-    const Kernels *chosen = NULL, *build;
+    const Kernels *chosen = nullptr, *build;
     ShortText names = {""};
     for (size_t i = 0; (build = kernels_available(i)); i++) {
         if (!wanted || !*wanted || strcasecmp(wanted, build->name) == 0)

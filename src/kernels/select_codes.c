@@ -12,14 +12,14 @@ extern const CodeKernels codes_generic, codes_avx2, codes_avx512, codes_avx512_v
 const CodeKernels *code_kernels_available(size_t index) {
     const CodeKernels *builds[4] = {&codes_generic};
 #if defined(__x86_64__)
-    builds[1] = kernels_available(1) ? &codes_avx2 : NULL;
-    builds[2] = kernels_available(2) ? &codes_avx512 : NULL;
-    builds[3] = builds[2] && __builtin_cpu_supports("avx512vnni") ? &codes_avx512_vnni : NULL;
+    builds[1] = kernels_available(1) ? &codes_avx2 : nullptr;
+    builds[2] = kernels_available(2) ? &codes_avx512 : nullptr;
+    builds[3] = builds[2] && __builtin_cpu_supports("avx512vnni") ? &codes_avx512_vnni : nullptr;
 #elif defined(__aarch64__)
     builds[1] = &codes_neon;
-    builds[2] = getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? &codes_neon_dot : NULL;
+    builds[2] = getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? &codes_neon_dot : nullptr;
 #endif
-    return index < COUNT_OF(builds) ? builds[index] : NULL;
+    return index < COUNT_OF(builds) ? builds[index] : nullptr;
 }
 
 const CodeKernels *code_kernels_for(const Kernels *kernels) {

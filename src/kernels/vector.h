@@ -14,7 +14,7 @@
 #define INLINE static inline
 #define UNROLLED
 #else
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE [[gnu::always_inline]] static inline
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
 
@@ -36,12 +36,12 @@ INLINE Vec vec_load_once(const float *from) {
 }
 
 #ifndef HAS_PARTIAL_VECTORS
-static __attribute__((noinline)) void copy_lanes(float *to, const float *from, size_t count) {
+[[gnu::noinline]] static void copy_lanes(float *to, const float *from, size_t count) {
     memcpy(to, from, count * sizeof(float));
 }
 
 INLINE Vec vec_load_partial(const float *from, size_t count) {
-    float lanes[LANES] = {0};
+    float lanes[LANES] = {};
     copy_lanes(lanes, from, count);
     return vec_load(lanes);
 }
@@ -84,7 +84,7 @@ INLINE Vec vec_load_strided(const float *from, int stride, Mask mask) {
         return vec_load(from);
     if (stride == 2)
         return vec_unmix(vec_load_evens_mixed(from));
-    float lanes[LANES] = {0};
+    float lanes[LANES] = {};
     for (unsigned bits = mask_bits(mask); bits; bits &= bits - 1)
         lanes[__builtin_ctz(bits)] = from[(ptrdiff_t)__builtin_ctz(bits) * stride];
     return vec_load(lanes);

@@ -51,7 +51,7 @@ INLINE void window_pixels_block(const WindowJob *job, const Window *w, int y, in
                                 const WindowKind s) {
     const size_t channels = job->channels, lanes = s.size ? LANES : channels - c;
     const int outputs = s.size ? SLIDE : 1, first = x * w->x.stride - w->x.pad;
-    Vec totals[SLIDE], weights[LARGEST_SLIDING_WINDOW] = {0};
+    Vec totals[SLIDE], weights[LARGEST_SLIDING_WINDOW] = {};
     UNROLLED
     for (int i = 0; i < outputs; i++)
         totals[i] = s.is_max ? vec_splat(-INFINITY) : vec_load_first(job->bias + c, lanes);
@@ -66,7 +66,7 @@ INLINE void window_pixels_block(const WindowJob *job, const Window *w, int y, in
             for (int k = 0; k < s.size; k++)
                 weights[k] =
                     s.is_max ? vec_splat(0) : vec_load(job->weights + weight + k * channels);
-            slide(totals, weights, line, (ptrdiff_t)channels, first, w->x.input, (Mask){0}, s);
+            slide(totals, weights, line, (ptrdiff_t)channels, first, w->x.input, (Mask){}, s);
             continue;
         }
         for (int k = 0, in_x = first; k < w->x.size; k++, in_x += w->x.dilation) {
@@ -93,7 +93,7 @@ INLINE void window_planes_block(const WindowJob *job, const Window *w, int y, in
     const Vec spread = s.stride == 2
                            ? vec_load_evens_mixed(COUNTING)
                            : vec_load(COUNTING) * vec_splat(s.size ? 1 : (float)w->x.stride);
-    Vec totals[SLIDE], weights[LARGEST_SLIDING_WINDOW] = {0};
+    Vec totals[SLIDE], weights[LARGEST_SLIDING_WINDOW] = {};
     UNROLLED
     for (int i = 0; i < outputs; i++)
         totals[i] = vec_splat(s.is_max ? -INFINITY : job->bias[c]);

@@ -63,7 +63,7 @@ INLINE void sum_tap_block(const DepthwiseJob *job, const Window *w, Range rows, 
     const ptrdiff_t channels = (ptrdiff_t)job->channels, line = w->x.input * channels;
     const ptrdiff_t down = w->y.dilation * line, across = w->x.dilation * channels;
     const int height = MIN(w->y.size - ky, TAP_BLOCK), width = MIN(w->x.size - kx, TAP_BLOCK);
-    Vec sums[TAP_BLOCK][TAP_BLOCK] = {0};
+    Vec sums[TAP_BLOCK][TAP_BLOCK] = {};
     const float *of_output = job->of_output + rows.begin * w->x.output * channels + c;
     for (size_t y = rows.begin; y < rows.end; y++) {
         int top = (int)y * w->y.stride - w->y.pad + ky * w->y.dilation;
@@ -126,7 +126,7 @@ INLINE void add_taps_of(const DepthwiseJob *job, const ReachingTap *taps, float 
         for (int t = 0; t < count; t++)
             gradients[t] = is_below(taps[t].x + step, axis.output)
                                ? taps[t].gradients + (taps[t].x + step) * channels
-                               : NULL;
+                               : nullptr;
         float *pixel = row + x * channels;
         FOR_EACH_VECTOR(c, lanes, channels, {
             Vec total = adds ? vec_load_first(pixel + c, lanes) : vec_splat(0);

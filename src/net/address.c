@@ -37,14 +37,14 @@ static void name_an_interface(char *host, socklen_t room) {
     for (const struct ifaddrs *each = all; each; each = each->ifa_next)
         if (each->ifa_addr && each->ifa_addr->sa_family == AF_INET &&
             (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING &&
-            getnameinfo(each->ifa_addr, sizeof(struct sockaddr_in), host, room, NULL, 0,
+            getnameinfo(each->ifa_addr, sizeof(struct sockaddr_in), host, room, nullptr, 0,
                         NI_NUMERICHOST) == 0)
             break;
     freeifaddrs(all);
 }
 
 static bool describe_listener(ShortText *reachable, int listener) {
-    struct sockaddr_storage bound = {0};
+    struct sockaddr_storage bound = {};
     socklen_t size = sizeof bound;
     char host[INET6_ADDRSTRLEN], port[NI_MAXSERV];
     if (getsockname(listener, (struct sockaddr *)&bound, &size) != 0 ||
@@ -64,7 +64,8 @@ bool address_listen(int *listener, ShortText *reachable, const char *address, Er
     /* Clients try both of localhost's addresses, but many machines have no IPv6. */
     const char *number = strcasecmp(host.text, "localhost") == 0 ? "127.0.0.1" : host.text;
     struct addrinfo hints = {AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
-    if (!*port || strtoul(port, NULL, 10) > UINT16_MAX || getaddrinfo(number, port, &hints, &found))
+    if (!*port || strtoul(port, nullptr, 10) > UINT16_MAX ||
+        getaddrinfo(number, port, &hints, &found))
         return FAIL(error, CLEAVE_ERROR_USAGE, "'%s' is not an address like 127.0.0.1:7480",
                     address);
     *listener = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

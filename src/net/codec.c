@@ -49,7 +49,7 @@ bool codec_applies(Codec codec, const Tensor *tensor) {
 }
 
 static Cycles estimate(Codec codec, const Tensor *tensor) {
-    Cycles start = codec == CODEC_RAW ? (Cycles){0} : CYCLES_TO_START;
+    Cycles start = codec == CODEC_RAW ? (Cycles){} : CYCLES_TO_START;
     Cycles rate = codec == CODEC_ZSTD && tensor->type != CLEAVE_FLOAT32 ? EXACT_CYCLES_UNLESS_FLOAT
                                                                         : CODECS[codec].cycles;
     double bytes = (double)tensor_bytes(tensor);
@@ -88,7 +88,7 @@ static bool decode_raw(const Tensor *tensor, Span *coded, Error *error) {
     const uint8_t *bytes = coded_take(coded, tensor_bytes(tensor), error);
     if (bytes)
         memcpy(tensor->data, bytes, tensor_bytes(tensor));
-    return bytes != NULL;
+    return bytes != nullptr;
 }
 
 static bool decode_jpeg(const Tensor *tensor, Span *coded, Error *error) {

@@ -13,14 +13,14 @@ void coder_free(Coder *coder) {
         buffer_free(buffers[i]);
     ZSTD_freeCCtx(coder->compressor);
     ZSTD_freeDCtx(coder->decompressor);
-    *coder = (Coder){0};
+    *coder = (Coder){};
 }
 
 const uint8_t *coded_take(Span *coded, size_t size, Error *error) {
     const uint8_t *front = coded->data;
     if (size > coded->size) {
         (void)INVALID(error, "it ends too soon");
-        return NULL;
+        return nullptr;
     }
     *coded = (Span){front + size, coded->size - size};
     return front;

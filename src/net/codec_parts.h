@@ -11,7 +11,7 @@ static inline bool tensor_is_pixels(const Tensor *tensor) {
            (shape->dims[2] == 1 || shape->dims[2] == 3);
 }
 
-/* NULL if there are fewer bytes. */
+/* Null if there are fewer bytes. */
 const uint8_t *coded_take(Span *coded, size_t size, Error *error);
 
 /* A block is some bytes, of a count that both sides know, compressed if that pays. */

@@ -29,7 +29,7 @@ static bool are_well_formed(json_t *credentials) {
     json_t *entry;
     json_object_foreach(credentials, name, entry) {
         if (!name_is_plain(name) || !name_is_plain(json_word(entry, "owner")) ||
-            !digest_read(&(Digest){0}, json_word(entry, "sha256")))
+            !digest_read(&(Digest){}, json_word(entry, "sha256")))
             return false;
     }
     return json_is_object(credentials);
@@ -39,7 +39,7 @@ json_t *credentials_read(const char *folder, Error *error) {
     Path file;
     json_error_t problem;
     if (!locate(&file, folder, error))
-        return NULL;
+        return nullptr;
     if (!credentials_exist(folder))
         return json_object();
     json_t *root = json_load_file(file.text, 0, &problem),
@@ -50,7 +50,7 @@ json_t *credentials_read(const char *folder, Error *error) {
          UNSUPPORTED(error, "%s is not of version %d", file.text, FORMAT_VERSION)) &&
         (are_well_formed(credentials) ||
          INVALID(error, "%s has a credential without a plain name, owner or digest", file.text));
-    credentials = ok ? json_incref(credentials) : NULL;
+    credentials = ok ? json_incref(credentials) : nullptr;
     json_decref(root);
     return credentials;
 }
@@ -66,13 +66,13 @@ static bool write_all(const char *folder, json_t *credentials, Error *error) {
     return ok;
 }
 
-/* Adds the entry, or removes the name if that is NULL. */
+/* Adds the entry, or removes the name if that is null. */
 static bool change(const char *folder, const char *name, json_t *entry, Error *error) {
     int lock = folder_lock(folder, error);
     if (lock < 0)
         return false;
     json_t *credentials = credentials_read(folder, error);
-    bool ok = credentials != NULL;
+    bool ok = credentials != nullptr;
     if (ok && !entry == !json_object_get(credentials, name))
         ok = FAIL(error, CLEAVE_ERROR_USAGE, "there is %s credential named '%s' in %s",
                   entry ? "already a" : "no", name, folder);
@@ -102,7 +102,7 @@ bool credentials_add(const char *folder, const char *name, const char *owner, do
 }
 
 bool credentials_revoke(const char *folder, const char *name, Error *error) {
-    return change(folder, name, NULL, error);
+    return change(folder, name, nullptr, error);
 }
 
 /* A file that cannot be read admits nobody, and is tried again. */
@@ -112,7 +112,7 @@ static bool reload(Gate *gate, Error *error) {
         return true;
     json_t *credentials = credentials_read(gate->folder.text, error), *entry;
     json_decref(gate->by_digest);
-    gate->by_digest = credentials ? json_object() : NULL;
+    gate->by_digest = credentials ? json_object() : nullptr;
     gate->stamp = stamp;
     const char *name;
     json_object_foreach(credentials, name, entry) {
@@ -120,7 +120,7 @@ static bool reload(Gate *gate, Error *error) {
         json_object_set(gate->by_digest, json_word(entry, "sha256"), entry);
     }
     json_decref(credentials);
-    return credentials != NULL;
+    return credentials != nullptr;
 }
 
 bool gate_open(Gate *gate, const char *folder, Error *error) {
@@ -135,13 +135,13 @@ bool gate_admits(Gate *gate, const char *token, Credential *credential) {
     Error ignored;
     pthread_mutex_lock(&gate->lock);
     const json_t *entry =
-        reload(gate, &ignored) ? json_object_get(gate->by_digest, digest.text) : NULL;
+        reload(gate, &ignored) ? json_object_get(gate->by_digest, digest.text) : nullptr;
     *credential = (Credential){.priority = fmax(json_amount(entry, "priority", MAX_PRIORITY), 1),
                                .is_operator = json_is_true(json_object_get(entry, "operator"))};
     text_append(credential->name, sizeof credential->name, "%s", json_word(entry, "name"));
     text_append(credential->owner, sizeof credential->owner, "%s", json_word(entry, "owner"));
     pthread_mutex_unlock(&gate->lock);
-    return entry != NULL;
+    return entry != nullptr;
 }
 
 bool gate_is_sound(Gate *gate, Error *error) {

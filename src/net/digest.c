@@ -4,7 +4,7 @@
 #include <string.h>
 
 Digest digest_of(const void *data, size_t size) {
-    uint8_t bytes[DIGEST_DIGITS / 2] = {0};
+    uint8_t bytes[DIGEST_DIGITS / 2] = {};
     gnutls_hash_fast(GNUTLS_DIG_SHA256, data, size, bytes);
     Digest digest;
     size_t room = sizeof digest.text;
@@ -22,7 +22,7 @@ bool digest_random(Digest *digest, Error *error) {
 
 const char *digest_read(Digest *digest, const char *text) {
     if (strspn(text, "0123456789abcdef") != DIGEST_DIGITS)
-        return NULL;
+        return nullptr;
     memcpy(digest->text, text, DIGEST_DIGITS);
     digest->text[DIGEST_DIGITS] = 0;
     return text + DIGEST_DIGITS;

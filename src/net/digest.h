@@ -15,5 +15,5 @@ Digest digest_of(const void *data, size_t size);
 /* For a secret or an identity. */
 bool digest_random(Digest *digest, Error *error);
 
-/* Reads a digest from the start of the text, and returns what follows it; NULL if there is none. */
+/* Reads a digest from the start of the text, and returns what follows it; null if there is none. */
 const char *digest_read(Digest *digest, const char *text);

@@ -7,7 +7,7 @@
 #define JOIN_SCHEME "cleave"
 
 static bool is_digest(Digest *digest, const char *text) {
-    const char *rest = text ? digest_read(digest, text) : NULL;
+    const char *rest = text ? digest_read(digest, text) : nullptr;
     return rest && !*rest;
 }
 
@@ -28,7 +28,7 @@ static bool read_parts(Endpoint *endpoint, const char *scheme, const char *user,
 
 bool endpoint_read(Endpoint *endpoint, const char *text, Error *error) {
     CURLU *parsed = curl_url();
-    char *scheme = NULL, *user = NULL, *host = NULL, *port = NULL, *path = NULL;
+    char *scheme = nullptr, *user = nullptr, *host = nullptr, *port = nullptr, *path = nullptr;
     bool ok = curl_url_set(parsed, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK &&
               curl_url_get(parsed, CURLUPART_SCHEME, &scheme, 0) == CURLUE_OK &&
               curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK &&

@@ -30,8 +30,7 @@ struct HttpClient {
     char small_body[16 << 10];
 };
 
-static int note_socket(void *client, curl_socket_t socket, curlsocktype purpose) {
-    (void)purpose;
+static int note_socket(void *client, curl_socket_t socket, curlsocktype) {
     ((HttpClient *)client)->socket = socket;
     setsockopt(socket, SOL_SOCKET, SO_TIMESTAMPNS, &(int){1}, sizeof(int));
     return CURL_SOCKOPT_OK;
@@ -54,14 +53,12 @@ static bool is_silent(HttpClient *client) {
     return now - client->last_heard > client->call->expected_seconds + PATIENCE_SECONDS;
 }
 
-static int note_start(void *client, char *peer, char *own, int peer_port, int own_port) {
-    (void)peer, (void)own, (void)peer_port, (void)own_port;
+static int note_start(void *client, char *, char *, int, int) {
     ((HttpClient *)client)->started = clock_seconds();
     return CURL_PREREQFUNC_OK;
 }
 
-static size_t send_spans(char *to, size_t one, size_t room, void *argument) {
-    (void)one;
+static size_t send_spans(char *to, size_t, size_t room, void *argument) {
     HttpClient *client = argument;
     size_t filled = 0;
     if (client->span == 0 && client->offset == 0) /* a stall since the headers is not the link's */
@@ -85,8 +82,7 @@ static int rewind_spans(void *argument, curl_off_t offset, int origin) {
     return offset == 0 && origin == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_CANTSEEK;
 }
 
-static size_t receive(char *data, size_t one, size_t size, void *client) {
-    (void)one;
+static size_t receive(char *data, size_t, size_t size, void *client) {
     Buffer *reply = ((HttpClient *)client)->call->reply;
     Error ignored;
     return size <= MAX_BODY_BYTES - reply->size && buffer_append(reply, data, size, &ignored) ? size
@@ -95,7 +91,7 @@ static size_t receive(char *data, size_t one, size_t size, void *client) {
 
 /* The pin takes the place of certificate authorities and of the host's name. */
 static bool pin_key(CURL *curl, const Digest *fingerprint, Error *error) {
-    gnutls_datum_t bytes = {0}, base64 = {0};
+    gnutls_datum_t bytes = {}, base64 = {};
     ShortText pin = {""};
     bool ok = gnutls_hex_decode2(&(gnutls_datum_t){(uint8_t *)fingerprint->text, DIGEST_DIGITS},
                                  &bytes) >= 0 &&
@@ -108,8 +104,8 @@ static bool pin_key(CURL *curl, const Digest *fingerprint, Error *error) {
         return UNSUPPORTED(error, "this build of libcurl cannot check a server's fingerprint");
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
-    curl_easy_setopt(curl, CURLOPT_CAINFO, NULL);
-    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    curl_easy_setopt(curl, CURLOPT_CAINFO, nullptr);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
     return true;
 }
 
@@ -129,7 +125,7 @@ static bool aim(HttpClient *client, const Endpoint *endpoint, Error *error) {
 static bool configure(HttpClient *client, Error *error) {
     CURL *curl = client->curl;
     /* Without the empty Expect, every large request would wait a round trip for permission. */
-    client->headers = curl_slist_append(NULL, "Expect:");
+    client->headers = curl_slist_append(nullptr, "Expect:");
     if (!curl || !client->multi || !client->headers ||
         !curl_slist_append(client->headers, "Content-Type: application/octet-stream"))
         return OUT_OF_MEMORY(error);
@@ -156,13 +152,13 @@ static bool configure(HttpClient *client, Error *error) {
 HttpClient *http_client_create(const Endpoint *endpoint, Error *error) {
     HttpClient *client = memory_aligned(sizeof *client, error);
     if (!client)
-        return NULL;
+        return nullptr;
     *client = (HttpClient){
         .curl = curl_easy_init(), .multi = curl_multi_init(), .socket = CURL_SOCKET_BAD};
     if (configure(client, error) && aim(client, endpoint, error))
         return client;
     http_client_free(client);
-    return NULL;
+    return nullptr;
 }
 
 void http_client_free(HttpClient *client) {
@@ -210,7 +206,7 @@ static CURLcode transfer(HttpClient *client) {
     while (running && !client->is_aborted && !is_silent(client) &&
            curl_multi_perform(client->multi, &running) == CURLM_OK)
         if (running) {
-            curl_multi_poll(client->multi, NULL, 0, WATCH_MILLISECONDS, NULL);
+            curl_multi_poll(client->multi, nullptr, 0, WATCH_MILLISECONDS, nullptr);
             arrived = arrival_time(client);
         }
     client->call->seconds =
@@ -233,7 +229,7 @@ bool http_call(HttpClient *client, HttpCall *call, Error *error) {
     bool is_small = size <= sizeof client->small_body;
     if (is_small)
         send_spans(client->small_body, 1, size, client);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, is_small ? client->small_body : NULL);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, is_small ? client->small_body : nullptr);
     curl_easy_setopt(curl, text_equal(call->method, "GET") ? CURLOPT_HTTPGET : CURLOPT_POST, 1L);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);

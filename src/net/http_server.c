@@ -49,7 +49,7 @@ static void await_request(Connection *connection) {
 
 /* So that strangers cannot take every place. */
 static void close_oldest_stranger(HttpServer *server) {
-    Connection *oldest = NULL, *each;
+    Connection *oldest = nullptr, *each;
     LIST_FOREACH(each, &server->connections, link) {
         oldest = !each->exchange.is_trusted && each->deadline > 0 ? each : oldest;
     }
@@ -62,7 +62,7 @@ static void close_oldest_stranger(HttpServer *server) {
 static Connection *open_connection(HttpServer *server, struct MHD_Connection *handle) {
     Connection *connection = calloc(1, sizeof *connection + server->service.state_size);
     if (!connection)
-        return NULL;
+        return nullptr;
     connection->exchange =
         (HttpExchange){.is_trusted = !server->service.identity, .state = connection + 1};
     connection->server = server;
@@ -115,7 +115,7 @@ ShortText http_token(const HttpExchange *exchange) {
     if (header && strncasecmp(header, BEARER, strlen(BEARER)) == 0) {
         text_append(token.text, sizeof token, "%s", header + strlen(BEARER));
     } else if (header) {
-        char *password = NULL;
+        char *password = nullptr;
         MHD_free(MHD_basic_auth_get_username_password(((const Connection *)exchange)->handle,
                                                       &password));
         text_append(token.text, sizeof token, "%s", password ? password : "");
@@ -157,7 +157,7 @@ static int admit(HttpServer *server, Connection *connection, Error *error) {
     if (status != HTTP_OK)
         return status;
     const char *length = http_header(exchange, "Content-Length");
-    unsigned long long declared = length ? strtoull(length, NULL, 10) : 0;
+    unsigned long long declared = length ? strtoull(length, nullptr, 10) : 0;
     if (declared > server->service.body_limit)
         return explain(HTTP_TOO_LARGE, server, error);
     connection->deadline = clock_seconds() + GRACE_SECONDS;
@@ -212,7 +212,7 @@ static enum MHD_Result respond(Connection *connection, int status, Error *error)
         status == HTTP_OK || write_error(exchange, error)
             ? MHD_create_response_from_buffer(exchange->reply.size, exchange->reply.data,
                                               MHD_RESPMEM_PERSISTENT)
-            : NULL;
+            : nullptr;
     if (!response)
         return MHD_NO;
     connection->deadline =
@@ -226,9 +226,8 @@ static enum MHD_Result respond(Connection *connection, int status, Error *error)
 }
 
 static enum MHD_Result on_request(void *argument, struct MHD_Connection *handle, const char *path,
-                                  const char *method, const char *version, const char *data,
-                                  size_t *size, void **begun) {
-    (void)version;
+                                  const char *method, const char *, const char *data, size_t *size,
+                                  void **begun) {
     HttpServer *server = argument;
     Connection *connection =
         MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
@@ -243,7 +242,7 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *handle,
         server->active++;
         exchange->body.size = exchange->reply.size = 0;
         exchange->content_type = "application/octet-stream";
-        exchange->extra_header = NULL;
+        exchange->extra_header = nullptr;
         int status = admit(server, connection, &error);
         return status == HTTP_OK ? MHD_YES : respond(connection, status, &error);
     }
@@ -275,13 +274,12 @@ static void keep_buffers(HttpServer *server, Connection *connection) {
 }
 
 static void on_completion(void *argument, struct MHD_Connection *handle, void **begun,
-                          enum MHD_RequestTerminationCode code) {
-    (void)code;
+                          enum MHD_RequestTerminationCode) {
     HttpServer *server = argument;
     Connection *connection = *begun;
     if (!connection)
         return;
-    *begun = NULL;
+    *begun = nullptr;
     keep_buffers(server, connection);
     if (connection->charged > SMALL_BODY)
         MHD_set_connection_option(handle, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
@@ -307,19 +305,19 @@ bool http_server_start(HttpServer **started, int listener, HttpService service, 
         tls[2] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0,
                                          "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"};
     }
-    server->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
-                                          MHD_USE_ITC | (service.identity ? MHD_USE_TLS : 0),
-                                      0, NULL, NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET,
-                                      listener, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
-                                      MHD_OPTION_NOTIFY_COMPLETED, on_completion, server,
-                                      MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
-                                      MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BUFFER,
-                                      MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
+    server->daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+            (service.identity ? MHD_USE_TLS : 0),
+        0, nullptr, nullptr, on_request, server, MHD_OPTION_LISTEN_SOCKET, listener,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server, MHD_OPTION_NOTIFY_COMPLETED,
+        on_completion, server, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BUFFER, MHD_OPTION_ARRAY, tls,
+        MHD_OPTION_END);
     if (server->daemon)
         return true;
     error_set_errno(error, "cannot start serving");
     free(server);
-    *started = NULL;
+    *started = nullptr;
     return false;
 }
 

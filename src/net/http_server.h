@@ -14,7 +14,7 @@ typedef struct {
     const char *method, *path;
     Buffer body, reply;
     const char *content_type; /* of the reply; bytes, unless it is set */
-    const char *extra_header; /* or NULL; the name of one more header of the reply */
+    const char *extra_header; /* or null; the name of one more header of the reply */
     ShortText extra_value;
     atomic_bool is_trusted; /* set it to let the connection idle */
     void *state;            /* the service's own, zeroed when the connection opens */
@@ -33,7 +33,7 @@ typedef struct {
     size_t body_limit; /* for one request; for all large ones and their replies; for idle buffers */
 } HttpService;
 
-/* NULL if the request has none. */
+/* Null if the request has none. */
 const char *http_header(const HttpExchange *exchange, const char *name);
 const char *http_argument(const HttpExchange *exchange, const char *name);
 

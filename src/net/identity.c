@@ -64,7 +64,7 @@ static bool sign_own_certificate(gnutls_x509_crt_t certificate, gnutls_x509_priv
     Error ignored;
     return digest_random(&serial, &ignored) && gnutls_x509_crt_set_version(certificate, 3) >= 0 &&
            gnutls_x509_crt_set_serial(certificate, serial.text, SERIAL_BYTES) >= 0 &&
-           gnutls_x509_crt_set_dn(certificate, "CN=Cleave", NULL) >= 0 &&
+           gnutls_x509_crt_set_dn(certificate, "CN=Cleave", nullptr) >= 0 &&
            gnutls_x509_crt_set_activation_time(certificate, 0) >= 0 &&
            gnutls_x509_crt_set_expiration_time(certificate, (time_t)-1) >= 0 &&
            gnutls_x509_crt_set_subject_alt_name(certificate, GNUTLS_SAN_DNSNAME, host,
@@ -80,9 +80,9 @@ static bool sign_own_certificate(gnutls_x509_crt_t certificate, gnutls_x509_priv
 
 /* The certificate is written last, so it is there only if its key is. */
 static bool create(const char *certificate_path, const char *key_path, Error *error) {
-    gnutls_x509_privkey_t key = NULL;
-    gnutls_x509_crt_t certificate = NULL;
-    gnutls_datum_t key_pem = {0}, certificate_pem = {0};
+    gnutls_x509_privkey_t key = nullptr;
+    gnutls_x509_crt_t certificate = nullptr;
+    gnutls_datum_t key_pem = {}, certificate_pem = {};
     bool ok =
         ((gnutls_x509_privkey_init(&key) >= 0 && gnutls_x509_crt_init(&certificate) >= 0 &&
           gnutls_x509_privkey_generate(key, GNUTLS_PK_ECDSA,

@@ -10,7 +10,7 @@ typedef struct {
     Digest fingerprint;      /* of the public key, so that it outlasts a renewal */
 } Identity;
 
-/* `key` is NULL if only the fingerprint is wanted. */
+/* `key` is null if only the fingerprint is wanted. */
 bool identity_read(Identity *identity, const char *certificate, const char *key, Error *error);
 
 /* Reads the one in a server's state folder, and first makes a self-signed one if there is none. */

@@ -14,7 +14,7 @@ typedef struct {
     bool is_busy;
 } Lookup;
 
-/* Starts or continues a search for HOST:PORT, which outlives it. `found` is NULL while the search
+/* Starts or continues a search for HOST:PORT, which outlives it. `found` is null while the search
  * goes on, and otherwise is the caller's to give to freeaddrinfo. */
 bool lookup_poll(Lookup *lookup, const char *address, struct addrinfo **found, Error *error);
 void lookup_stop(Lookup *lookup);

@@ -4,7 +4,7 @@
 enum { LARGEST_INLINE_WEIGHT = 1024 };
 
 bool weight_digest(Digest *digest, const Value *weight, Error *error) {
-    const char *rest = weight->location ? digest_read(digest, weight->location) : NULL;
+    const char *rest = weight->location ? digest_read(digest, weight->location) : nullptr;
     return (rest && !*rest) ||
            INVALID(error, "the weight '%s' is not named by its digest", weight->name);
 }
@@ -13,7 +13,7 @@ bool weight_adopt(Value *weight, Buffer *bytes, Error *error) {
     if (bytes->size != tensor_bytes(&weight->tensor))
         return INVALID(error, "the weight '%s' does not have its declared size", weight->name);
     weight->tensor.data = bytes->data;
-    *bytes = (Buffer){0};
+    *bytes = (Buffer){};
     return true;
 }
 
@@ -24,8 +24,7 @@ typedef struct {
     ExternalPlace *places;
 } Hashing;
 
-static void hash_weight(const void *job, size_t task, size_t thread) {
-    (void)thread;
+static void hash_weight(const void *job, size_t task, size_t) {
     const Hashing *hashing = job;
     int id = hashing->weights.ids[task];
     const Value *weight = &hashing->model->graph.values[id];
@@ -60,17 +59,17 @@ bool manifest_create(Manifest *manifest, const Model *model, Workers *workers, E
 void manifest_free(Manifest *manifest) {
     buffer_free(&manifest->skeleton);
     pool_free(&manifest->pool);
-    *manifest = (Manifest){0};
+    *manifest = (Manifest){};
 }
 
 bool manifest_write_network(Buffer *bytes, const Manifest *manifest, const Model *model,
                             Error *error) {
     const Graph *graph = &model->graph;
-    Pool pool = {0};
+    Pool pool = {};
     Part network;
     bool ok = part_trace(&network, graph, graph->inputs, graph->outputs, &pool, error) &&
               onnx_serialize(
-                  &(OnnxExport){graph, &network, NULL, graph->properties, graph->property_count},
+                  &(OnnxExport){graph, &network, nullptr, graph->properties, graph->property_count},
                   manifest->places, bytes, error);
     pool_free(&pool);
     return ok;

@@ -34,7 +34,7 @@ void application_write(json_t *header, const Application *application) {
                         json_pack("{ss, so, sI, so*}", "id", application->id, "measured",
                                   amount_json(application->measured_seconds), "requests",
                                   (json_int_t)application->requests, "menu",
-                                  application->has_menu ? menu_json(&application->menu) : NULL));
+                                  application->has_menu ? menu_json(&application->menu) : nullptr));
 }
 
 static double amount(const json_t *object, const char *key) {
@@ -84,14 +84,14 @@ bool application_read(Application *application, const json_t *header) {
 void ruling_write(json_t *header, Ruling ruling) {
     json_object_set_new(header, "ruling",
                         json_pack("{sb, so*, so*}", "known", ruling.is_known, "plan",
-                                  ruling.is_binding ? json_integer(ruling.plan) : NULL, "pace",
-                                  ruling.pace > 0 ? amount_json(ruling.pace) : NULL));
+                                  ruling.is_binding ? json_integer(ruling.plan) : nullptr, "pace",
+                                  ruling.pace > 0 ? amount_json(ruling.pace) : nullptr));
 }
 
 bool ruling_read(Ruling *ruling, const json_t *header) {
     const json_t *source = json_object_get(header, "ruling");
     *ruling = (Ruling){json_is_true(json_object_get(source, "known")),
-                       json_object_get(source, "plan") != NULL,
+                       json_object_get(source, "plan") != nullptr,
                        (uint32_t)json_amount(source, "plan", UINT32_MAX), amount(source, "pace")};
-    return source != NULL;
+    return source != nullptr;
 }

@@ -10,7 +10,7 @@ json_t *names_json(const Graph *graph, IdList ids) {
     for (size_t i = 0; i < ids.count; i++)
         if (json_array_append_new(names, json_string(graph->values[ids.ids[i]].name)) != 0) {
             json_decref(names);
-            return NULL;
+            return nullptr;
         }
     return names;
 }
@@ -51,9 +51,9 @@ static json_t *add_tensor(Message *message, Span *span, Cargo cargo, int id, Err
     Buffer *coded = &message->one_coded;
     if (codec != CODEC_RAW && (!codec_encode(coded, &message->coder, codec, tensor, error) ||
                                !buffer_append(&message->coded, coded->data, coded->size, error)))
-        return NULL;
-    *span =
-        codec == CODEC_RAW ? (Span){tensor->data, tensor_bytes(tensor)} : (Span){NULL, coded->size};
+        return nullptr;
+    *span = codec == CODEC_RAW ? (Span){tensor->data, tensor_bytes(tensor)}
+                               : (Span){nullptr, coded->size};
     json_t *description = tensor_json(json_string(cargo.graph->values[id].name), tensor);
     if (description &&
         (codec == CODEC_RAW ||
@@ -62,7 +62,7 @@ static json_t *add_tensor(Message *message, Span *span, Cargo cargo, int id, Err
         return description;
     json_decref(description);
     (void)INVALID(error, "cannot write a message: a tensor's name is not UTF-8, or memory ran out");
-    return NULL;
+    return nullptr;
 }
 
 static bool write_header(Buffer *bytes, const json_t *header, Error *error) {
@@ -150,14 +150,14 @@ bool message_pad(Buffer *body, size_t bytes, Error *error) {
 
 json_t *message_read_header(const Buffer *body, Error *error) {
     size_t start = sizeof(HeaderLength);
-    json_t *header = NULL;
+    json_t *header = nullptr;
     if (body->size >= start && header_length(body) <= MIN(body->size - start, MAX_HEADER_BYTES))
-        header = json_loadb((const char *)body->data + start, header_length(body), 0, NULL);
+        header = json_loadb((const char *)body->data + start, header_length(body), 0, nullptr);
     if (json_is_object(header))
         return header;
     json_decref(header);
     (void)INVALID(error, "not a Cleave message");
-    return NULL;
+    return nullptr;
 }
 
 static bool read_description(Tensor *tensor, json_t *description, const char *expected,

@@ -11,7 +11,7 @@ typedef struct {
     const Graph *graph;
     IdList ids;
     Tensor *values;
-    const Codec *codecs; /* for writing; NULL for raw */
+    const Codec *codecs; /* for writing; null for raw */
 } Cargo;
 
 /* A message whose raw tensors stay where they are. Zeroed, it is ready for use. */
@@ -24,7 +24,7 @@ typedef struct {
 
 void message_free(Message *message);
 
-/* Takes over the header, which may be NULL because making it failed. */
+/* Takes over the header, which may be null because making it failed. */
 bool message_gather(Message *message, json_t *header, Cargo cargo, Error *error);
 
 /* The bytes that the cargo's tensor number `index` takes in it. */

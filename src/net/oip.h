@@ -20,7 +20,7 @@ typedef struct {
     double timeout_seconds; /* for which it may wait in the queue, or 0 */
 } OipRequest;
 
-/* `json_length` and `encoding` are the values of OIP_LENGTH_HEADER and Content-Encoding, or NULL.
+/* `json_length` and `encoding` are the values of OIP_LENGTH_HEADER and Content-Encoding, or null.
  * It checks the requested outputs too. The request takes at most `memory_limit` bytes. */
 bool oip_read_request(OipRequest *request, const Model *model, Span body, const char *json_length,
                       const char *encoding, size_t memory_limit, Error *error);
@@ -36,7 +36,7 @@ typedef struct {
 bool oip_write_reply(Buffer *body, size_t *json_length, const OipRequest *request, OipModel model,
                      const Tensor *values, Error *error);
 
-/* These give NULL if memory runs out. The first takes over `versions`, an array of strings. */
+/* These give null if memory runs out. The first takes over `versions`, an array of strings. */
 json_t *oip_model_metadata(OipModel model, json_t *versions);
 json_t *oip_model_config(OipModel model);
 json_t *oip_server_metadata(void);

@@ -1,6 +1,7 @@
 /* The JSON of an inference request: jansson reads its outline, and this file its tensors. */
 #include <locale.h>
 #include <math.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -65,8 +66,8 @@ static bool write_outline(Buffer *outline, const char *text, size_t size, size_t
 }
 
 json_t *oip_parse_outline(Span text, size_t memory_limit, Error *error) {
-    Buffer outline = {0};
-    json_t *header = NULL;
+    Buffer outline = {};
+    json_t *header = nullptr;
     json_error_t problem;
     if (write_outline(&outline, text.size ? text.data : "", text.size,
                       MIN(memory_limit / JANSSON_GROWTH, (size_t)MAX_OUTLINE_BYTES), error) &&
@@ -88,8 +89,8 @@ static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 static const char *read_digits(Decimal *number, const char *at) {
     for (; is_digit(*at); at++)
-        number->is_too_long |= __builtin_mul_overflow(number->digits, 10, &number->digits) ||
-                               __builtin_add_overflow(number->digits, *at - '0', &number->digits);
+        number->is_too_long |= ckd_mul(&number->digits, number->digits, 10) ||
+                               ckd_add(&number->digits, number->digits, *at - '0');
     return at;
 }
 
@@ -152,9 +153,9 @@ static bool read_real(void *element, ElementType type, const char *word, locale_
     double value;
     float single;
     if (read_decimal(&number, word)) {
-        value = type == CLEAVE_FLOAT64           ? strtod_l(word, NULL, locale)
+        value = type == CLEAVE_FLOAT64           ? strtod_l(word, nullptr, locale)
                 : round_quickly(&single, number) ? single
-                                                 : strtof_l(word, NULL, locale);
+                                                 : strtof_l(word, nullptr, locale);
         if (isinf(value))
             return false;
     } else if (!read_non_finite(&value, word)) {
@@ -231,7 +232,7 @@ static bool read_elements(uint8_t *elements, size_t room, size_t *count, Element
 bool oip_parse_elements(void *elements, size_t room, size_t *count, ElementType type, Span array,
                         Error *error) {
     /* The program around the library may have chosen a locale with a decimal comma. */
-    locale_t locale = newlocale(LC_ALL_MASK, "C", NULL);
+    locale_t locale = newlocale(LC_ALL_MASK, "C", nullptr);
     if (!locale)
         return OUT_OF_MEMORY(error);
     bool ok = read_elements(elements, room, count, type, array, locale, error);

@@ -35,12 +35,12 @@ bool oip_has_batches(const Model *model) {
     return first_axes_are_open(graph, graph->inputs) && first_axes_are_open(graph, graph->outputs);
 }
 
-/* Takes over both. NULL if either is, so that a loop needs no check of its own. */
+/* Takes over both. Null if either is, so that a loop needs no check of its own. */
 static json_t *appended(json_t *array, json_t *item) {
     if (json_array_append_new(array, item) == 0)
         return array;
     json_decref(array);
-    return NULL;
+    return nullptr;
 }
 
 /* The protocol cannot say that even the rank is open. [-1] comes nearest. */
@@ -76,7 +76,7 @@ static json_t *tensors_config(const Graph *graph, IdList list, bool has_batches,
         tensors =
             appended(tensors, json_pack("{ss, ss+, ss*, so}", "name", value->name, "data_type",
                                         "TYPE_", oip_type_name(value->tensor.type), "format",
-                                        are_inputs ? "FORMAT_NONE" : NULL, "dims",
+                                        are_inputs ? "FORMAT_NONE" : nullptr, "dims",
                                         dims_json(&value->tensor.shape, has_batches)));
     }
     return tensors;

@@ -23,7 +23,7 @@ json_t *oip_parse_outline(Span text, size_t memory_limit, Error *error);
 bool oip_parse_elements(void *elements, size_t room, size_t *count, ElementType type, Span array,
                         Error *error);
 
-/* NULL if it is absent or null, which some clients write for every optional field. */
+/* Null if it is absent or null, which some clients write for every optional field. */
 json_t *oip_member(const json_t *object, const char *key);
 json_t *oip_parameter(const json_t *object, const char *key);
 

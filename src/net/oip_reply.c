@@ -180,9 +180,9 @@ static bool put_output(Writer *json, Writer *binary, const Model *model, OipOutp
     put(json, "{\"name\":");
     put_string(json, name);
     if (output.classes)
-        put_classes(json, output.is_binary ? binary : NULL, model, tensor, output.classes);
+        put_classes(json, output.is_binary ? binary : nullptr, model, tensor, output.classes);
     else
-        put_tensor(json, output.is_binary ? binary : NULL, tensor);
+        put_tensor(json, output.is_binary ? binary : nullptr, tensor);
     put(json, "}");
     return json->ok && binary->ok;
 }
@@ -216,11 +216,11 @@ static bool put_reply(Writer *json, Writer *binary, size_t *json_length, const j
 bool oip_write_reply(Buffer *body, size_t *json_length, const OipRequest *request, OipModel model,
                      const Tensor *values, Error *error) {
     /* The program around the library may have chosen a locale with a decimal comma. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
     if (!plain)
         return OUT_OF_MEMORY(error);
     locale_t before = uselocale(plain);
-    Buffer tail = {0};
+    Buffer tail = {};
     body->size = 0;
     bool ok = put_reply(&(Writer){body, error, true}, &(Writer){&tail, error, true}, json_length,
                         request->header, model, values);

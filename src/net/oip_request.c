@@ -17,7 +17,7 @@ typedef struct {
 
 json_t *oip_member(const json_t *object, const char *key) {
     json_t *member = json_object_get(object, key);
-    return json_is_null(member) ? NULL : member;
+    return json_is_null(member) ? nullptr : member;
 }
 
 json_t *oip_parameter(const json_t *object, const char *key) {
@@ -33,7 +33,7 @@ static void *allocate(Reader *reader, size_t count, size_t size, Error *error) {
     Pool *pool = &reader->request->pool;
     if (add_sizes(pool->bytes, multiply_sizes(count, size)) > reader->memory_limit &&
         !too_large(reader, error))
-        return NULL;
+        return nullptr;
     return pool_aligned(pool, count, size, error);
 }
 
@@ -66,8 +66,8 @@ static bool decode(Reader *reader, Span *body, const char *encoding, Error *erro
     if (strcasecmp(encoding, "gzip") != 0 && strcasecmp(encoding, "deflate") != 0)
         return UNSUPPORTED(error, "Content-Encoding must be gzip or deflate");
     size_t size = 0;
-    uint8_t *plain = NULL;
-    if (!inflate_into(NULL, &size, reader, *body, error) ||
+    uint8_t *plain = nullptr;
+    if (!inflate_into(nullptr, &size, reader, *body, error) ||
         !(plain = allocate(reader, size, 1, error)) ||
         !inflate_into(plain, &size, reader, *body, error))
         return false;
@@ -301,7 +301,7 @@ static bool check_outputs(const json_t *header, const Model *model, Error *error
 
 bool oip_read_request(OipRequest *request, const Model *model, Span body, const char *json_length,
                       const char *encoding, size_t memory_limit, Error *error) {
-    *request = (OipRequest){0};
+    *request = (OipRequest){};
     Reader reader = {request, model, .memory_limit = memory_limit};
     size_t microseconds = 0;
     if (!decode(&reader, &body, encoding, error) || !divide(&reader, body, json_length, error) ||
@@ -320,5 +320,5 @@ bool oip_read_request(OipRequest *request, const Model *model, Span body, const 
 void oip_request_free(OipRequest *request) {
     pool_free(&request->pool);
     json_decref(request->header);
-    *request = (OipRequest){0};
+    *request = (OipRequest){};
 }

@@ -94,9 +94,9 @@ static bool shrink_to(Store *store, uint64_t target, Error *error) {
     Path pattern;
     escape_for_glob(&pattern, store->folder.text);
     text_append(pattern.text, sizeof pattern.text, "/*/*");
-    glob_t files = {0};
-    Pool pool = {0};
-    glob(pattern.text, GLOB_NOSORT, NULL, &files);
+    glob_t files = {};
+    Pool pool = {};
+    glob(pattern.text, GLOB_NOSORT, nullptr, &files);
     Entry *entries = POOL_NEW(&pool, Entry, files.gl_pathc, error);
     Holding *holdings = POOL_NEW(&pool, Holding, files.gl_pathc, error);
     if (entries && holdings)
@@ -139,7 +139,7 @@ Progress blob_progress(const Blob *blob) {
     Path path;
     Error ignored;
     if (locate(&path, blob, "", &ignored) && access(path.text, R_OK) == 0) {
-        utimensat(AT_FDCWD, path.text, NULL, 0);
+        utimensat(AT_FDCWD, path.text, nullptr, 0);
         return (Progress){true};
     }
     return (Progress){false,
@@ -158,7 +158,7 @@ static bool read_checked(const char *path, const Digest *digest, size_t limit, B
 
 static bool finish(const Blob *blob, const Path *partial, Error *error) {
     Path path;
-    Buffer data = {0};
+    Buffer data = {};
     bool ok =
         locate(&path, blob, "", error) &&
         read_checked(partial->text, &blob->digest, SIZE_MAX / 2, &data, error) &&

@@ -11,7 +11,7 @@
 #include "base/sizes.h"
 #include "net/digest.h"
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "frames are little-endian");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "frames are little-endian");
 
 enum { RECORD_BYTES = 16384, KEPT_QUEUE_BYTES = 1024 };
 
@@ -24,7 +24,7 @@ static gnutls_priority_t priorities;
 static int priorities_code;
 
 static void parse_priorities(void) {
-    priorities_code = gnutls_priority_init(&priorities, PRIORITIES, NULL);
+    priorities_code = gnutls_priority_init(&priorities, PRIORITIES, nullptr);
 }
 
 /* GnuTLS sees only the two sealed queues, so one system call moves many records. */
@@ -85,7 +85,7 @@ static Stream *stream_create(int socket, unsigned side, Error *error) {
     if (!stream) {
         close(socket);
         (void)OUT_OF_MEMORY(error);
-        return NULL;
+        return nullptr;
     }
     stream->socket = socket;
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -96,7 +96,7 @@ static Stream *stream_create(int socket, unsigned side, Error *error) {
                    error) ||
         !tls_check(gnutls_priority_set(stream->session, priorities), error)) {
         stream_free(stream);
-        return NULL;
+        return nullptr;
     }
     gnutls_transport_set_ptr(stream->session, stream);
     gnutls_transport_set_pull_function(stream->session, pull);
@@ -117,10 +117,10 @@ static bool shake_hands(Stream *stream, Error *error) {
 }
 
 Stream *stream_accept(int listener, const json_t *keys, Error *error) {
-    int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int socket = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (socket < 0) {
         error_set_errno(error, "cannot accept a connection");
-        return NULL;
+        return nullptr;
     }
     Stream *stream = stream_create(socket, GNUTLS_SERVER, error);
     if (stream && tls_check(gnutls_psk_allocate_server_credentials(&stream->as_server), error) &&
@@ -131,7 +131,7 @@ Stream *stream_accept(int listener, const json_t *keys, Error *error) {
         return stream;
     }
     stream_free(stream);
-    return NULL;
+    return nullptr;
 }
 
 Stream *stream_connect(const struct addrinfo *address, const char *own_name, const char *key,
@@ -139,7 +139,7 @@ Stream *stream_connect(const struct addrinfo *address, const char *own_name, con
     int descriptor = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (descriptor < 0) {
         error_set_errno(error, "cannot open a socket");
-        return NULL;
+        return nullptr;
     }
     Stream *stream = stream_create(descriptor, GNUTLS_CLIENT, error);
     gnutls_datum_t digits = {(uint8_t *)key, (unsigned)strlen(key)};
@@ -155,7 +155,7 @@ Stream *stream_connect(const struct addrinfo *address, const char *own_name, con
         shake_hands(stream, error))
         return stream;
     stream_free(stream);
-    return NULL;
+    return nullptr;
 }
 
 void stream_free(Stream *stream) {
@@ -222,7 +222,7 @@ static bool frame_fits(size_t size, Error *error) {
 bool stream_next(Stream *stream, Span *frame, Error *error) {
     Queue *queue = &stream->plain_in;
     uint32_t size;
-    *frame = (Span){0};
+    *frame = (Span){};
     release_if_drained(queue);
     if (queue_size(queue) < sizeof size)
         return true;

@@ -11,7 +11,7 @@ enum { MAX_FRAME_BYTES = 8 << 20 };
 typedef struct Stream Stream;
 
 /* `keys` holds a hexadecimal key under the name of each peer that may call, and outlives the
- * stream. NULL if nobody is calling. */
+ * stream. Null if nobody is calling. */
 Stream *stream_accept(int listener, const json_t *keys, Error *error);
 
 Stream *stream_connect(const struct addrinfo *address, const char *own_name, const char *key,
@@ -30,7 +30,7 @@ bool stream_is_open(const Stream *stream);
 /* The name that an accepted, open stream's peer has proved. */
 const char *stream_caller(const Stream *stream);
 
-/* The next whole frame, valid until this or stream_receive is called; its data is NULL if there is
+/* The next whole frame, valid until this or stream_receive is called; its data is null if there is
  * none. */
 bool stream_next(Stream *stream, Span *frame, Error *error);
 

@@ -19,8 +19,7 @@ static bool set_activation(Layer *layer, Activation activation) {
     return set_output_shape(layer, &layer->inputs[0]->shape);
 }
 
-static bool infer_activation(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_activation(Layer *layer, Error *) {
     const Variant *variant = layer->variant;
     Activation activation = variant->activation;
     activation.a = variant->a ? node_float(layer->node, variant->a, activation.a) : activation.a;
@@ -63,13 +62,12 @@ static bool fits_pow(const Layer *layer) {
     return layer->inputs[0]->type == CLEAVE_FLOAT32 && kind_of_power(layer) != ACTIVATION_NONE;
 }
 
-static bool infer_pow(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_pow(Layer *layer, Error *) {
     return set_activation(layer, (Activation){.kind = kind_of_power(layer)});
 }
 
 bool activation_read_gelu(Activation *activation, const Layer *layer, Error *error) {
-    static const char *const FORMS[] = {"none", "tanh", NULL};
+    static const char *const FORMS[] = {"none", "tanh", nullptr};
     int uses_tanh = 0;
     bool ok = read_choice(&uses_tanh, layer, "approximate", FORMS, error);
     *activation = (Activation){.kind = uses_tanh ? ACTIVATION_GELU_TANH : ACTIVATION_GELU};
@@ -133,8 +131,7 @@ static void activate_numbers(const Layer *layer, Number *numbers, size_t count) 
     }
 }
 
-static void activate_chunks(const Run *run, Range chunks, float *scratch) {
-    (void)scratch;
+static void activate_chunks(const Run *run, Range chunks, float *) {
     const Layer *layer = run->layer;
     size_t begin = chunks.begin * CHUNK;
     size_t end = MIN(chunks.end * CHUNK, stored_count(layer->outputs, layer->layout));
@@ -143,8 +140,7 @@ static void activate_chunks(const Run *run, Range chunks, float *scratch) {
                                       (float *)run->outputs[0] + begin, end - begin);
 }
 
-static bool run_activation(const Run *run, Error *error) {
-    (void)error;
+static bool run_activation(const Run *run, Error *) {
     size_t count = stored_count(run->layer->outputs, run->layer->layout);
     if (run->layer->outputs->type == CLEAVE_FLOAT32)
         run_in_parallel(run, activate_chunks, divide_up(count, CHUNK), CHUNK / 2);
@@ -155,8 +151,7 @@ static bool run_activation(const Run *run, Error *error) {
 
 static bool fits_swish(const Layer *layer) { return node_float(layer->node, "alpha", 1) == 1; }
 
-static bool infer_swish(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_swish(Layer *layer, Error *) {
     return set_activation(layer, (Activation){.kind = ACTIVATION_SILU});
 }
 

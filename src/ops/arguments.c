@@ -17,7 +17,7 @@ bool expect_elements(const Tensor *tensor, Error *error) {
 }
 
 static bool copy_integers(Integers *list, const Tensor *source, const char *name, Error *error) {
-    *list = (Integers){.is_given = source != NULL};
+    *list = (Integers){.is_given = source != nullptr};
     if (!source)
         return true;
     size_t count = shape_count(&source->shape);
@@ -33,7 +33,7 @@ static bool copy_integers(Integers *list, const Tensor *source, const char *name
 bool read_attribute_integers(Integers *list, const Layer *layer, const char *name, Error *error) {
     const Attribute *attribute = node_attribute(layer->node, name, ATTRIBUTE_INTS);
     if (!attribute)
-        return copy_integers(list, NULL, name, error);
+        return copy_integers(list, nullptr, name, error);
     Tensor source = {CLEAVE_INT64, {1, {(int64_t)attribute->count}}, (void *)attribute->ints};
     return copy_integers(list, &source, name, error);
 }

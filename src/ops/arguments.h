@@ -16,10 +16,10 @@ bool expect_floats(const Layer *layer, Error *error);
 /* The inputs in `mask`, or all for ~0U, must have the type of input `model`. */
 bool expect_type_of(const Layer *layer, size_t model, unsigned mask, Error *error);
 
-/* int32 or int64, for tensor_integer. NULL passes. */
+/* int32 or int64, for tensor_integer. Null passes. */
 bool expect_indices(const Tensor *tensor, Error *error);
 
-/* NULL passes. `what` names it in the error. */
+/* Null passes. `what` names it in the error. */
 bool expect_shape(const Tensor *tensor, const Shape *shape, const char *what, Error *error);
 bool expect_count(const Tensor *tensor, size_t count, const char *what, Error *error);
 bool expect_rank(const Tensor *tensor, int least, int most, Error *error);
@@ -37,7 +37,7 @@ bool read_integers(Integers *list, const Layer *layer, const char *attribute, si
 bool read_number(double *number, const Layer *layer, size_t input, const char *what, Error *error);
 bool read_whole(int64_t *number, const Layer *layer, size_t input, const char *what, Error *error);
 
-/* The index of a string attribute among `names`, which end with NULL. The first is the default. */
+/* The index of a string attribute among `names`, which end with null. The first is the default. */
 bool read_choice(int *choice, const Layer *layer, const char *attribute, const char *const *names,
                  Error *error);
 

@@ -53,8 +53,7 @@ static size_t broadcast_pixels(const Shape *shape, int rank) {
     return shape_span(shape, MAX(shape->rank - (rank - 2), 0), shape->rank);
 }
 
-static double cost_arithmetic(const Layer *layer, Layout layout) {
-    (void)layout;
+static double cost_arithmetic(const Layer *layer, Layout) {
     const Shape *output = &layer->outputs->shape;
     for (size_t i = 0; i < 2; i++) {
         const Shape *shape = &layer->inputs[i]->shape;
@@ -106,8 +105,7 @@ static void compute(const Run *run, const Operand operands[2], float *output, si
     epilogue_activate(run->layer, output, 1, count, count);
 }
 
-static void compute_chunks(const Run *run, Range chunks, float *scratch) {
-    (void)scratch;
+static void compute_chunks(const Run *run, Range chunks, float *) {
     const State *state = run->layer->state;
     size_t length = walk_run_length(&state->walk), chunks_per_run = divide_up(length, CHUNK);
     Offsets steps = walk_steps(&state->walk);
@@ -137,7 +135,7 @@ static void compute_short_runs(const Run *run, Range runs, float *scratch) {
     size_t length = walk->sizes[last], height = walk->sizes[last - 1];
     size_t most = MIN(SPREAD_FLOATS / length, height);
     Offsets across = walk->strides[last], down = walk->strides[last - 1];
-    const float *repeated[2] = {NULL, NULL}; /* the run that the scratch is full of */
+    const float *repeated[2] = {nullptr, nullptr}; /* the run that the scratch is full of */
     for (size_t first = runs.begin, rows; first < runs.end; first += rows) {
         rows = MIN(MIN(height - first % height, runs.end - first), most);
         Offsets start = walk_run_start(walk, first);
@@ -149,14 +147,13 @@ static void compute_short_runs(const Run *run, Range runs, float *scratch) {
             if (!is_solid && from != repeated[i])
                 spread(scratch + i * SPREAD_FLOATS, from, down.of[i + 1], across.of[i + 1],
                        (ptrdiff_t)(down.of[i + 1] ? rows : most), (ptrdiff_t)length);
-            repeated[i] = down.of[i + 1] ? NULL : from;
+            repeated[i] = down.of[i + 1] ? nullptr : from;
         }
         compute(run, operands, (float *)run->outputs[0] + start.of[0], rows * length);
     }
 }
 
-static bool run_arithmetic(const Run *run, Error *error) {
-    (void)error;
+static bool run_arithmetic(const Run *run, Error *) {
     const Walk *walk = &((const State *)run->layer->state)->walk;
     size_t length = walk_run_length(walk);
     if (has_short_runs(walk))

@@ -159,8 +159,7 @@ static size_t size_from_end(const Tensor *tensor, int place) {
 }
 
 /* The pattern has checked the shapes. Each matrix of the stack counts as a batch of one head. */
-static bool infer_joined(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_joined(Layer *layer, Error *) {
     const Tensor *q = layer->inputs[0], *v = layer->inputs[2];
     Attention *a = layer->state;
     *a = (Attention){q->shape,
@@ -182,8 +181,7 @@ static bool infer_joined(Layer *layer, Error *error) {
     return set_output_shape(layer, &shape);
 }
 
-static bool run_joined(const Run *run, Error *error) {
-    (void)error;
+static bool run_joined(const Run *run, Error *) {
     Attention a = *(const Attention *)run->layer->state;
     a.q = (Heads){run->inputs[0], a.queries * a.depth, 0, a.depth, 1};
     a.k = (Heads){run->inputs[1], a.keys * a.depth, 0, 1, a.keys};

@@ -29,7 +29,7 @@ typedef struct {
     /* Set for each run. */
     Heads q, k, v, output;
     Tensor mask, key_counts;
-    float *shown; /* or NULL */
+    float *shown; /* or null */
 } Attention;
 
 /* For a state that starts with an Attention. */

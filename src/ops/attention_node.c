@@ -130,8 +130,7 @@ static Heads join_cache(const Run *run, size_t input, float *spare) {
     return heads_of(&present, heads);
 }
 
-static bool run_attention(const Run *run, Error *error) {
-    (void)error;
+static bool run_attention(const Run *run, Error *) {
     Attention a = *(const Attention *)run->layer->state;
     Tensor q = run_input(run, Q), y = run_output(run, Y);
     size_t key_floats = a.past_keys ? shape_count(&run->layer->outputs[PRESENT_KEYS].shape) : 0;

@@ -67,8 +67,7 @@ static size_t row_length(const Layer *layer) {
     return rows_are_pixels(layer) ? size.channels : plane_stride(size.pixels, layer->layout);
 }
 
-static void normalize_rows(const Run *run, Range rows, float *scratch) {
-    (void)scratch;
+static void normalize_rows(const Run *run, Range rows, float *) {
     const Layer *layer = run->layer;
     size_t channels = image_size(&layer->outputs->shape).channels;
     size_t length = row_length(layer), step = rows_are_pixels(layer);
@@ -82,8 +81,7 @@ static void normalize_rows(const Run *run, Range rows, float *scratch) {
     }
 }
 
-static bool run_batch_norm(const Run *run, Error *error) {
-    (void)error;
+static bool run_batch_norm(const Run *run, Error *) {
     size_t length = row_length(run->layer);
     run_in_parallel(run, normalize_rows,
                     stored_count(run->layer->outputs, run->layer->layout) / length,

@@ -93,7 +93,7 @@ Number binary_at(Binary kind, ElementType type, Number a, Number b) {
 static bool run_binary(const Run *run, Error *error);
 
 static bool broadcast_inputs(Layer *layer, Error *error) {
-    Shape shape = {0};
+    Shape shape = {};
     for (size_t i = 0; i < layer->input_count; i++) {
         Shape so_far = shape;
         if (layer->inputs[i] && !broadcast_shapes(&shape, &so_far, &layer->inputs[i]->shape, error))
@@ -179,7 +179,7 @@ static void compare_floats(const Run *run, Binary kind) {
     size_t left = kind >= BINARY_GREATER;
     Walk walk = walk_broadcast(
         &layer->outputs->shape,
-        (const Shape *[]){&layer->inputs[left]->shape, &layer->inputs[!left]->shape, NULL});
+        (const Shape *[]){&layer->inputs[left]->shape, &layer->inputs[!left]->shape, nullptr});
     size_t length = walk_run_length(&walk), count = walk_run_count(&walk);
     Offsets steps = walk_steps(&walk);
     for (size_t index = 0; index < count; index++) {
@@ -236,8 +236,7 @@ static inline void choose_run(const Run *run, size_t index, const ptrdiff_t size
                (size_t)size);
 }
 
-static void choose_runs(const Run *run, Range runs, float *scratch) {
-    (void)scratch;
+static void choose_runs(const Run *run, Range runs, float *) {
     size_t size = type_size(run->layer->outputs->type);
     for (size_t index = runs.begin; index < runs.end; index++)
         if (size == sizeof(float))
@@ -246,16 +245,14 @@ static void choose_runs(const Run *run, Range runs, float *scratch) {
             choose_run(run, index, (ptrdiff_t)size);
 }
 
-static bool run_where(const Run *run, Error *error) {
-    (void)error;
+static bool run_where(const Run *run, Error *) {
     const Walk *walk = run->layer->state;
     run_in_parallel(run, choose_runs, walk_run_count(walk), 2 * walk_run_length(walk) + 20);
     return true;
 }
 
 #define BINARY .infer = infer_binary, .run = run_binary
-#define DEFINE(kind)                                                                               \
-    { BINARY, .required_inputs = 2, KIND(kind) }
+#define DEFINE(kind) {BINARY, .required_inputs = 2, KIND(kind)}
 
 const Operator op_binary = {BINARY};
 const Operator op_mod = DEFINE(BINARY_MOD);

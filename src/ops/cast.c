@@ -15,8 +15,7 @@ static bool infer_cast(Layer *layer, Error *error) {
     return read_type(&type, layer, "to", CLEAVE_UNDEFINED, error) && set_type(layer, type);
 }
 
-static bool infer_cast_like(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_cast_like(Layer *layer, Error *) {
     return set_type(layer, declared_type(layer->inputs[1]));
 }
 
@@ -32,8 +31,7 @@ static void round_to_narrow(const Kernels *kernels, const float *input, const Te
     }
 }
 
-static bool run_cast(const Run *run, Error *error) {
-    (void)error;
+static bool run_cast(const Run *run, Error *) {
     const Kernels *kernels = run->layer->machine->kernels;
     Tensor input = run_input(run, 0), output = run_output(run, 0);
     bool is_rounding = input.type == CLEAVE_FLOAT32 && output.narrow_type;
@@ -60,8 +58,7 @@ static bool infer_bit_cast(Layer *layer, Error *error) {
     return true;
 }
 
-static bool run_bit_cast(const Run *run, Error *error) {
-    (void)error;
+static bool run_bit_cast(const Run *run, Error *) {
     const Kernels *kernels = run->layer->machine->kernels;
     ElementType from = run->layer->inputs[0]->narrow_type, to = run->layer->outputs->narrow_type;
     uint16_t block[BLOCK];

@@ -16,8 +16,8 @@ static Geometry geometry_of(const Layer *layer) {
     const Coded *coded = layer->state;
     const Window *w = &coded->sliding.window;
     size_t pixels = (size_t)w->y.output * w->x.output;
-    Geometry g = {.is_pointwise = window_positions(w) == 1 && w->y.stride == 1 && w->x.stride == 1 &&
-                                  !window_needs_padding(w),
+    Geometry g = {.is_pointwise = window_positions(w) == 1 && w->y.stride == 1 &&
+                                  w->x.stride == 1 && !window_needs_padding(w),
                   .is_solid = coded->groups == 1 && w->x.dilation == 1,
                   .images = shape_count(&layer->outputs->shape) / coded->weights.outputs / pixels,
                   .rows = pixels,
@@ -43,7 +43,8 @@ static double cost_dense(const Layer *layer) {
     const Coded *coded = layer->state;
     Geometry g = geometry_of(layer);
     double columns = (double)(coded->groups * g.padded_columns);
-    double each = (double)(g.runs * g.run_quads) * coded->kernels->dot_cycles * 1.05 + ending_cycles(layer);
+    double each =
+        (double)(g.runs * g.run_quads) * coded->kernels->dot_cycles * 1.05 + ending_cycles(layer);
     return (double)g.images * fmax((double)g.rows * columns / (double)coded->kernels->lanes * each,
                                    columns * (double)column_bytes(&g) / MEMORY_BYTES_PER_CYCLE);
 }
@@ -66,15 +67,15 @@ static void pack_panel(const Coded *coded, const Geometry *g, Range outputs, int
     }
 }
 
-static void pack_dense(const Layer *layer, const void *const *inputs, void *packed) {
-    (void)inputs;
+static void pack_dense(const Layer *layer, const void *const *, void *packed) {
     const Coded *coded = layer->state;
     Geometry g = geometry_of(layer);
     int8_t *panels = coded_pack_starts(coded, memset(packed, 0, layer->packing.bytes));
     for (size_t group = 0; group < coded->groups; group++)
         for (size_t c = 0; c < g.columns; c += coded->kernels->panel_columns) {
             size_t first = group * g.columns + c;
-            pack_panel(coded, &g, (Range){first, first + MIN(g.columns - c, coded->kernels->panel_columns)},
+            pack_panel(coded, &g,
+                       (Range){first, first + MIN(g.columns - c, coded->kernels->panel_columns)},
                        panels + (group * g.padded_columns + c) * column_bytes(&g));
         }
 }
@@ -84,8 +85,8 @@ static void prepare_dense(Layer *layer) {
     const Coded *coded = layer->state;
     const Window *w = &coded->sliding.window;
     Geometry g = geometry_of(layer);
-    layer->packing = (Packing){
-        pack_dense, coded_starts_bytes(coded) + coded->groups * g.padded_columns * column_bytes(&g)};
+    layer->packing = (Packing){pack_dense, coded_starts_bytes(coded) +
+                                               coded->groups * g.padded_columns * column_bytes(&g)};
     if (window_needs_padding(w))
         layer->shared_floats = multiply_sizes(padded_pixels(w), g.channels) / sizeof(float) + 2;
 }
@@ -97,8 +98,7 @@ typedef struct {
     size_t row_blocks, panel_blocks;
 } Multiplication;
 
-static void multiply_blocks(const Run *run, Range blocks, float *scratch) {
-    (void)scratch;
+static void multiply_blocks(const Run *run, Range blocks, float *) {
     const Coded *coded = run->layer->state;
     const Multiplication *whole = run->job;
     const Geometry *g = &whole->geometry;
@@ -134,18 +134,17 @@ void coded_multiply(const Run *run, const uint8_t *image, const Ending *ending) 
     Geometry g = geometry_of(run->layer);
     size_t line = padded_length(&w->x) * g.channels;
     bool has_large_weights = run->layer->packing.bytes > machine->l2_bytes / 2;
-    Multiplication whole = {
-        g,
-        {.input = image,
-         .line_rows = g.is_pointwise ? SIZE_MAX : (size_t)w->x.output,
-         .line_stride = w->y.stride * line,
-         .row_stride = w->x.stride * g.channels,
-         .runs_down = {(size_t)w->y.size, w->y.dilation * line},
-         .runs_across = {g.runs / w->y.size, w->x.dilation * g.channels},
-         .run_quads = g.run_quads,
-         .output_stride = coded->weights.outputs,
-         .prefetches = has_large_weights},
-        ending};
+    Multiplication whole = {g,
+                            {.input = image,
+                             .line_rows = g.is_pointwise ? SIZE_MAX : (size_t)w->x.output,
+                             .line_stride = w->y.stride * line,
+                             .row_stride = w->x.stride * g.channels,
+                             .runs_down = {(size_t)w->y.size, w->y.dilation * line},
+                             .runs_across = {g.runs / w->y.size, w->x.dilation * g.channels},
+                             .run_quads = g.run_quads,
+                             .output_stride = coded->weights.outputs,
+                             .prefetches = has_large_weights},
+                            ending};
     /* Either the weights stay in L2 while rows pass through L1, or the rows stay in L2. */
     size_t room = has_large_weights ? machine->l2_bytes / 2 : machine->l1_bytes / 2;
     size_t block_rows = MAX(room / (g.channels + MIN(g.columns, CACHE_LINE)), FEWEST_BLOCK_ROWS);
@@ -163,7 +162,8 @@ static void run_dense(const Run *run) {
     const Window *w = &coded->sliding.window;
     Geometry g = geometry_of(run->layer);
     for (size_t n = 0; n < g.images; n++) {
-        const uint8_t *image = (const uint8_t *)run->inputs[0] + n * w->y.input * w->x.input * g.channels;
+        const uint8_t *image =
+            (const uint8_t *)run->inputs[0] + n * w->y.input * w->x.input * g.channels;
         if (window_needs_padding(w)) {
             pad_image(run, &(Padding){w, image, g.channels, (uint8_t)coded->input.zero});
             image = (const uint8_t *)run->shared_scratch;
@@ -181,22 +181,24 @@ static double cost_depthwise(const Layer *layer) {
     size_t channels = coded->weights.outputs;
     if (coded->groups == 1 || coded->groups != channels || coded->weights.channels > 1)
         return INFINITY;
-    size_t vectors = shape_count(&layer->outputs->shape) / channels * divide_up(channels, coded->kernels->lanes);
+    size_t vectors =
+        shape_count(&layer->outputs->shape) / channels * divide_up(channels, coded->kernels->lanes);
     double interleaving = 1.5 * w->x.stride * (double)divide_up(w->y.size, QUAD);
     return (double)vectors * ((double)window_quads(w) * coded->kernels->dot_cycles * 1.4 +
                               interleaving + ending_cycles(layer));
 }
 
-static void pack_depthwise(const Layer *layer, const void *const *inputs, void *packed) {
-    (void)inputs;
+static void pack_depthwise(const Layer *layer, const void *const *, void *packed) {
     const Coded *coded = layer->state;
     const Window *w = &coded->sliding.window;
     size_t block = coded->kernels->panel_columns;
     int8_t *weights = coded_pack_starts(coded, memset(packed, 0, layer->packing.bytes));
     for (size_t c = 0; c < coded->weights.outputs; c++)
         for (size_t p = 0; p < coded->weights.positions; p++) {
-            size_t y = p / w->x.size, quad = c / block * window_quads(w) + y / QUAD * w->x.size + p % w->x.size;
-            weights[(quad * block + c % block) * QUAD + y % QUAD] = byte_weight(&coded->weights, c, 0, p);
+            size_t y = p / w->x.size,
+                   quad = c / block * window_quads(w) + y / QUAD * w->x.size + p % w->x.size;
+            weights[(quad * block + c % block) * QUAD + y % QUAD] =
+                byte_weight(&coded->weights, c, 0, p);
         }
 }
 
@@ -204,15 +206,17 @@ static void prepare_depthwise(Layer *layer) {
     const Coded *coded = layer->state;
     const Window *w = &coded->sliding.window;
     size_t block = coded->kernels->panel_columns;
-    layer->packing = (Packing){pack_depthwise, coded_starts_bytes(coded) + round_up(coded->weights.outputs, block) *
-                                                                               window_quads(w) * QUAD};
+    layer->packing = (Packing){pack_depthwise,
+                               coded_starts_bytes(coded) + round_up(coded->weights.outputs, block) *
+                                                               window_quads(w) * QUAD};
     layer->thread_floats = code_window_scratch(w, block) / sizeof(float);
 }
 
 static void slide_over_rows(const Run *run, Range rows, float *scratch) {
     const Coded *coded = run->layer->state;
     const Window *w = &coded->sliding.window;
-    size_t channels = coded->weights.outputs, height = (size_t)w->y.output, line = w->x.output * channels;
+    size_t channels = coded->weights.outputs, height = (size_t)w->y.output,
+           line = w->x.output * channels;
     CodeWindowJob job = {w, .channels = channels,
                          .weights = (const int8_t *)run->packed + coded_starts_bytes(coded),
                          (uint8_t)coded->input.zero, scratch};
@@ -229,9 +233,11 @@ static void slide_over_rows(const Run *run, Range rows, float *scratch) {
 
 static void run_depthwise(const Run *run) {
     const Layer *layer = run->layer;
-    size_t rows = (size_t)layer->outputs->shape.dims[0] * ((const Sliding *)layer->state)->window.y.output;
+    size_t rows =
+        (size_t)layer->outputs->shape.dims[0] * ((const Sliding *)layer->state)->window.y.output;
     run_in_parallel(run, slide_over_rows, rows, (size_t)cost_depthwise(layer) / rows);
 }
 
 const CodedMethod coded_dense = {"int8 dense", cost_dense, prepare_dense, run_dense};
-const CodedMethod coded_depthwise = {"int8 depthwise", cost_depthwise, prepare_depthwise, run_depthwise};
+const CodedMethod coded_depthwise = {"int8 depthwise", cost_depthwise, prepare_depthwise,
+                                     run_depthwise};

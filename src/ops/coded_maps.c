@@ -20,8 +20,7 @@ static double cost_on_pixels(const Layer *layer, Layout layout) {
     return layout == LAYOUT_PLANES ? INFINITY : 2 * vector_count(layer, layer->inputs[0]);
 }
 
-static void map_chunks(const Run *run, Range chunks, float *scratch) {
-    (void)scratch;
+static void map_chunks(const Run *run, Range chunks, float *) {
     const Layer *layer = run->layer;
     const Coded *coded = layer->state;
     const uint8_t *input = run->inputs[0];
@@ -41,8 +40,7 @@ static void map_chunks(const Run *run, Range chunks, float *scratch) {
     }
 }
 
-static bool run_map(const Run *run, Error *error) {
-    (void)error;
+static bool run_map(const Run *run, Error *) {
     size_t count = stored_count(run->layer->outputs, run->layer->layout);
     run_in_parallel(run, map_chunks, divide_up(count, CHUNK), CHUNK / 8);
     return true;
@@ -52,8 +50,7 @@ static void prepare_gate(Layer *layer) {
     layer->shared_floats = (size_t)layer->outputs->shape.dims[1] + MOST_CODE_LANES;
 }
 
-static void gate_pixels(const Run *run, Range pixels, float *scratch) {
-    (void)scratch;
+static void gate_pixels(const Run *run, Range pixels, float *) {
     ImageSize size = image_size(&run->layer->outputs->shape);
     size_t first = *(const size_t *)run->job * size.pixels * size.channels;
     Ending ending = coded_ending(run, first);
@@ -64,8 +61,7 @@ static void gate_pixels(const Run *run, Range pixels, float *scratch) {
                            size.channels, &ending);
 }
 
-static bool run_gate(const Run *run, Error *error) {
-    (void)error;
+static bool run_gate(const Run *run, Error *) {
     ImageSize size = image_size(&run->layer->outputs->shape);
     float step = ((const Coded *)run->layer->state)->input.step;
     Run gating = *run;
@@ -86,8 +82,7 @@ static double cost_max_pool(const Layer *layer, Layout layout) {
                                    : vector_count(layer, layer->outputs) * (1 + positions / 2);
 }
 
-static void pool_rows(const Run *run, Range rows, float *scratch) {
-    (void)scratch;
+static void pool_rows(const Run *run, Range rows, float *) {
     const Coded *coded = run->layer->state;
     const Window *w = &coded->sliding.window;
     ImageSize size = image_size(&run->layer->outputs->shape);
@@ -101,8 +96,7 @@ static void pool_rows(const Run *run, Range rows, float *scratch) {
     }
 }
 
-static bool run_max_pool(const Run *run, Error *error) {
-    (void)error;
+static bool run_max_pool(const Run *run, Error *) {
     const Layer *layer = run->layer;
     size_t rows =
         (size_t)layer->outputs->shape.dims[0] * ((const Sliding *)layer->state)->window.y.output;
@@ -110,8 +104,7 @@ static bool run_max_pool(const Run *run, Error *error) {
     return true;
 }
 
-static void average_chunks(const Run *run, Range chunks, float *scratch) {
-    (void)scratch;
+static void average_chunks(const Run *run, Range chunks, float *) {
     const Coded *coded = run->layer->state;
     ImageSize size = image_size(&run->layer->inputs[0]->shape);
     size_t each = divide_up(size.channels, MEAN_CHUNK);
@@ -125,8 +118,7 @@ static void average_chunks(const Run *run, Range chunks, float *scratch) {
     }
 }
 
-static bool run_mean(const Run *run, Error *error) {
-    (void)error;
+static bool run_mean(const Run *run, Error *) {
     ImageSize size = image_size(&run->layer->inputs[0]->shape);
     run_in_parallel(run, average_chunks, size.batch * divide_up(size.channels, MEAN_CHUNK),
                     size.pixels * MIN(size.channels, (size_t)MEAN_CHUNK) / 8 + 20);

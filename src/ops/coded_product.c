@@ -36,7 +36,8 @@ void *coded_pack_starts(const Coded *coded, void *packed) {
     if (weights.output_stride == 1) {
         for (size_t k = 0; k < depth; k++)
             for (size_t output = 0; output < weights.outputs; output++)
-                starts[output] += (int8_t)(weights.data[k * weights.outputs + output] ^ weights.flip);
+                starts[output] +=
+                    (int8_t)(weights.data[k * weights.outputs + output] ^ weights.flip);
     } else {
         for (size_t output = 0; output < weights.outputs; output++)
             for (size_t k = 0; k < depth; k++)
@@ -57,7 +58,8 @@ Ending coded_ending(const Run *run, size_t first) {
     if (ending_takes(activation.kind))
         ending.activation = activation;
     if (run->residual)
-        ending.residual = (const char *)run->residual + first * element_bytes(ending.residual_coding);
+        ending.residual =
+            (const char *)run->residual + first * element_bytes(ending.residual_coding);
     ending.output = (char *)run->outputs[0] + first * element_bytes(ending.output_coding);
     return ending;
 }
@@ -90,8 +92,7 @@ static void prepare_product(Layer *layer) {
     explain_sparsity(layer, coded_sparse.cost(layer), cost_conv(layer, LAYOUT_PIXELS));
 }
 
-static bool run_product(const Run *run, Error *error) {
-    (void)error;
+static bool run_product(const Run *run, Error *) {
     ((const Coded *)run->layer->state)->method->run(run);
     return true;
 }
@@ -104,8 +105,7 @@ static void prepare_dynamic(Layer *layer) {
     layer->shared_floats = 2 * (coded->weights.outputs + MOST_CODE_LANES);
 }
 
-static bool run_dynamic(const Run *run, Error *error) {
-    (void)error;
+static bool run_dynamic(const Run *run, Error *) {
     const Coded *coded = run->layer->state;
     size_t columns = coded->weights.outputs;
     const float *factors = run->inputs[DYNAMIC_FACTORS];
@@ -132,7 +132,11 @@ const Operator op_coded_conv = {
     .prepare = prepare_product,
     .run = run_product,
 };
-const Operator op_coded_matmul = {
-    .state_size = sizeof(Coded), .cost = cost_matmul, .prepare = prepare_product, .run = run_product};
-const Operator op_dynamic_matmul = {
-    .state_size = sizeof(Coded), .cost = cost_matmul, .prepare = prepare_dynamic, .run = run_dynamic};
+const Operator op_coded_matmul = {.state_size = sizeof(Coded),
+                                  .cost = cost_matmul,
+                                  .prepare = prepare_product,
+                                  .run = run_product};
+const Operator op_dynamic_matmul = {.state_size = sizeof(Coded),
+                                    .cost = cost_matmul,
+                                    .prepare = prepare_dynamic,
+                                    .run = run_dynamic};

@@ -76,8 +76,7 @@ static uint32_t *firsts_of(const Coded *coded, const void *packed) {
     return (uint32_t *)((const char *)packed + coded_starts_bytes(coded));
 }
 
-static void pack_sparse(const Layer *layer, const void *const *inputs, void *packed) {
-    (void)inputs;
+static void pack_sparse(const Layer *layer, const void *const *, void *packed) {
     const Coded *coded = layer->state;
     const ByteWeights weights = coded->weights;
     Geometry g = geometry_of(layer);
@@ -135,8 +134,7 @@ typedef struct {
     size_t pixels, chunks, bands;
 } Convolution;
 
-static void shift_planes(const Run *run, Range channels, float *scratch) {
-    (void)scratch;
+static void shift_planes(const Run *run, Range channels, float *) {
     const Coded *coded = run->layer->state;
     const Window *w = &coded->sliding.window;
     const Convolution *whole = run->job;
@@ -154,8 +152,7 @@ static void shift_planes(const Run *run, Range channels, float *scratch) {
     }
 }
 
-static void multiply_tiles(const Run *run, Range tiles, float *scratch) {
-    (void)scratch;
+static void multiply_tiles(const Run *run, Range tiles, float *) {
     const Convolution *whole = run->job;
     CodeSparseJob job = whole->job;
     for (size_t tile = tiles.begin; tile < tiles.end; tile++) {

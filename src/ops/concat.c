@@ -64,8 +64,7 @@ static bool infer_split(Layer *layer, Error *error) {
     return true;
 }
 
-static double cost_concat(const Layer *layer, Layout layout) {
-    (void)layout;
+static double cost_concat(const Layer *layer, Layout) {
     return *(const int *)layer->state == 1 ? 0 : INFINITY;
 }
 
@@ -104,16 +103,14 @@ static void copy_part_by_part(const Run *run, Range chunks) {
 }
 
 /* Where rows are short the parts interleave, so each chunk is finished while it is in L1. */
-static void copy_chunks(const Run *run, Range chunks, float *scratch) {
-    (void)scratch;
+static void copy_chunks(const Run *run, Range chunks, float *) {
     size_t pitch = stored_bytes(run->layer, whole_of(run->layer)) / row_count(run->layer);
     for (size_t c = chunks.begin, step = pitch < CHUNK ? 1 : range_size(chunks); c < chunks.end;
          c += step)
         copy_part_by_part(run, (Range){c, c + step});
 }
 
-static bool run_concat(const Run *run, Error *error) {
-    (void)error;
+static bool run_concat(const Run *run, Error *) {
     size_t total = stored_bytes(run->layer, whole_of(run->layer));
     run_in_parallel(run, copy_chunks, divide_up(total, CHUNK), CHUNK / 8);
     return true;

@@ -8,14 +8,14 @@ Weights conv_weights(const Layer *layer, const void *const *inputs) {
     size_t channels = conv->input.channels / conv->groups;
     size_t positions = window_positions(&conv->sliding.window);
     return (Weights){.layer = layer,
-                     .data = inputs ? inputs[CONV_WEIGHTS] : NULL,
+                     .data = inputs ? inputs[CONV_WEIGHTS] : nullptr,
                      .outputs = conv->output.channels,
                      .channels = channels,
                      .positions = positions,
                      .output_stride = channels * positions,
                      .channel_stride = positions,
                      .factor = 1,
-                     .bias = inputs && layer_input(layer, CONV_BIAS) ? inputs[CONV_BIAS] : NULL,
+                     .bias = inputs && layer_input(layer, CONV_BIAS) ? inputs[CONV_BIAS] : nullptr,
                      .bias_step = 1,
                      .bias_factor = 1};
 }
@@ -63,7 +63,7 @@ static bool infer_conv(Layer *layer, Error *error) {
     bool is_depthwise = conv->groups == conv->input.channels && conv->groups > 1;
     layer->fuses = is_depthwise ? FUSES_AFFINE | FUSES_ACTIVATION : FUSES_ALL;
     if (layer->has_constant_weights) {
-        Weights matrix = conv_weights(layer, NULL);
+        Weights matrix = conv_weights(layer, nullptr);
         matrix.data = weights->data;
         conv->census = weights_census(&matrix);
         layer->zero_count = layer->weight_count - conv->census.nonzeros;
@@ -117,7 +117,7 @@ static void pack_column(const Layer *layer, const void *const *inputs, void *pac
 
 static void prepare_column(Layer *layer) {
     Conv *conv = layer->state;
-    Weights weights = conv_weights(layer, NULL);
+    Weights weights = conv_weights(layer, nullptr);
     conv->column = sparse_column_plan(&weights, conv->census);
     layer->choice.kernel = "sparse fully connected";
     layer->choice.is_sparse = true;
@@ -169,8 +169,7 @@ static void prepare_conv(Layer *layer) {
     explain_sparsity(layer, sparse, dense);
 }
 
-static bool run_conv(const Run *run, Error *error) {
-    (void)error;
+static bool run_conv(const Run *run, Error *) {
     ((const Conv *)run->layer->state)->method->run(run);
     return true;
 }

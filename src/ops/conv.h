@@ -44,7 +44,7 @@ struct ConvMethod {
 
 extern const ConvMethod conv_direct, conv_winograd, conv_planes;
 
-/* `inputs` as pack receives them; NULL gives the weights' sizes without their data. */
+/* `inputs` as pack receives them; null gives the weights' sizes without their data. */
 Weights conv_weights(const Layer *layer, const void *const *inputs);
 
 /* Each output pixel reads the input pixel in the same place, and nothing else. */

@@ -5,7 +5,7 @@
 
 static DenseProduct plan_product(const Layer *layer) {
     const Conv *conv = layer->state;
-    Weights weights = conv_weights(layer, NULL);
+    Weights weights = conv_weights(layer, nullptr);
     size_t images = conv_is_pointwise(conv) ? conv->output.batch : 1;
     return dense_product_plan_for(&weights, images * conv->output.pixels, conv->groups);
 }
@@ -84,7 +84,7 @@ static void run_direct(const Run *run) {
         size_t offset = n * conv->output.pixels * conv->output.channels;
         GemmJob job = job_for_patches(conv, image);
         job.output = (float *)run->outputs[0] + offset;
-        job.residual = run->residual ? run->residual + offset : NULL;
+        job.residual = run->residual ? run->residual + offset : nullptr;
         dense_product_run(run, &conv->direct, run->packed, &job);
     }
 }

@@ -49,7 +49,7 @@ static size_t group_floats(const Layer *layer) {
 static void pack_weights(const Layer *layer, const void *const *inputs, void *packed) {
     const State *state = layer->state;
     Tensor weights = run_input(&(Run){layer, inputs}, weights_input(layer));
-    Tensor zeros = layer->variant ? quantized_weight_zeros(layer, inputs) : (Tensor){0};
+    Tensor zeros = layer->variant ? quantized_weight_zeros(layer, inputs) : (Tensor){};
     memset(packed, 0, layer->packing.bytes);
     for (size_t output = 0; output < state->groups * state->outputs; output++) {
         float *panels = (float *)packed + output / state->outputs * group_floats(layer);
@@ -133,8 +133,7 @@ static void convolve_tiles(const Run *run, Range tiles, float *scratch) {
     }
 }
 
-static bool run_general_conv(const Run *run, Error *error) {
-    (void)error;
+static bool run_general_conv(const Run *run, Error *) {
     const State *state = run->layer->state;
     Tensor x = run_input(run, CONV_X);
     Run convolving = *run;

@@ -12,7 +12,7 @@ static PlanesPlan plan_planes(const Layer *layer, size_t block_rows) {
                        .gathers = !conv_is_pointwise(conv)};
     plan.tiles = divide_up(plan.vectors, machine->kernels->sparse_vectors);
     size_t tile_bytes = tile_vectors(&plan) * lanes * sizeof(float);
-    Weights weights = conv_weights(layer, NULL);
+    Weights weights = conv_weights(layer, nullptr);
     plan.matrix =
         sparse_matrix_plan(&weights, conv->census, block_rows,
                            MIN(machine->l1_bytes * 7 / 8 / tile_bytes, (size_t)MAX_SLICE_COLUMNS));
@@ -40,7 +40,7 @@ static double cost_of_blocks(const Layer *layer, size_t block_rows) {
     double gathering = plan.gathers ? 2.5 * (double)(matrix->channels * matrix->positions) +
                                           6 * (double)matrix->positions
                                     : 1.5 * (double)matrix->channels;
-    double bytes = (double)sparse_matrix_packing(matrix, NULL).bytes;
+    double bytes = (double)sparse_matrix_packing(matrix, nullptr).bytes;
     return vectors * (per_entry * (double)matrix->entries + sums + gathering) +
            0.3 * bytes / MEMORY_BYTES_PER_CYCLE;
 }
@@ -91,7 +91,7 @@ static void convolve_tile(const Run *run, size_t image, Range vectors, Range ban
     size_t width = patches.vectors * kernels->lanes;
     size_t corner = image * matrix->rows * output_stride + patches.first_pixel;
     float *output = (float *)run->outputs[0] + corner;
-    const float *residual = run->residual ? run->residual + corner : NULL;
+    const float *residual = run->residual ? run->residual + corner : nullptr;
     for (size_t slice = 0, channel = 0; channel < matrix->channels; slice++) {
         patches.input = (const float *)run->inputs[CONV_X] +
                         (image * matrix->channels + channel) * patches.plane_stride;

@@ -125,7 +125,7 @@ static size_t weight_index(const Layer *layer, size_t channel, size_t output, si
 static void pack_weights(const Layer *layer, const void *const *inputs, void *packed) {
     const State *state = layer->state;
     const float *weight = inputs[CONV_WEIGHTS],
-                *bias = layer_input(layer, CONV_BIAS) ? inputs[CONV_BIAS] : NULL;
+                *bias = layer_input(layer, CONV_BIAS) ? inputs[CONV_BIAS] : nullptr;
     float *floats = memset(packed, 0, layer->packing.bytes);
     size_t width = (size_t)state->axes[2].size;
     for (size_t m = 0; m < state->groups * state->outputs; m++)
@@ -251,8 +251,7 @@ static void compute_rows(const Run *run, Range rows, float *scratch) {
     }
 }
 
-static bool run_conv_transpose(const Run *run, Error *error) {
-    (void)error;
+static bool run_conv_transpose(const Run *run, Error *) {
     const WindowAxis *axes = ((const State *)run->layer->state)->axes;
     size_t rows = (size_t)run->layer->outputs->shape.dims[0] * axes[0].output * axes[1].output;
     run_in_parallel(run, compute_rows, rows, (size_t)(run->layer->macs / 8) / rows);

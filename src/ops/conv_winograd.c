@@ -109,7 +109,7 @@ static void store_weights(const float *weights, size_t width, size_t channel, bo
 }
 
 static void pack_panel(const Weights *weights, int m, size_t first, size_t width, float *panel) {
-    const float(*g)[3] = m == 2 ? G2 : G4;
+    const float (*g)[3] = m == 2 ? G2 : G4;
     bool is_bfloat = uses_bfloat(weights->layer, m);
     for (size_t c = 0; c < weights->channels; c++) {
         float w[9][MOST_COLUMNS], row[3][MOST_COLUMNS], transformed[MOST_COLUMNS];
@@ -207,7 +207,7 @@ static void transform_products(const Run *run, Range tiles, Range columns, const
             place_tile(&tile, plan, t, plan->m, w->y.output, w->x.output, 0, 0) + columns.begin;
         float *output = (float *)run->outputs[0] + at;
         kernels->winograd_output(&tile, products, (const float *)run->packed + columns.begin,
-                                 run->residual ? run->residual + at : NULL, clamp, output);
+                                 run->residual ? run->residual + at : nullptr, clamp, output);
         for (size_t y = 0; y < tile.rows.end; y++)
             epilogue_activate(run->layer, output + y * tile.line_stride, tile.columns.end,
                               tile.channels, tile.pixel_stride);
@@ -232,7 +232,7 @@ static void convolve_blocks(const Run *run, Range blocks, float *scratch) {
         transform_inputs(run, tiles, scratch);
         for (float *at = scratch; is_bfloat && at < products; at += input_stride)
             kernels->bfloat->round(at, (uint16_t *)at, range_size(tiles) * conv->input.channels);
-        GemmJob job = gemm_job_for_matrix(NULL, depth);
+        GemmJob job = gemm_job_for_matrix(nullptr, depth);
         job.rows.end = tiles.end - tiles.begin;
         job.clamp = NO_CLAMP;
         job.prefetches = true;

@@ -108,8 +108,7 @@ static Range block_rows(const DenseProduct *product, size_t tile_rows, size_t bl
     return (Range){tiles.begin * tile_rows, MIN(tiles.end * tile_rows, product->rows)};
 }
 
-static void multiply_blocks(const Run *run, Range blocks, float *scratch) {
-    (void)scratch;
+static void multiply_blocks(const Run *run, Range blocks, float *) {
     const Kernels *kernels = run->layer->machine->kernels;
     const Multiplication *whole = run->job;
     const DenseProduct *product = whole->product;
@@ -132,7 +131,7 @@ static void multiply_blocks(const Run *run, Range blocks, float *scratch) {
             job.bias = bias + column;
             job.panel = bias + padded + column * product->depth;
             job.output = whole->job->output + corner + column;
-            job.residual = whole->job->residual ? whole->job->residual + corner + column : NULL;
+            job.residual = whole->job->residual ? whole->job->residual + corner + column : nullptr;
             (product->is_bfloat ? kernels->bfloat->gemm : kernels->gemm)(&job);
         }
         epilogue_activate(run->layer, whole->job->output + corner + begin,

@@ -40,8 +40,7 @@ static double eliminate(Number *matrix, size_t n) {
     return product;
 }
 
-static bool run_det(const Run *run, Error *error) {
-    (void)error;
+static bool run_det(const Run *run, Error *) {
     Tensor input = run_input(run, 0), output = run_output(run, 0);
     Number *matrix = (Number *)run->shared_scratch;
     size_t n = side_of(run->layer);

@@ -42,7 +42,7 @@ static bool read_term(Term *term, const char **text, int rank, int dots) {
     for (size_t i = 0; i < length; i++)
         letters += isascii(at[i]) && isalpha(at[i]);
     dots = dots < 0 ? rank - letters : dots;
-    *term = (Term){0};
+    *term = (Term){};
     for (*text += length; at < *text; at++) {
         bool is_dots = strncmp(at, "...", 3) == 0;
         if (*at == ' ')
@@ -108,8 +108,8 @@ static bool is_product(const Layer *layer) {
 
 static bool infer_einsum(Layer *layer, Error *error) {
     State *state = layer->state;
-    Axis labels[LABEL_COUNT] = {0};
-    int uses[LABEL_COUNT] = {0};
+    Axis labels[LABEL_COUNT] = {};
+    int uses[LABEL_COUNT] = {};
     const char *text = node_string(layer->node, "equation", "");
     Term result;
     if (layer->input_count > MOST_OPERANDS)
@@ -168,7 +168,7 @@ static void prepare_einsum(Layer *layer) {
 static Walk walk_stack(const State *state, int operand, Place rows, Place columns) {
     const Place order[] = {IN_STACK, rows, columns};
     size_t left = stack_floats(state, rows, columns);
-    Walk walk = {0};
+    Walk walk = {};
     for (size_t i = 0; i < COUNT_OF(order); i++)
         for (const Axis *axis = state->axes; axis < state->axes + state->axis_count; axis++) {
             if (place_of(axis) != order[i])
@@ -217,7 +217,7 @@ static void run_as_product(const Run *run) {
 
 static Number term_at(const Run *run, size_t result, size_t term) {
     const State *state = run->layer->state;
-    ptrdiff_t offsets[MOST_OPERANDS] = {0};
+    ptrdiff_t offsets[MOST_OPERANDS] = {};
     for (size_t k = state->axis_count; k-- > 0;) {
         const Axis *axis = &state->axes[k];
         size_t *rest = axis->is_kept ? &result : &term;
@@ -225,7 +225,7 @@ static Number term_at(const Run *run, size_t result, size_t term) {
             offsets[i] += (ptrdiff_t)(*rest % axis->size) * axis->strides[i];
         *rest /= axis->size;
     }
-    Number product = {0}, factor;
+    Number product = {}, factor;
     for (size_t i = 0; i < run->layer->input_count; i++) {
         Tensor operand = run_input(run, i);
         numbers_load(&factor, type_is_real(operand.type), (Strand){&operand, offsets[i]}, 1);
@@ -234,19 +234,17 @@ static Number term_at(const Run *run, size_t result, size_t term) {
     return product;
 }
 
-static void sum_terms(const Run *run, Range results, float *scratch) {
-    (void)scratch;
+static void sum_terms(const Run *run, Range results, float *) {
     Tensor output = run_output(run, 0);
     for (size_t result = results.begin; result < results.end; result++) {
-        Number total = {0};
+        Number total = {};
         for (size_t term = 0; term < ((const State *)run->layer->state)->sizes[IN_DEPTH]; term++)
             total = binary_at(BINARY_ADD, output.type, total, term_at(run, result, term));
         numbers_store((Strand){&output, (ptrdiff_t)result}, &total, type_is_real(output.type), 1);
     }
 }
 
-static bool run_einsum(const Run *run, Error *error) {
-    (void)error;
+static bool run_einsum(const Run *run, Error *) {
     if (is_product(run->layer))
         run_as_product(run);
     else

@@ -5,8 +5,7 @@
 #include "ops/arguments.h"
 #include "ops/running.h"
 
-static bool infer_non_zero(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_non_zero(Layer *layer, Error *) {
     const Tensor *input = layer->inputs[0];
     int64_t count = 0;
     for (size_t i = 0, total = shape_count(&input->shape); i < total; i++)
@@ -15,8 +14,7 @@ static bool infer_non_zero(Layer *layer, Error *error) {
     return true;
 }
 
-static bool run_non_zero(const Run *run, Error *error) {
-    (void)error;
+static bool run_non_zero(const Run *run, Error *) {
     Tensor input = run_input(run, 0);
     int64_t *column = run->outputs[0], count = run->layer->outputs->shape.dims[1];
     for (size_t i = 0, total = shape_count(&input.shape); i < total; i++) {
@@ -64,8 +62,7 @@ static bool infer_compress(Layer *layer, Error *error) {
     return true;
 }
 
-static bool run_compress(const Run *run, Error *error) {
-    (void)error;
+static bool run_compress(const Run *run, Error *) {
     Tensor condition = run_input(run, 1);
     for (size_t i = 0, kept = 0; i < shape_count(&condition.shape); i++)
         if (tensor_real(&condition, i) != 0)
@@ -126,8 +123,7 @@ static void set_if_wanted(const Run *run, size_t output, size_t index, size_t va
         data[index] = (int64_t)value;
 }
 
-static bool run_unique(const Run *run, Error *error) {
-    (void)error;
+static bool run_unique(const Run *run, Error *) {
     const Lines *lines = run->layer->state;
     Tensor input = run_input(run, 0), *outputs = run->layer->outputs;
     Number *ranks = (Number *)run->shared_scratch;

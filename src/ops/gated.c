@@ -15,8 +15,7 @@ static bool infer_gated(Layer *layer, Error *error) {
            set_output_shape(layer, shape);
 }
 
-static void gate_elements(const Run *run, Range elements, float *scratch) {
-    (void)scratch;
+static void gate_elements(const Run *run, Range elements, float *) {
     const Kernels *kernels = run->layer->machine->kernels;
     bool is_swish = layer_kind(run->layer) == BY_SWISH;
     float alpha = is_swish ? node_float(run->layer->node, "alpha", 1) : 1;
@@ -33,8 +32,7 @@ static void gate_elements(const Run *run, Range elements, float *scratch) {
     }
 }
 
-static bool run_gated(const Run *run, Error *error) {
-    (void)error;
+static bool run_gated(const Run *run, Error *) {
     run_in_parallel(run, gate_elements, shape_count(&run->layer->outputs->shape), 1);
     return true;
 }

@@ -63,7 +63,7 @@ static bool run_gather_indexed(const Run *run, Error *error) {
     const Indexing *indexing = run->layer->state;
     Tensor indices = run_input(run, 1);
     size_t size = type_size(run->layer->outputs->type), bytes = indexing->slice * size;
-    Located located = {0};
+    Located located = {};
     for (size_t pick = 0; pick < indexing->picks; pick++) {
         if (pick == located.picks.end && !indexing_locate(&located, indexing, &indices, error))
             return false;

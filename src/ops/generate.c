@@ -20,8 +20,7 @@ static bool infer_constant_of_shape(Layer *layer, Error *error) {
            shape_make(&layer->outputs->shape, sizes.items, sizes.count, error);
 }
 
-static bool run_constant_of_shape(const Run *run, Error *error) {
-    (void)error;
+static bool run_constant_of_shape(const Run *run, Error *) {
     Tensor output = run_output(run, 0);
     tensor_convert(&output, filler_of(run->layer));
     tensor_repeat_first(&output);
@@ -58,8 +57,7 @@ static bool infer_range(Layer *layer, Error *error) {
     return set_output_dims(layer, &(int64_t){(int64_t)fmin(fmax(count, 0), 0x1p62)}, 1, error);
 }
 
-static bool run_range(const Run *run, Error *error) {
-    (void)error;
+static bool run_range(const Run *run, Error *) {
     const Steps *steps = run->layer->state;
     Tensor output = run_output(run, 0);
     bool are_reals = type_is_real(output.type);
@@ -83,8 +81,7 @@ static int64_t within_reach(int64_t diagonal) {
     return CLAMP(diagonal, -2 * MAX_ELEMENTS, 2 * MAX_ELEMENTS);
 }
 
-static bool run_eye_like(const Run *run, Error *error) {
-    (void)error;
+static bool run_eye_like(const Run *run, Error *) {
     Tensor output = run_output(run, 0);
     int64_t width = output.shape.dims[1], k = within_reach(node_int(run->layer->node, "k", 0));
     memset(output.data, 0, tensor_bytes(&output));
@@ -100,8 +97,7 @@ static bool infer_trilu(Layer *layer, Error *error) {
            set_output_shape(layer, &layer->inputs[0]->shape);
 }
 
-static bool run_trilu(const Run *run, Error *error) {
-    (void)error;
+static bool run_trilu(const Run *run, Error *) {
     Tensor output = run_output(run, 0), diagonal = run_input(run, 1);
     const int64_t *sizes = output.shape.dims + output.shape.rank - 2;
     int64_t k = diagonal.data ? within_reach(tensor_integer(&diagonal, 0)) : 0;
@@ -131,8 +127,7 @@ static bool infer_one_hot(Layer *layer, Error *error) {
            read_lines(layer->state, &layer->outputs->shape, axis, error);
 }
 
-static bool run_one_hot(const Run *run, Error *error) {
-    (void)error;
+static bool run_one_hot(const Run *run, Error *) {
     const Lines *lines = run->layer->state;
     Tensor indices = run_input(run, 0), output = run_output(run, 0);
     size_t size = type_size(output.type);

@@ -11,8 +11,9 @@ typedef struct {
 } State;
 
 static bool infer_grid_sample(Layer *layer, Error *error) {
-    static const char *const MODES[] = {"linear", "cubic", "nearest", "bilinear", "bicubic", NULL};
-    static const char *const PADDINGS[] = {"zeros", "border", "reflection", NULL};
+    static const char *const MODES[] = {"linear",   "cubic",   "nearest",
+                                        "bilinear", "bicubic", nullptr};
+    static const char *const PADDINGS[] = {"zeros", "border", "reflection", nullptr};
     State *state = layer->state;
     Shape shape = layer->inputs[0]->shape, grid = layer->inputs[1]->shape;
     if (!expect_floats(layer, error) || !expect_rank(layer->inputs[0], 3, 2 + MOST_AXES, error) ||
@@ -102,8 +103,7 @@ static void sample_points(const Run *run, Range points, float *scratch) {
     }
 }
 
-static bool run_grid_sample(const Run *run, Error *error) {
-    (void)error;
+static bool run_grid_sample(const Run *run, Error *) {
     ImageSize size = image_size(&run->layer->outputs->shape);
     turn_input_to_pixels(run);
     run_in_parallel(run, sample_points, size.batch * size.pixels, 100 + size.channels);
@@ -124,8 +124,7 @@ static bool infer_affine_grid(Layer *layer, Error *error) {
            set_output_dims(layer, size.items, size.count, error);
 }
 
-static bool run_affine_grid(const Run *run, Error *error) {
-    (void)error;
+static bool run_affine_grid(const Run *run, Error *) {
     Tensor theta = run_input(run, 0), grid = run_output(run, 0);
     size_t axes = (size_t)grid.shape.rank - 2;
     bool aligns_corners = node_int(run->layer->node, "align_corners", 0);

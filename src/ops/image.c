@@ -135,8 +135,7 @@ static inline void look_up(const Run *run, Range pixels, const size_t size) {
     }
 }
 
-static void normalize_pixels(const Run *run, Range pixels, float *scratch) {
-    (void)scratch;
+static void normalize_pixels(const Run *run, Range pixels, float *) {
     size_t size = type_size(run->layer->outputs->type);
     if (size == sizeof(float))
         look_up(run, pixels, sizeof(float));
@@ -148,8 +147,7 @@ static void normalize_pixels(const Run *run, Range pixels, float *scratch) {
         look_up(run, pixels, size);
 }
 
-static bool run_normalize(const Run *run, Error *error) {
-    (void)error;
+static bool run_normalize(const Run *run, Error *) {
     run_in_parallel(run, normalize_pixels, shape_span(&run->layer->inputs[0]->shape, 0, 2), 3);
     return true;
 }

@@ -40,7 +40,7 @@ static bool infer_tuples(Indexing *indexing, Shape *picked, const Layer *layer, 
     }
     walk_add_axis(&indexing->bases, shape_span(data, 0, first),
                   (Offsets){{(ptrdiff_t)shape_span(data, first, data->rank)}});
-    walk_add_axis(&indexing->bases, shape_span(indices, first, last), (Offsets){{0}});
+    walk_add_axis(&indexing->bases, shape_span(indices, first, last), (Offsets){{}});
     memcpy(dims, indices->dims, (size_t)last * sizeof *dims);
     memcpy(dims + last, data->dims + end, (size_t)(data->rank - end) * sizeof *dims);
     return shape_make(picked, dims, (size_t)(last + data->rank - end), error);

@@ -33,7 +33,7 @@ static bool infer_lp_normalization(Layer *layer, Error *error) {
 }
 
 static bool infer_normalizer(Layer *layer, Error *error) {
-    static const char *const NORMS[] = {"MAX", "L1", "L2", NULL};
+    static const char *const NORMS[] = {"MAX", "L1", "L2", nullptr};
     int norm;
     if (!read_choice(&norm, layer, "norm", NORMS, error) || !infer_along(layer, -1, error))
         return false;
@@ -121,16 +121,14 @@ static void transform_lines(const Run *run, Range indices, float *scratch) {
     }
 }
 
-static bool run_lines(const Run *run, Error *error) {
-    (void)error;
+static bool run_lines(const Run *run, Error *) {
     const Lines *lines = run->layer->state;
     run_in_parallel(run, transform_lines, lines->outer * lines->inner, 20 * lines->length);
     return true;
 }
 
 #define LINES .state_size = sizeof(State), .prepare = prepare_lines, .run = run_lines
-#define DEFINE(kind, rule)                                                                         \
-    { LINES, .required_inputs = 1, KIND(kind), .infer = (rule) }
+#define DEFINE(kind, rule) {LINES, .required_inputs = 1, KIND(kind), .infer = (rule)}
 #define RUNNING LINES, .required_inputs = 2, .shape_inputs = 1 << 1, .infer = infer_running_totals
 
 const Operator op_general_softmax = DEFINE(LINE_SOFTMAX, infer_softmax);

@@ -14,7 +14,7 @@ typedef struct {
 } State;
 
 static bool infer_loss(Layer *layer, Error *error) {
-    static const char *const REDUCTIONS[] = {"mean", "sum", "none", NULL};
+    static const char *const REDUCTIONS[] = {"mean", "sum", "none", nullptr};
     State *state = layer->state;
     const Tensor *scores = layer->inputs[SCORES];
     if (!read_lines(&state->lines, &scores->shape, 1, error) ||
@@ -28,7 +28,7 @@ static bool infer_loss(Layer *layer, Error *error) {
     return expect_elements(scores, error) && expect_indices(layer->inputs[TARGETS], error) &&
            expect_shape(layer->inputs[TARGETS], &targets, "targets", error) &&
            expect_count(layer_input(layer, WEIGHTS), state->lines.length, "weights", error) &&
-           set_output_shape(layer, state->reduction == EACH ? &targets : &(Shape){0});
+           set_output_shape(layer, state->reduction == EACH ? &targets : &(Shape){});
 }
 
 static void prepare_loss(Layer *layer) {

@@ -27,7 +27,7 @@ static Weights matrix_weights(const Layer *layer, const float *b, const float *c
                      .output_stride = state->product.transposes_b ? state->product.depth : 1,
                      .channel_stride = state->product.transposes_b ? 1 : state->product.columns,
                      .factor = state->product.alpha,
-                     .bias = state->c_is_bias ? c : NULL,
+                     .bias = state->c_is_bias ? c : nullptr,
                      .bias_step = state->c_is_bias && shape_count(&layer->inputs[C]->shape) > 1,
                      .bias_factor = state->product.beta};
 }
@@ -60,7 +60,7 @@ static size_t packed_matrices_floats(const Layer *layer) {
 /* A C that is not a bias follows the packed matrices, times beta. */
 static void pack_dense(const Layer *layer, const void *const *inputs, void *packed) {
     const State *state = layer->state;
-    const float *c = state->product.beta != 0 ? inputs[C] : NULL;
+    const float *c = state->product.beta != 0 ? inputs[C] : nullptr;
     size_t floats = dense_product_packed_floats(layer->machine, &state->dense);
     for (size_t i = 0; i < shape_count(&state->product.b_stack); i++) {
         Weights weights = matrix_weights(
@@ -73,7 +73,7 @@ static void pack_dense(const Layer *layer, const void *const *inputs, void *pack
 
 static void pack_sparse(const Layer *layer, const void *const *inputs, void *packed) {
     const State *state = layer->state;
-    Weights weights = matrix_weights(layer, inputs[B], state->c_is_bias ? inputs[C] : NULL);
+    Weights weights = matrix_weights(layer, inputs[B], state->c_is_bias ? inputs[C] : nullptr);
     sparse_matrix_pack(&state->sparse, &weights, packed);
 }
 
@@ -87,7 +87,7 @@ static bool copies_a(const State *state) {
 
 static void prepare_product(Layer *layer) {
     State *state = layer->state;
-    Weights weights = matrix_weights(layer, layer->inputs[B]->data, NULL);
+    Weights weights = matrix_weights(layer, layer->inputs[B]->data, nullptr);
     state->dense = state->product.transposes_a
                        ? dense_product_plan(layer->machine, state->product.rows,
                                             state->product.depth, state->product.columns, 1)
@@ -126,13 +126,12 @@ static void prepare_product(Layer *layer) {
 
 static void spread_c(const Run *run) {
     const Shape *output = &run->layer->outputs->shape, *c = &run->layer->inputs[C]->shape;
-    Walk walk = walk_broadcast(output, (const Shape *[]){output, c, NULL});
+    Walk walk = walk_broadcast(output, (const Shape *[]){output, c, nullptr});
     walk_copy_all(run, &walk, run->outputs[0],
                   (const float *)run->packed + packed_matrices_floats(run->layer), sizeof(float));
 }
 
-static bool run_product(const Run *run, Error *error) {
-    (void)error;
+static bool run_product(const Run *run, Error *) {
     const Layer *layer = run->layer;
     const State *state = layer->state;
     if (layer->choice.is_sparse) {
@@ -159,7 +158,7 @@ static bool run_product(const Run *run, Error *error) {
             gemm_job_for_matrix(copies_a(state) ? run->shared_scratch : a, state->dense.depth);
         job.output = (float *)run->outputs[0] + offset;
         job.output_stride = state->product.columns;
-        job.residual = residual ? residual + offset : NULL;
+        job.residual = residual ? residual + offset : nullptr;
         const float *packed = (const float *)run->packed +
                               broadcast_index(&state->product.b_stack, &state->product.stack, i) *
                                   dense_product_packed_floats(layer->machine, &state->dense);

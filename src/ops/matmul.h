@@ -11,7 +11,7 @@ typedef struct {
     float alpha, beta; /* beta is 0 without a C */
 } Product;
 
-/* A is the first input, and B is input `b_input`. `c` may be NULL. It sets the output's shape. */
+/* A is the first input, and B is input `b_input`. `c` may be null. It sets the output's shape. */
 bool product_infer(Product *product, Layer *layer, size_t b_input, const Tensor *c, Error *error);
 
 /* For float64 and integers. */

@@ -38,7 +38,7 @@ bool product_infer(Product *p, Layer *layer, size_t b_input, const Tensor *c, Er
     /* One B for the whole stack makes it one tall product. */
     if (shape_count(&p->b_stack) == 1 && !p->transposes_a) {
         p->rows *= shape_count(&p->stack);
-        p->stack = p->a_stack = p->b_stack = (Shape){0};
+        p->stack = p->a_stack = p->b_stack = (Shape){};
     }
     layer->macs = (double)shape_count(&shape) * (double)p->depth;
     return set_output_shape(layer, &shape);
@@ -78,8 +78,7 @@ static Number scaled(Number x, double factor, ElementType type) {
     return factor == 1 ? x : (Number){.integer = integer_of_real((double)x.integer * factor)};
 }
 
-static void multiply_elements(const Run *run, Range elements, float *scratch) {
-    (void)scratch;
+static void multiply_elements(const Run *run, Range elements, float *) {
     const Product *p = run->layer->state;
     Tensor a = run_input(run, 0), b = run_input(run, 1), c = run_input(run, 2),
            y = run_output(run, 0);
@@ -102,8 +101,7 @@ static void multiply_elements(const Run *run, Range elements, float *scratch) {
     }
 }
 
-static bool run_general_product(const Run *run, Error *error) {
-    (void)error;
+static bool run_general_product(const Run *run, Error *) {
     run_in_parallel(run, multiply_elements, shape_count(&run->layer->outputs->shape),
                     4 * ((const Product *)run->layer->state)->depth + 50);
     return true;

@@ -7,7 +7,8 @@ enum { TILE_ROWS = 24 };
 
 static bool infer_quantized_product(Layer *layer, Error *error) {
     Product *p = layer->state;
-    if (!product_infer(p, layer, ((const QuantizedInputs *)layer->variant)->weights, NULL, error))
+    if (!product_infer(p, layer, ((const QuantizedInputs *)layer->variant)->weights, nullptr,
+                       error))
         return false;
     if (p->transposes_a || p->transposes_b)
         return INVALID(error, "cannot transpose its inputs");
@@ -80,8 +81,7 @@ static void multiply_tiles(const Run *run, Range tiles, float *scratch) {
     }
 }
 
-static bool run_quantized_product(const Run *run, Error *error) {
-    (void)error;
+static bool run_quantized_product(const Run *run, Error *) {
     const Product *p = run->layer->state;
     quantized_factors(run, run->shared_scratch, p->columns);
     run_in_parallel(run, multiply_tiles, shape_count(&p->stack) * divide_up(p->rows, TILE_ROWS),

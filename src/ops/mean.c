@@ -28,8 +28,7 @@ static bool infer_mean(Layer *layer, Error *error) {
     return ok;
 }
 
-static double cost_mean(const Layer *layer, Layout layout) {
-    (void)layout;
+static double cost_mean(const Layer *layer, Layout) {
     unsigned axes = ((const State *)layer->state)->axes;
     return axes == spatial_axes(layer->inputs[0]->shape.rank) ? 0 : INFINITY;
 }
@@ -61,8 +60,7 @@ static void prepare_mean(Layer *layer) {
         layer->shared_floats += state->passes[i].outer * state->passes[i].inner;
 }
 
-static void average_chunks(const Run *run, Range chunks, float *scratch) {
-    (void)scratch;
+static void average_chunks(const Run *run, Range chunks, float *) {
     const Kernels *kernels = run->layer->machine->kernels;
     const Pass *pass = run->job;
     size_t chunks_per_row = divide_up(pass->inner, CHUNK);
@@ -78,8 +76,7 @@ static void average_chunks(const Run *run, Range chunks, float *scratch) {
     }
 }
 
-static bool run_mean(const Run *run, Error *error) {
-    (void)error;
+static bool run_mean(const Run *run, Error *) {
     const State *state = run->layer->state;
     const void *input = run->inputs[0];
     float *spare = run->shared_scratch;

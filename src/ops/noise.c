@@ -25,8 +25,7 @@ static double random_normal(Random *random) {
     return radius * cos(2 * M_PI * random_fraction(random));
 }
 
-static bool run_noise(const Run *run, Error *error) {
-    (void)error;
+static bool run_noise(const Run *run, Error *) {
     const Node *node = run->layer->node;
     double mean = node_float(node, "mean", 0), scale = node_float(node, "scale", 1);
     Tensor output = run_output(run, 0);

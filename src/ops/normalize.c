@@ -92,19 +92,18 @@ static bool varies_by_row(const Layer *layer, size_t input) {
     return layer_input(layer, input) && layer->inputs[input]->shape.rank > 1;
 }
 
-static void normalize_rows(const Run *run, Range rows, float *scratch) {
-    (void)scratch;
+static void normalize_rows(const Run *run, Range rows, float *) {
     const Kernels *kernels = run->layer->machine->kernels;
     const State *state = run->layer->state;
     bool gives_statistics = layer_kind(run->layer) <= BY_RMS;
-    float *means = gives_statistics ? run_output(run, 1).data : NULL;
-    float *factors = gives_statistics ? run_output(run, 2).data : NULL;
+    float *means = gives_statistics ? run_output(run, 1).data : nullptr;
+    float *factors = gives_statistics ? run_output(run, 2).data : nullptr;
     const float *input = run->inputs[X];
     size_t length = state->length, part = length / state->parts;
     bool centres = layer_kind(run->layer) != BY_RMS;
     bool varies =
         !gives_statistics || varies_by_row(run->layer, SCALE) || varies_by_row(run->layer, BIAS);
-    Operand scale = {0}, bias = {0};
+    Operand scale = {}, bias = {};
     if (length > 0)
         scale = parameter_at(run, SCALE, 0, part), bias = parameter_at(run, BIAS, 0, part);
     /* Each step of a row waits for the one before, so short rows take each step together. */
@@ -132,8 +131,7 @@ static void normalize_rows(const Run *run, Range rows, float *scratch) {
     }
 }
 
-static bool run_normalization(const Run *run, Error *error) {
-    (void)error;
+static bool run_normalization(const Run *run, Error *) {
     const State *state = run->layer->state;
     run_in_parallel(run, normalize_rows, state->rows, state->length / 2 + 80);
     return true;
@@ -149,8 +147,7 @@ static bool infer_lrn(Layer *layer, Error *error) {
            set_output_shape(layer, &input->shape);
 }
 
-static void normalize_planes(const Run *run, Range planes, float *scratch) {
-    (void)scratch;
+static void normalize_planes(const Run *run, Range planes, float *) {
     const Kernels *kernels = run->layer->machine->kernels;
     const Node *node = run->layer->node;
     ImageSize size = image_size(&run->layer->outputs->shape);
@@ -177,8 +174,7 @@ static void normalize_planes(const Run *run, Range planes, float *scratch) {
     }
 }
 
-static bool run_lrn(const Run *run, Error *error) {
-    (void)error;
+static bool run_lrn(const Run *run, Error *) {
     ImageSize size = image_size(&run->layer->outputs->shape);
     run_in_parallel(run, normalize_planes, size.batch * size.channels, 2 * size.pixels);
     return true;

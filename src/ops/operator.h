@@ -43,7 +43,7 @@ typedef struct {
     const char *kernel;
     bool is_sparse;
     ShortText reason;
-    const char *note; /* or NULL; why it has its precision, which goes before the reason */
+    const char *note; /* or null; why it has its precision, which goes before the reason */
 } Choice;
 
 /* A node with its shapes known. */
@@ -56,7 +56,7 @@ struct Layer {
     const Tensor **inputs; /* see layer_input */
     size_t input_count;
     bool has_constant_weights; /* the operator's packed_inputs are the same for every request */
-    Census *census; /* or NULL; the model keeps it, because taking it reads every weight */
+    Census *census; /* or null; the model keeps it, because taking it reads every weight */
     void *state;    /* the operator's own, zeroed */
 
     /* Set by infer. An output that it leaves undefined may not be used. */
@@ -72,7 +72,7 @@ struct Layer {
     /* Set by the engine. */
     Epilogue epilogue;
     Layout layout;
-    const Layer *merged_into; /* or NULL: a layer that stands for a group with this one */
+    const Layer *merged_into; /* or null: a layer that stands for a group with this one */
 
     /* Set by prepare. */
     Packing packing;
@@ -136,7 +136,7 @@ struct Operator {
     bool (*run)(const Run *run, Error *error);
 };
 
-/* NULL if Cleave does not have it. */
+/* Null if Cleave does not have it. */
 const Operator *operator_find(const Node *node);
 
 /* Of the node's first input. */
@@ -159,8 +159,8 @@ static inline bool input_is_in(unsigned mask, size_t index) {
     return index < INPUT_MASK_BITS && (mask >> index & 1);
 }
 
-/* NULL for an optional input that is left out. Its data is set while the layer is inferred, if it
+/* Null for an optional input that is left out. Its data is set while the layer is inferred, if it
  * is known by then. */
 static inline const Tensor *layer_input(const Layer *layer, size_t index) {
-    return index < layer->input_count ? layer->inputs[index] : NULL;
+    return index < layer->input_count ? layer->inputs[index] : nullptr;
 }

@@ -5,7 +5,7 @@
 #include "ops/running.h"
 
 enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP };
-static const char *const MODE_NAMES[] = {"constant", "edge", "reflect", "wrap", NULL};
+static const char *const MODE_NAMES[] = {"constant", "edge", "reflect", "wrap", nullptr};
 
 typedef struct {
     int mode;
@@ -122,7 +122,7 @@ static void prepare_pad(Layer *layer) {
         divide_up((size_t)state->output.dims[rank - 1] * state->item_bytes, sizeof(float));
 }
 
-/* The start of the input row that an output row copies, or NULL. */
+/* The start of the input row that an output row copies, or null. */
 static const char *source_row(const Run *run, size_t row) {
     const State *state = run->layer->state;
     size_t offset = 0;
@@ -130,7 +130,7 @@ static const char *source_row(const Run *run, size_t row) {
         size_t size = (size_t)state->output.dims[axis];
         int64_t source = source_of(state, &state->input, axis, (int64_t)(row % size));
         if (source == NONE)
-            return NULL;
+            return nullptr;
         offset += (size_t)source * shape_span(&state->input, axis + 1, state->input.rank);
         row /= size;
     }
@@ -159,8 +159,7 @@ static void pad_rows(const Run *run, Range rows, float *scratch) {
     }
 }
 
-static bool run_pad(const Run *run, Error *error) {
-    (void)error;
+static bool run_pad(const Run *run, Error *) {
     const Shape *shape = &((const State *)run->layer->state)->output;
     run_in_parallel(run, pad_rows, shape_span(shape, 0, shape->rank - 1),
                     run->layer->thread_floats / 2 + 50);

@@ -2,8 +2,7 @@
 
 #include "ops/running.h"
 
-static void pad_lines(const Run *run, Range lines, float *scratch) {
-    (void)scratch;
+static void pad_lines(const Run *run, Range lines, float *) {
     const Padding *padding = run->job;
     const Window *w = padding->window;
     size_t width = padded_length(&w->x) * padding->pixel_bytes;
@@ -26,8 +25,7 @@ static void pad_lines(const Run *run, Range lines, float *scratch) {
     }
 }
 
-static void round_lines(const Run *run, Range lines, float *scratch) {
-    (void)scratch;
+static void round_lines(const Run *run, Range lines, float *) {
     const Span *floats = run->job;
     size_t begin = lines.begin * CACHE_LINE,
            end = MIN(lines.end * CACHE_LINE, floats->size / sizeof(float));

@@ -38,7 +38,7 @@ static void multiply_part(const Kernels *kernels, const PanelProduct *product, R
         job.panel = product->panels + first * product->depth +
                     depth.begin * panel_width(kernels, product->columns, first);
         job.output = product->output + first;
-        job.residual = product->adds ? job.output : NULL;
+        job.residual = product->adds ? job.output : nullptr;
         kernels->gemm(&job);
     }
 }

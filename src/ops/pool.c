@@ -31,14 +31,12 @@ static double cost_pool(const Layer *layer, Layout layout) {
 
 static void prepare_max_pool(Layer *layer) { layer->choice.kernel = "pool"; }
 
-static bool run_max_pool(const Run *run, Error *error) {
-    (void)error;
+static bool run_max_pool(const Run *run, Error *) {
     channelwise_run(run, &((const State *)run->layer->state)->sliding.window);
     return true;
 }
 
-static void pack_average(const Layer *layer, const void *const *inputs, void *packed) {
-    (void)inputs;
+static void pack_average(const Layer *layer, const void *const *, void *packed) {
     const Window *window = &((const State *)layer->state)->sliding.window;
     size_t channels = image_size(&layer->outputs->shape).channels;
     for (size_t i = 0; i < layer->packing.bytes / sizeof(float); i++)
@@ -75,8 +73,7 @@ static void scale_pixel(const Run *run, size_t pixel, float factor) {
     }
 }
 
-static bool run_average_pool(const Run *run, Error *error) {
-    (void)error;
+static bool run_average_pool(const Run *run, Error *) {
     const State *state = run->layer->state;
     const Sliding *sliding = &state->sliding;
     const Window *w = &sliding->window;

@@ -68,7 +68,7 @@ static void pool_pixels(const Run *run, Range pixels, float *scratch) {
                        node_int(node, "count_include_pad", 0),
                        (double)node_int(node, "p", 2)};
     Tensor output = run_output(run, 0);
-    int64_t *indices = pooling.kind == POOL_MAX ? run_output(run, 1).data : NULL;
+    int64_t *indices = pooling.kind == POOL_MAX ? run_output(run, 1).data : nullptr;
     bool by_columns = node_int(node, "storage_order", 0);
     for (size_t pixel = pixels.begin; pixel < pixels.end; pixel++) {
         volume_sources(volume, pixel, (int32_t *)scratch);
@@ -138,8 +138,7 @@ static void pool_rows(const Run *run, Range rows, float *line) {
     }
 }
 
-static bool run_general_pool(const Run *run, Error *error) {
-    (void)error;
+static bool run_general_pool(const Run *run, Error *) {
     const Layer *layer = run->layer;
     const Volume *volume = layer->state;
     size_t width = (size_t)volume->axes[2].output;
@@ -212,8 +211,7 @@ static bool infer_col2im(Layer *layer, Error *error) {
            set_output_shape(layer, &shape);
 }
 
-static bool run_col2im(const Run *run, Error *error) {
-    (void)error;
+static bool run_col2im(const Run *run, Error *) {
     const Volume *volume = run->layer->state;
     Tensor input = run_input(run, 0), output = run_output(run, 0);
     int32_t *targets = (int32_t *)run->thread_scratch;

@@ -95,8 +95,7 @@ static void convert_run(const Run *run, Range at, double step, double zero) {
                 tensor_set_real(&output, i, (tensor_real(&input, i) - zero) * step);
 }
 
-static void convert_elements(const Run *run, Range elements, float *scratch) {
-    (void)scratch;
+static void convert_elements(const Run *run, Range elements, float *) {
     const State *state = run->layer->state;
     const Lines *lines = &state->lines;
     Tensor scales = run_input(run, SCALE), zeros = run_input(run, ZERO);
@@ -112,14 +111,12 @@ static void convert_elements(const Run *run, Range elements, float *scratch) {
     }
 }
 
-static bool run_conversion(const Run *run, Error *error) {
-    (void)error;
+static bool run_conversion(const Run *run, Error *) {
     run_in_parallel(run, convert_elements, shape_count(&run->layer->outputs->shape), 1);
     return true;
 }
 
-static bool infer_dynamic_quantize(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_dynamic_quantize(Layer *layer, Error *) {
     layer->outputs[X] = (Tensor){CLEAVE_UINT8, layer->inputs[X]->shape};
     layer->outputs[SCALE] = (Tensor){.type = CLEAVE_FLOAT32};
     layer->outputs[ZERO] = (Tensor){.type = CLEAVE_UINT8};
@@ -128,7 +125,7 @@ static bool infer_dynamic_quantize(Layer *layer, Error *error) {
 
 static float extreme_of(const Kernels *kernels, Arithmetic kind, const float *x, size_t count) {
     enum { BLOCK = 128 };
-    float best[BLOCK] = {0};
+    float best[BLOCK] = {};
     for (size_t at = 0; at < count; at += BLOCK)
         kernels->arithmetic(kind, (Operand){best, 1}, (Operand){x + at, 1}, NO_CLAMP, best,
                             MIN(count - at, (size_t)BLOCK));
@@ -138,8 +135,7 @@ static float extreme_of(const Kernels *kernels, Arithmetic kind, const float *x,
     return extreme;
 }
 
-static bool run_dynamic_quantize(const Run *run, Error *error) {
-    (void)error;
+static bool run_dynamic_quantize(const Run *run, Error *) {
     const Kernels *kernels = run->layer->machine->kernels;
     const float *x = run->inputs[X];
     size_t count = shape_count(&run->layer->inputs[X]->shape);

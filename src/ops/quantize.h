@@ -3,7 +3,7 @@
 
 #include "ops/arguments.h"
 
-/* A zero point or a scale is one number, or `count`. NULL passes. */
+/* A zero point or a scale is one number, or `count`. Null passes. */
 bool expect_one_or(const Tensor *parameter, size_t count, const char *what, Error *error);
 bool expect_bytes(const Tensor *tensor, Error *error);
 

@@ -85,8 +85,7 @@ static void find_extremes_along(const Run *run, Range indices, float *scratch) {
     }
 }
 
-static bool run_extreme(const Run *run, Error *error) {
-    (void)error;
+static bool run_extreme(const Run *run, Error *) {
     const Lines *lines = run->layer->state;
     bool has_kernel = run->layer->inputs[0]->type == CLEAVE_FLOAT32 &&
                       lines->length <= MOST_EXACT_FLOAT &&
@@ -156,8 +155,7 @@ static void find_top(const Run *run, Range indices, float *scratch) {
     }
 }
 
-static bool run_top_k(const Run *run, Error *error) {
-    (void)error;
+static bool run_top_k(const Run *run, Error *) {
     const Lines *lines = run->layer->state;
     run_in_parallel(run, find_top, lines->outer * lines->inner, 20 * lines->length);
     return true;

@@ -63,7 +63,7 @@ static bool read_activations(State *state, const Node *node, Error *error) {
 }
 
 static bool infer_recurrent(Layer *layer, Error *error) {
-    static const char *const DIRECTIONS[] = {"forward", "reverse", "bidirectional", NULL};
+    static const char *const DIRECTIONS[] = {"forward", "reverse", "bidirectional", nullptr};
     const Node *node = layer->node;
     int direction;
     if (!expect_rank(layer->inputs[X], 3, 3, error) ||
@@ -91,7 +91,7 @@ static bool infer_recurrent(Layer *layer, Error *error) {
     Shape last =
         batch_first ? (Shape){3, {batch, ways, hidden}} : (Shape){3, {ways, batch, hidden}};
     layer->outputs[LAST_HIDDEN] = (Tensor){CLEAVE_FLOAT32, last};
-    layer->outputs[LAST_CELL] = state->gates == LSTM ? layer->outputs[LAST_HIDDEN] : (Tensor){0};
+    layer->outputs[LAST_CELL] = state->gates == LSTM ? layer->outputs[LAST_HIDDEN] : (Tensor){};
     layer->macs = (double)(steps * batch) * (double)(ways * width) * (double)(x[2] + hidden);
     layer->window_reads = 2000 * (double)(steps * MAX(batch, 1));
     return read_activations(state, node, error) && shape_check(&last, error) &&
@@ -183,7 +183,7 @@ static void step_lstm(const Pass *p, size_t b) {
     float *in = p->gates + b * LSTM * n, *out = in + n, *forget = out + n, *fresh = forget + n;
     const float *old = p->cell + b * n, *peep = run_input(p->run, PEEPHOLES).data;
     float *cell = p->spare + b * n, *next = p->next + b * n;
-    peep = peep ? peep + p->way * 3 * n : NULL;
+    peep = peep ? peep + p->way * 3 * n : nullptr;
     for (size_t i = 0; peep && i < n; i++)
         in[i] += peep[i] * old[i], forget[i] += peep[2 * n + i] * old[i];
     activate(p, 0, in, n);
@@ -201,7 +201,7 @@ static void step_lstm(const Pass *p, size_t b) {
         next[i] *= out[i];
 }
 
-/* The gates come as update, reset and candidate. `late_bias` is R's for the last, or NULL. */
+/* The gates come as update, reset and candidate. `late_bias` is R's for the last, or null. */
 static void step_gru(const Pass *p, const float *late_bias) {
     const State *s = p->state;
     size_t n = s->hidden;
@@ -241,7 +241,7 @@ static void step(const Pass *p, const float *bias) {
     for (size_t gate = 0; gate < (s->gates == GRU ? 2 : s->gates); gate++)
         add_recurrence(p, gate, p->hidden, p->gates + gate * n, width);
     if (s->gates == GRU)
-        step_gru(p, bias ? bias + width + 2 * n : NULL);
+        step_gru(p, bias ? bias + width + 2 * n : nullptr);
     for (size_t b = 0; s->gates == LSTM && b < s->batch; b++)
         step_lstm(p, b);
     if (s->gates == RNN) {
@@ -282,7 +282,7 @@ static void take_turn(const Pass *p, const float *sums, const Tensor *lengths, s
                sums + (s->has_batch_first ? b * s->steps + t : t * s->batch + b) * width,
                width * sizeof(float));
     }
-    step(p, bias ? bias + p->way * 2 * width : NULL);
+    step(p, bias ? bias + p->way * 2 * width : nullptr);
     for (size_t b = 0; b < s->batch; b++) {
         size_t t = time_at(p, lengths, b, turn);
         if (t == SIZE_MAX)
@@ -319,7 +319,7 @@ static void run_directions(const Run *run, Range ways, float *sums) {
         for (size_t turn = 0; turn < s->steps; turn++)
             take_turn(&p, sums, &lengths, turn);
         move_state(&p, p.hidden, run_output(run, LAST_HIDDEN).data, false);
-        move_state(&p, p.cell, s->gates == LSTM ? run_output(run, LAST_CELL).data : NULL, false);
+        move_state(&p, p.cell, s->gates == LSTM ? run_output(run, LAST_CELL).data : nullptr, false);
     }
 }
 

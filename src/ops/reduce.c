@@ -21,7 +21,7 @@ bool reduction_infer(unsigned *axes, Layer *layer, Error *error) {
         *axes = spatial_axes(input->rank);
     else if (*axes == 0 && !node_int(layer->node, "noop_with_empty_axes", 0))
         *axes = (1U << input->rank) - 1;
-    Shape shape = {0};
+    Shape shape = {};
     for (int axis = 0; axis < input->rank; axis++)
         if (node_int(layer->node, "keepdims", 1) || !(*axes >> axis & 1))
             shape.dims[shape.rank++] = *axes >> axis & 1 ? 1 : input->dims[axis];
@@ -112,8 +112,7 @@ static Number finish(const State *state, int kind, ElementType type, Number tota
     return kind == REDUCE_LOG_SUM ? (Number){log(total.real)} : total;
 }
 
-static void reduce_numbers(const Run *run, Range results, float *scratch) {
-    (void)scratch;
+static void reduce_numbers(const Run *run, Range results, float *) {
     const State *state = run->layer->state;
     Tensor input = run_input(run, 0), output = run_output(run, 0);
     int kind = reduction_of(run->layer);
@@ -190,8 +189,7 @@ static void prepare_reduction(Layer *layer) {
     layer->thread_floats = has_kernel(layer) ? ((const State *)layer->state)->count / 2 + 1 : 0;
 }
 
-static bool run_reduction(const Run *run, Error *error) {
-    (void)error;
+static bool run_reduction(const Run *run, Error *) {
     size_t each = ((const State *)run->layer->state)->count;
     bool is_fast = has_kernel(run->layer);
     run_in_parallel(run, is_fast ? reduce_floats : reduce_numbers,
@@ -213,8 +211,7 @@ static bool infer_mean_variance(Layer *layer, Error *error) {
     return set_output_shape(layer, shape);
 }
 
-static bool run_mean_variance(const Run *run, Error *error) {
-    (void)error;
+static bool run_mean_variance(const Run *run, Error *) {
     const State *state = run->layer->state;
     Tensor input = run_input(run, 0);
     double epsilon = node_float(run->layer->node, "epsilon", 1e-9F), count = (double)state->count;
@@ -236,8 +233,7 @@ static bool run_mean_variance(const Run *run, Error *error) {
 #define REDUCTION                                                                                  \
     .required_inputs = 1, .state_size = sizeof(State), .infer = infer_reduction,                   \
     .prepare = prepare_reduction, .run = run_reduction
-#define DEFINE(kind)                                                                               \
-    { REDUCTION, .optional_inputs = 1, .shape_inputs = 1 << 1, KIND(kind) }
+#define DEFINE(kind) {REDUCTION, .optional_inputs = 1, .shape_inputs = 1 << 1, KIND(kind)}
 
 const Operator op_general_reduction = DEFINE(REDUCE_MEAN);
 const Operator op_reduce_l1 = DEFINE(REDUCE_L1);

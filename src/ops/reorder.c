@@ -7,7 +7,8 @@ enum { CHUNK_PIXELS = 64 };
 
 double reorder_cost(const Tensor *tensor, Layout from, Layout to) {
     bool transposes = from == LAYOUT_PIXELS || to == LAYOUT_PIXELS;
-    return 500 + (double)shape_count(&tensor->shape) * (transposes ? 0.9 : 0.4) * (tensor->is_codes ? 0.3 : 1);
+    return 500 + (double)shape_count(&tensor->shape) * (transposes ? 0.9 : 0.4) *
+                     (tensor->is_codes ? 0.3 : 1);
 }
 
 /* The first of the pixels that are copied, and the bytes from there to the next of each kind. */
@@ -52,8 +53,7 @@ static void transpose(const Layer *layer, const char *input, size_t input_stride
 static void copy_image(const Layer *layer, Side to, Side from, size_t pixels, Range chunks) {
     if (is_between_planes(layer)) {
         for (size_t c = chunks.begin; c < chunks.end; c++)
-            memcpy(to.first + c * to.channel, from.first + c * from.channel,
-                   pixels * to.pixel);
+            memcpy(to.first + c * to.channel, from.first + c * from.channel, pixels * to.pixel);
         return;
     }
     size_t channels = (size_t)layer->outputs->shape.dims[1], parts = chunks_per_image(layer);
@@ -70,8 +70,7 @@ static void copy_image(const Layer *layer, Side to, Side from, size_t pixels, Ra
 }
 
 /* The inputs are outermost, so that each thread copies the strip that it computed. */
-static void copy_chunks(const Run *run, Range chunks, float *scratch) {
-    (void)scratch;
+static void copy_chunks(const Run *run, Range chunks, float *) {
     const Layer *layer = run->layer;
     const RowRanges *ranges = layer->state;
     ImageSize size = image_size(&layer->outputs->shape);
@@ -91,8 +90,7 @@ static void copy_chunks(const Run *run, Range chunks, float *scratch) {
     }
 }
 
-static bool run_reorder(const Run *run, Error *error) {
-    (void)error;
+static bool run_reorder(const Run *run, Error *) {
     const Layer *layer = run->layer;
     if (!has_layouts(layer->outputs)) {
         memcpy(run->outputs[0], run->inputs[0], tensor_bytes(layer->outputs));

@@ -9,8 +9,7 @@ static bool set_view(Layer *layer, const Shape *shape) {
     return set_output_shape(layer, shape);
 }
 
-static bool infer_identity(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_identity(Layer *layer, Error *) {
     return set_view(layer, &layer->inputs[0]->shape);
 }
 
@@ -36,8 +35,7 @@ static bool infer_dropout_with_mask(Layer *layer, Error *error) {
     return ok;
 }
 
-static bool run_dropout_with_mask(const Run *run, Error *error) {
-    (void)error;
+static bool run_dropout_with_mask(const Run *run, Error *) {
     memcpy(run->outputs[0], run->inputs[0], tensor_bytes(run->layer->outputs));
     if (run->outputs[1])
         memset(run->outputs[1], true, shape_count(&run->layer->outputs->shape));
@@ -88,7 +86,7 @@ static bool infer_squeeze(Layer *layer, Error *error) {
     if (!read_integers(&axes, layer, "axes", 1, error) ||
         !read_axes(&axes, input->rank, &named, error))
         return false;
-    Shape shape = {0};
+    Shape shape = {};
     for (int axis = 0; axis < input->rank; axis++) {
         int64_t size = input->dims[axis];
         bool removed = named ? named >> axis & 1 : size == 1;
@@ -122,29 +120,25 @@ static int shape_bound(const Layer *layer, const char *name, int64_t fallback) {
     return (int)CLAMP(given < 0 ? given + rank : given, 0, rank);
 }
 
-static bool infer_shape(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_shape(Layer *layer, Error *) {
     int count = shape_bound(layer, "end", MAX_RANK) - shape_bound(layer, "start", 0);
     layer->outputs[0] = (Tensor){.type = CLEAVE_INT64, .shape = {1, {MAX(count, 0)}}};
     return true;
 }
 
-static bool run_shape(const Run *run, Error *error) {
-    (void)error;
+static bool run_shape(const Run *run, Error *) {
     const Layer *layer = run->layer;
     memcpy(run->outputs[0], layer->inputs[0]->shape.dims + shape_bound(layer, "start", 0),
            tensor_bytes(layer->outputs));
     return true;
 }
 
-static bool infer_size(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_size(Layer *layer, Error *) {
     layer->outputs[0] = (Tensor){.type = CLEAVE_INT64};
     return true;
 }
 
-static bool run_size(const Run *run, Error *error) {
-    (void)error;
+static bool run_size(const Run *run, Error *) {
     *(int64_t *)run->outputs[0] = (int64_t)shape_count(&run->layer->inputs[0]->shape);
     return true;
 }

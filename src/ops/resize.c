@@ -99,8 +99,7 @@ static void extrapolate(const Run *run, char *to, size_t count) {
         tensor_set_real(&output, i, node_float(run->layer->node, "extrapolation_value", 0));
 }
 
-static void resize_runs(const Run *run, Range runs, float *scratch) {
-    (void)scratch;
+static void resize_runs(const Run *run, Range runs, float *) {
     const Job job = *(const Job *)run->job;
     const Pass pass = *job.pass;
     size_t size = type_size(run->layer->outputs->type), bytes = pass.inner * size;
@@ -130,8 +129,7 @@ static inline void resize_line(const float *from, const Tap *taps, const size_t 
 }
 
 /* Along the last axis, where each run would be one float. */
-static void resize_lines(const Run *run, Range lines, float *scratch) {
-    (void)scratch;
+static void resize_lines(const Run *run, Range lines, float *) {
     const Job *job = run->job;
     size_t count = (size_t)job->pass->axis->output, tap_count = job->pass->tap_count;
     for (size_t line = lines.begin; line < lines.end; line++) {
@@ -158,8 +156,7 @@ static bool find_taps(const Resize *resize, const Pass *pass, Tap *taps) {
     return are_inside;
 }
 
-static bool run_resize(const Run *run, Error *error) {
-    (void)error;
+static bool run_resize(const Run *run, Error *) {
     const State *state = run->layer->state;
     float *spare = run->shared_scratch;
     Job job = {.to = (char *)run->inputs[0]};
@@ -184,8 +181,7 @@ static bool run_resize(const Run *run, Error *error) {
 
 enum { TURNED_PIXELS = 256 };
 
-static void turn_blocks(const Run *run, Range blocks, float *scratch) {
-    (void)scratch;
+static void turn_blocks(const Run *run, Range blocks, float *) {
     ImageSize size = image_size(&run->layer->inputs[0]->shape);
     size_t each = divide_up(size.pixels, TURNED_PIXELS);
     for (size_t block = blocks.begin; block < blocks.end; block++) {

@@ -18,12 +18,12 @@ static bool is_old(const Layer *layer) {
 }
 
 static bool read_method(Resize *resize, const Layer *layer, Error *error) {
-    static const char *const MODES[] = {"nearest", "linear", "cubic", "bilinear", NULL};
+    static const char *const MODES[] = {"nearest", "linear", "cubic", "bilinear", nullptr};
     static const char *const COORDINATES[] = {
         "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",   "align_corners",
-        "asymmetric", "tf_crop_and_resize",   "tf_half_pixel_for_nn", NULL};
+        "asymmetric", "tf_crop_and_resize",   "tf_half_pixel_for_nn", nullptr};
     static const char *const ROUNDINGS[] = {"round_prefer_floor", "round_prefer_ceil", "floor",
-                                            "ceil", NULL};
+                                            "ceil", nullptr};
     if (!read_choice(&resize->mode, layer, "mode", MODES, error) ||
         !read_choice(&resize->coordinates, layer, "coordinate_transformation_mode", COORDINATES,
                      error) ||
@@ -43,7 +43,7 @@ static bool read_method(Resize *resize, const Layer *layer, Error *error) {
 /* Exporters leave an input out by giving it no elements. */
 static const Tensor *filled_input(const Layer *layer, size_t index) {
     const Tensor *input = layer_input(layer, index);
-    return input && shape_count(&input->shape) > 0 ? input : NULL;
+    return input && shape_count(&input->shape) > 0 ? input : nullptr;
 }
 
 static bool apply_scales(Resize *resize, const Integers *axes, const Tensor *scales, Error *error) {
@@ -60,7 +60,7 @@ static bool apply_scales(Resize *resize, const Integers *axes, const Tensor *sca
 }
 
 static bool apply_sizes(Resize *resize, const Integers *axes, const Layer *layer, Error *error) {
-    static const char *const POLICIES[] = {"stretch", "not_larger", "not_smaller", NULL};
+    static const char *const POLICIES[] = {"stretch", "not_larger", "not_smaller", nullptr};
     Integers sizes;
     int policy;
     if (!read_choice(&policy, layer, "keep_aspect_ratio_policy", POLICIES, error) ||
@@ -84,7 +84,7 @@ static bool apply_sizes(Resize *resize, const Integers *axes, const Layer *layer
 
 static bool read_region(Resize *resize, const Integers *axes, const Layer *layer, Error *error) {
     const Tensor *region =
-        resize->coordinates == TF_CROP_AND_RESIZE ? filled_input(layer, 1) : NULL;
+        resize->coordinates == TF_CROP_AND_RESIZE ? filled_input(layer, 1) : nullptr;
     if (!expect_count(region, 2 * axes->count, "roi", error))
         return false;
     for (size_t i = 0; region && i < axes->count; i++) {
@@ -112,7 +112,7 @@ bool infer_resize_shape(Layer *layer, Error *error) {
     const Tensor *scales =
         listed ? &(Tensor){CLEAVE_FLOAT32, {1, {(int64_t)listed->count}}, (void *)listed->floats}
                : filled_input(layer, is_old(layer) ? 1 : 2);
-    bool has_sizes = filled_input(layer, 3) != NULL;
+    bool has_sizes = filled_input(layer, 3) != nullptr;
     if (!scales && !has_sizes)
         return INVALID(error, "has neither scales nor sizes");
     if (!(has_sizes ? apply_sizes(resize, &axes, layer, error)

@@ -12,7 +12,7 @@ typedef struct {
 } State;
 
 static bool infer_roi_align(Layer *layer, Error *error) {
-    static const char *const MODES[] = {"avg", "max", NULL};
+    static const char *const MODES[] = {"avg", "max", nullptr};
     const Node *node = layer->node;
     State *state = layer->state;
     const int64_t *x = layer->inputs[X]->shape.dims;

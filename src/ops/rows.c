@@ -1,12 +1,8 @@
 #include "ops/rows.h"
 
-Range same_rows(const Layer *layer, Range rows) {
-    (void)layer;
-    return rows;
-}
+Range same_rows(const Layer *, Range rows) { return rows; }
 
-static bool run_blend_means(const Run *run, Error *error) {
-    (void)error;
+static bool run_blend_means(const Run *run, Error *) {
     const Layer *layer = run->layer;
     const RowRanges *ranges = layer->state;
     size_t count = shape_count(&layer->outputs->shape);

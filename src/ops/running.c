@@ -38,19 +38,16 @@ void epilogue_activate(const Layer *layer, float *results, size_t rows, size_t c
         layer->machine->kernels->activate_rows(activation, results, stride, rows, columns);
 }
 
-double cost_of_nothing(const Layer *layer, Layout layout) {
-    (void)layer, (void)layout;
-    return 0;
-}
+double cost_of_nothing(const Layer *, Layout) { return 0; }
 
 Tensor run_input(const Run *run, size_t index) {
     const Tensor *input = layer_input(run->layer, index);
-    return input ? (Tensor){input->type, input->shape, (void *)run->inputs[index]} : (Tensor){0};
+    return input ? (Tensor){input->type, input->shape, (void *)run->inputs[index]} : (Tensor){};
 }
 
 Tensor run_output(const Run *run, size_t index) {
     Tensor output = run->layer->outputs[index];
-    output.data = index < run->layer->node->outputs.count ? run->outputs[index] : NULL;
+    output.data = index < run->layer->node->outputs.count ? run->outputs[index] : nullptr;
     return output;
 }
 

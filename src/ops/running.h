@@ -5,7 +5,7 @@
 
 #define NO_CLAMP ((Clamp){-INFINITY, INFINITY})
 
-/* With the data of this run, which is NULL for one that is left out. */
+/* With the data of this run, which is null for one that is left out. */
 Tensor run_input(const Run *run, size_t index);
 Tensor run_output(const Run *run, size_t index);
 

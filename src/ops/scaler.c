@@ -20,8 +20,7 @@ static bool infer_scaler(Layer *layer, Error *error) {
     return true;
 }
 
-static bool run_scaler(const Run *run, Error *error) {
-    (void)error;
+static bool run_scaler(const Run *run, Error *) {
     const Attribute *const *lists = run->layer->state, *offset = lists[0], *scale = lists[1];
     Tensor input = run_input(run, 0);
     for (size_t i = 0; i < shape_count(&input.shape); i++)
@@ -42,8 +41,7 @@ static bool infer_imputer(Layer *layer, Error *error) {
                : INVALID(error, "its values do not fit the input %s", shape_text(shape).text);
 }
 
-static bool run_imputer(const Run *run, Error *error) {
-    (void)error;
+static bool run_imputer(const Run *run, Error *) {
     const Attribute *values = imputed_values(run->layer);
     double missing = node_float(run->layer->node, "replaced_value_float", 0);
     Tensor input = run_input(run, 0), output = run_output(run, 0);

@@ -14,7 +14,7 @@ typedef struct {
 } Scatter;
 
 static bool infer_scatter(Layer *layer, Error *error) {
-    static const char *const REDUCTIONS[] = {"none", "add", "mul", "max", "min", "mean", NULL};
+    static const char *const REDUCTIONS[] = {"none", "add", "mul", "max", "min", "mean", nullptr};
     Scatter *scatter = layer->state;
     Shape picked;
     return indexing_infer(&scatter->indexing, &picked, layer, layer_kind(layer), error) &&
@@ -58,7 +58,7 @@ static bool run_scatter(const Run *run, Error *error) {
     uint32_t *counts = memset(run->shared_scratch, 0, counted * sizeof *counts);
     bool are_reals = type_is_real(output.type);
     memcpy(output.data, run->inputs[DATA], tensor_bytes(&output));
-    Located located = {0};
+    Located located = {};
     for (size_t pick = 0; pick < scatter->indexing.picks; pick++) {
         if (pick == located.picks.end &&
             !indexing_locate(&located, &scatter->indexing, &indices, error))

@@ -128,7 +128,7 @@ static void load_points(const Run *run, Complex *points, size_t outer, size_t fr
                         size_t column) {
     const State *state = run->layer->state;
     Tensor input = run_input(run, 0),
-           window = state->frame_step ? run_input(run, WINDOW) : (Tensor){0};
+           window = state->frame_step ? run_input(run, WINDOW) : (Tensor){};
     size_t n = state->length, first = frame * state->frame_step;
     bool mirrors = state->is_inverse && state->is_one_sided;
     for (size_t i = 0; i < n; i++) {
@@ -165,8 +165,7 @@ static void transform_lines(const Run *run, Range indices, float *scratch) {
     }
 }
 
-static bool run_transform(const Run *run, Error *error) {
-    (void)error;
+static bool run_transform(const Run *run, Error *) {
     const State *state = run->layer->state;
     for (size_t i = 0; i < state->length; i++) {
         double angle = (state->is_inverse ? 2 : -2) * M_PI * (double)i / (double)state->length;
@@ -189,8 +188,7 @@ static bool infer_window(Layer *layer, Error *error) {
            read_type(&layer->outputs->type, layer, "output_datatype", CLEAVE_FLOAT32, error);
 }
 
-static bool run_window(const Run *run, Error *error) {
-    (void)error;
+static bool run_window(const Run *run, Error *) {
     const Node *node = run->layer->node;
     Cosines terms = *(const Cosines *)run->layer->variant;
     if (text_equal(node->type, "HammingWindow") && run->layer->opset >= 29)
@@ -206,10 +204,12 @@ static bool run_window(const Run *run, Error *error) {
 
 #define TRANSFORM .state_size = sizeof(State), .prepare = prepare_transform, .run = run_transform
 #define WINDOW_OF(...)                                                                             \
-    {                                                                                              \
-        .required_inputs = 1, .shape_inputs = 1, .sets_types = true,                               \
-        .variant = &(const Cosines){__VA_ARGS__}, .infer = infer_window, .run = run_window         \
-    }
+    {.required_inputs = 1,                                                                         \
+     .shape_inputs = 1,                                                                            \
+     .sets_types = true,                                                                           \
+     .variant = &(const Cosines){__VA_ARGS__},                                                     \
+     .infer = infer_window,                                                                        \
+     .run = run_window}
 
 const Operator op_dft = {TRANSFORM, .required_inputs = 1, .optional_inputs = 2,
                          .shape_inputs = 1 << 1 | 1 << 2, .infer = infer_dft};

@@ -59,7 +59,7 @@ static bool read_list(Integers *list, const Layer *layer, const char *name, size
 
 bool window_read_attributes(WindowAttributes *attributes, const Layer *layer, size_t count,
                             Error *error) {
-    static const char *const PADDINGS[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
+    static const char *const PADDINGS[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", nullptr};
     int choice = PAD_AS_GIVEN;
     if (count < 1 || count > 3)
         return UNSUPPORTED(error, "runs over one to three spatial axes, not %zu", count);
@@ -181,12 +181,11 @@ static WindowJob start_job(const Run *run) {
     return (WindowJob){.window = run->job,
                        .channels = channels,
                        .bias = packed,
-                       .weights = packed ? packed + channels : NULL,
+                       .weights = packed ? packed + channels : nullptr,
                        .clamp = epilogue_clamp(run->layer)};
 }
 
-static void slide_over_rows(const Run *run, Range rows, float *scratch) {
-    (void)scratch;
+static void slide_over_rows(const Run *run, Range rows, float *) {
     WindowJob job = start_job(run);
     const Window *w = job.window;
     size_t height = (size_t)w->y.output, line = w->x.output * job.channels;
@@ -200,8 +199,7 @@ static void slide_over_rows(const Run *run, Range rows, float *scratch) {
     }
 }
 
-static void slide_over_planes(const Run *run, Range planes, float *scratch) {
-    (void)scratch;
+static void slide_over_planes(const Run *run, Range planes, float *) {
     const WindowJob whole = start_job(run);
     WindowJob job = whole;
     const Window *w = job.window;

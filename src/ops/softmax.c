@@ -39,8 +39,7 @@ static void normalize_rows(const Run *run, Range rows, float *scratch) {
     }
 }
 
-static void normalize_columns(const Run *run, Range blocks, float *scratch) {
-    (void)scratch;
+static void normalize_columns(const Run *run, Range blocks, float *) {
     const Lines *lines = run->layer->state;
     size_t each = divide_up(lines->inner, COLUMNS_AT_ONCE);
     for (size_t block = blocks.begin; block < blocks.end; block++) {
@@ -52,8 +51,7 @@ static void normalize_columns(const Run *run, Range blocks, float *scratch) {
     }
 }
 
-static bool run_softmax(const Run *run, Error *error) {
-    (void)error;
+static bool run_softmax(const Run *run, Error *) {
     const Lines *lines = run->layer->state;
     if (lines->inner == 1)
         run_in_parallel(run, normalize_rows, lines->outer, lines->length + 10);

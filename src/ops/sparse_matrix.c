@@ -165,8 +165,8 @@ SparseJob sparse_matrix_job(const SparseMatrix *matrix, const Run *run, size_t s
         .block_rows = block_rows,
         .columns = arrays.columns + first_entry,
         .values = arrays.values + first_entry * block_rows,
-        .bias = slice == 0 ? arrays.bias + first_row : NULL,
-        .residual = residual ? residual + first_row * output_stride : NULL,
+        .bias = slice == 0 ? arrays.bias + first_row : nullptr,
+        .residual = residual ? residual + first_row * output_stride : nullptr,
         .output = output + first_row * output_stride,
         .output_stride = output_stride,
         .clamp = is_last ? epilogue_clamp(run->layer) : NO_CLAMP,
@@ -207,13 +207,12 @@ SparseMatrix sparse_column_plan(const Weights *weights, Census census) {
     return sparse_matrix_plan(weights, census, 1, MAX_SLICE_COLUMNS);
 }
 
-static void multiply_bands(const Run *run, Range bands, float *scratch) {
-    (void)scratch;
+static void multiply_bands(const Run *run, Range bands, float *) {
     const SparseMatrix *matrix = run->job;
     for (size_t item = bands.begin; item < bands.end; item++) {
         size_t row = item / sparse_band_count(matrix), band = item % sparse_band_count(matrix);
         float *output = (float *)run->outputs[0] + row * matrix->rows;
-        const float *residual = run->residual ? run->residual + row * matrix->rows : NULL;
+        const float *residual = run->residual ? run->residual + row * matrix->rows : nullptr;
         for (size_t slice = 0; slice < sparse_slice_count(matrix); slice++) {
             SparseJob job = sparse_matrix_job(matrix, run, slice, band, output, residual, 1);
             job.input = (const float *)run->inputs[0] + row * matrix->channels +

@@ -56,9 +56,9 @@ static void multiply_tile(const Run *run, Range rows, Range bands, float *inputs
                            matrix->channels, count,
                            MIN(matrix->slice_channels, matrix->channels - first), inputs, width);
         for (size_t band = bands.begin; band < bands.end; band++) {
-            SparseJob job = sparse_matrix_job(matrix, run, slice, band, sums, NULL, 0);
+            SparseJob job = sparse_matrix_job(matrix, run, slice, band, sums, nullptr, 0);
             job.output = sums + (band - bands.begin) * SPARSE_BAND_ROWS * width;
-            job.residual = run->residual ? job.output : NULL;
+            job.residual = run->residual ? job.output : nullptr;
             job.input = inputs;
             job.input_stride = job.output_stride = width;
             job.vectors = width / kernels->lanes;

@@ -13,7 +13,7 @@ typedef struct {
 
 /* The output is written in order, so its strides follow from the sizes. */
 static void start_walk(Walk *walk, int rank, const int64_t *sizes, const ptrdiff_t *input_strides) {
-    *walk = (Walk){0};
+    *walk = (Walk){};
     for (int axis = 0; axis < rank; axis++) {
         ptrdiff_t stride = 1;
         for (int inner = axis + 1; inner < rank; inner++)
@@ -95,7 +95,7 @@ static bool infer_tile(Layer *layer, Error *error) {
         return false;
     Shape shape = *input;
     int64_t sizes[2 * MAX_RANK];
-    ptrdiff_t strides[2 * MAX_RANK] = {0};
+    ptrdiff_t strides[2 * MAX_RANK] = {};
     for (size_t axis = 0; axis < (size_t)input->rank; axis++) {
         sizes[2 * axis] = input->dims[axis] ? CLAMP(repeats.items[axis], -1, 2 * MAX_ELEMENTS) : 1;
         sizes[2 * axis + 1] = input->dims[axis];
@@ -113,7 +113,7 @@ enum { TO_SPACE, TO_DEPTH };
 
 /* The channels of the deep side are rows x columns x channels of a block, or have those first. */
 static bool infer_blocks(Layer *layer, Error *error) {
-    static const char *const MODES[] = {"DCR", "CRD", NULL};
+    static const char *const MODES[] = {"DCR", "CRD", nullptr};
     const int64_t *in = layer->inputs[0]->shape.dims;
     int64_t b = node_int(layer->node, "blocksize", 0);
     bool to_space = layer_kind(layer) == TO_SPACE;
@@ -211,8 +211,7 @@ static void prepare_slice(Layer *layer) {
     start_walk(&state->walk, input->rank, sizes, strides);
 }
 
-static bool run_strided(const Run *run, Error *error) {
-    (void)error;
+static bool run_strided(const Run *run, Error *) {
     const State *state = run->layer->state;
     size_t size = type_size(run->layer->outputs->type);
     walk_copy_all(run, &state->walk, run->outputs[0],

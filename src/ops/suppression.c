@@ -48,8 +48,7 @@ static Box read_box(const Tensor *boxes, size_t index, bool is_centred) {
     return (Box){MIN(n[1], n[3]), MIN(n[0], n[2]), MAX(n[1], n[3]), MAX(n[0], n[2])};
 }
 
-static bool run_suppression(const Run *run, Error *error) {
-    (void)error;
+static bool run_suppression(const Run *run, Error *) {
     const State *state = run->layer->state;
     Tensor places = run_input(run, BOXES), scores = run_input(run, SCORES);
     size_t classes = (size_t)scores.shape.dims[1], length = (size_t)scores.shape.dims[2];

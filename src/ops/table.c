@@ -39,7 +39,7 @@ static const Row *find_row(const Node *node) {
 
 const Operator *operator_find(const Node *node) {
     const Row *row = find_row(node);
-    return row ? row->op : NULL;
+    return row ? row->op : nullptr;
 }
 
 bool operator_check_type(const Node *node, ElementType type, Error *error) {

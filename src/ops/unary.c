@@ -2,8 +2,7 @@
 
 #include "ops/running.h"
 
-static void map_blocks(const Run *run, Range blocks, float *scratch) {
-    (void)scratch;
+static void map_blocks(const Run *run, Range blocks, float *) {
     Tensor input = run_input(run, 0), output = run_output(run, 0);
     bool are_reals = type_is_real(input.type);
     Number numbers[NUMBER_BLOCK];
@@ -24,8 +23,7 @@ void unary_run(const Run *run, NumbersMap *map) {
                     (size_t)10 * NUMBER_BLOCK);
 }
 
-static bool infer_unary(Layer *layer, Error *error) {
-    (void)error;
+static bool infer_unary(Layer *layer, Error *) {
     const Unary *unary = layer->variant;
     double *parameters = layer->state;
     for (size_t i = 0; i < 2 && unary->attributes[i].name; i++) {
@@ -53,20 +51,17 @@ static void apply(const Layer *layer, Number *numbers, size_t count) {
     }
 }
 
-static bool run_unary(const Run *run, Error *error) {
-    (void)error;
+static bool run_unary(const Run *run, Error *) {
     unary_run(run, apply);
     return true;
 }
 
-static void invert_bits(const Layer *layer, Number *numbers, size_t count) {
-    (void)layer;
+static void invert_bits(const Layer *, Number *numbers, size_t count) {
     for (size_t i = 0; i < count; i++)
         numbers[i].integer = ~numbers[i].integer;
 }
 
-static bool run_bitwise_not(const Run *run, Error *error) {
-    (void)error;
+static bool run_bitwise_not(const Run *run, Error *) {
     unary_run(run, invert_bits);
     return true;
 }
@@ -84,10 +79,10 @@ static double shrink(double x, double limit, double bias) {
     return x < -limit ? x + bias : x > limit ? x - bias : 0;
 }
 
-static double celu(double x, double a, double b) { return (void)b, x < 0 ? a * expm1(x / a) : x; }
-static double swish(double x, double a, double b) { return (void)b, x / (1 + exp(-a * x)); }
-static double keep_above(double x, double a, double b) { return (void)b, x > a ? x : 0; }
-static double is_above(double x, double a, double b) { return (void)b, x > a; }
+static double celu(double x, double a, double) { return x < 0 ? a * expm1(x / a) : x; }
+static double swish(double x, double a, double) { return x / (1 + exp(-a * x)); }
+static double keep_above(double x, double a, double) { return x > a ? x : 0; }
+static double is_above(double x, double a, double) { return x > a; }
 
 #define UNARY .required_inputs = 1, .state_size = 2 * sizeof(double), .infer = infer_unary
 #define DEFINE(...)                                                                                \
@@ -95,7 +90,7 @@ static double is_above(double x, double a, double b) { return (void)b, x > a; }
         UNARY, .run = run_unary, .variant = &(const Unary) { __VA_ARGS__ }                         \
     }
 
-const Unary UNARY_SWISH = {NULL, swish, {{"alpha", 1}}};
+const Unary UNARY_SWISH = {nullptr, swish, {{"alpha", 1}}};
 const Operator op_unary = {UNARY, .run = run_unary};
 
 const Operator op_acos = DEFINE(acos);
@@ -114,9 +109,9 @@ const Operator op_tan = DEFINE(tan);
 const Operator op_not = DEFINE(is_zero);
 const Operator op_is_nan = DEFINE(is_nan, .gives_bool = true);
 const Operator op_is_inf =
-    DEFINE(NULL, is_infinite, {{"detect_negative", 1}, {"detect_positive", 1}}, true);
-const Operator op_shrink = DEFINE(NULL, shrink, {{"lambd", 0.5F}, {"bias", 0}});
-const Operator op_celu = DEFINE(NULL, celu, {{"alpha", 1}});
-const Operator op_thresholded_relu = DEFINE(NULL, keep_above, {{"alpha", 1}});
-const Operator op_binarizer = DEFINE(NULL, is_above, {{"threshold", 0}});
-const Operator op_bitwise_not = {UNARY, .run = run_bitwise_not, .variant = &(const Unary){0}};
+    DEFINE(nullptr, is_infinite, {{"detect_negative", 1}, {"detect_positive", 1}}, true);
+const Operator op_shrink = DEFINE(nullptr, shrink, {{"lambd", 0.5F}, {"bias", 0}});
+const Operator op_celu = DEFINE(nullptr, celu, {{"alpha", 1}});
+const Operator op_thresholded_relu = DEFINE(nullptr, keep_above, {{"alpha", 1}});
+const Operator op_binarizer = DEFINE(nullptr, is_above, {{"threshold", 0}});
+const Operator op_bitwise_not = {UNARY, .run = run_bitwise_not, .variant = &(const Unary){}};

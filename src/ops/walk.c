@@ -23,7 +23,7 @@ size_t walk_run_count(const Walk *walk) {
 }
 
 Offsets walk_run_start(const Walk *walk, size_t run) {
-    Offsets start = {{0}};
+    Offsets start = {{}};
     for (int axis = walk->rank - 2; axis >= 0; axis--) {
         size_t index = axis ? run % walk->sizes[axis] : run;
         for (int t = 0; t < WALK_TENSORS; t++)
@@ -42,7 +42,7 @@ Offsets walk_element(const Walk *walk, size_t index) {
 }
 
 Walk walk_broadcast(const Shape *whole, const Shape *const shapes[WALK_TENSORS]) {
-    Walk walk = {0};
+    Walk walk = {};
     for (int axis = 0; axis < whole->rank; axis++) {
         Offsets strides;
         for (int t = 0; t < WALK_TENSORS; t++)
@@ -83,8 +83,7 @@ static void copy_row(char *to, const char *from, Offsets steps, size_t count, pt
         copy_elements(to, from, steps.of[0], steps.of[1], count, size);
 }
 
-static void copy_bands(const Run *run, Range bands, float *scratch) {
-    (void)scratch;
+static void copy_bands(const Run *run, Range bands, float *) {
     const Copy *copy = run->job;
     size_t rows = walk_run_length(&copy->outer), each = divide_up(rows, copy->band_rows);
     Offsets down = walk_steps(&copy->outer), across = copy->across;

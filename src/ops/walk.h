@@ -27,13 +27,13 @@ static inline size_t walk_run_length(const Walk *walk) {
 }
 
 static inline Offsets walk_steps(const Walk *walk) {
-    return walk->rank ? walk->strides[walk->rank - 1] : (Offsets){{0}};
+    return walk->rank ? walk->strides[walk->rank - 1] : (Offsets){{}};
 }
 
 /* Where the tensors are at element `index` of the whole walk. */
 Offsets walk_element(const Walk *walk, size_t index);
 
-/* Over `whole`, for tensors that are broadcast to it. A shape may be NULL. */
+/* Over `whole`, for tensors that are broadcast to it. A shape may be null. */
 Walk walk_broadcast(const Shape *whole, const Shape *const shapes[WALK_TENSORS]);
 
 /* Copies from tensor 1 to tensor 0, on the run's threads. */

@@ -12,7 +12,7 @@ typedef struct {
     size_t outputs, channels, positions; /* a channel's positions are next to each other */
     size_t output_stride, channel_stride;
     float factor;
-    const float *bias; /* or NULL */
+    const float *bias; /* or null */
     size_t bias_step;
     float bias_factor;
 } Weights;

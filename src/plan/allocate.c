@@ -122,7 +122,7 @@ static void descend(Allocator *allocator, size_t helped) {
 }
 
 static void improve(Allocator *allocator, long scores) {
-    Random random = {0};
+    Random random = {};
     allocator->scores_left = scores;
     copy_choice(allocator, &allocator->trial, &allocator->best);
     descend(allocator, SIZE_MAX);
@@ -165,7 +165,7 @@ bool fleet_allocate(Grant *grants, const Fleet *fleet, Error *error) {
                            fleet->members[m].offer_count, MAX_OFFERS);
     if (count == 0)
         return true;
-    Pool pool = {0};
+    Pool pool = {};
     Allocator allocator = {.members = fleet->members, .count = count, .helped = SIZE_MAX};
     bool ok = fleet_model_start(&allocator.model, fleet, grants, &pool, error) &&
               (allocator.best.offers = POOL_NEW(&pool, uint8_t, count, error)) &&

@@ -24,7 +24,7 @@ static const double WAITING_MARGIN = 0.25;
  * shares in proportion to the root, and their maximum for shares in proportion. */
 static Demand demand_of(double seconds, const Option *option, double deadline, bool is_for_worst) {
     if (seconds == 0)
-        return (Demand){0};
+        return (Demand){};
     double load = seconds / MAX(option->interval, option->alone);
     double weight = is_for_worst ? option->priority * seconds : sqrt(option->priority * seconds);
     double needed = deadline >= option->alone ? (1 + WAITING_MARGIN) * seconds / deadline : 0;
@@ -187,7 +187,7 @@ static Outcome outcome_of(const FleetModel *model, size_t m, size_t offer, doubl
 
 Score fleet_model_score(FleetModel *model, const uint8_t *choice) {
     size_t count = model->fleet->member_count;
-    model->resources[SERVER] = model->resources[LINK] = (Resource){0};
+    model->resources[SERVER] = model->resources[LINK] = (Resource){};
     model->flow_count = 0;
     for (size_t m = 0; m < count; m++) {
         const Option *option = &model->options[m][choice[m]];
@@ -202,7 +202,7 @@ Score fleet_model_score(FleetModel *model, const uint8_t *choice) {
     settle(model, LINK);
     for (size_t f = 0; f < model->flow_count; f++)
         model->seconds[model->flows[f].member] = latency_of(&model->flows[f], model->resources);
-    Score score = {0};
+    Score score = {};
     double changed = 0;
     for (size_t m = 0; m < count; m++) {
         Outcome outcome = outcome_of(model, m, choice[m], model->seconds[m]);

@@ -68,7 +68,7 @@ static void tune_terms(Allocator *allocator) {
 
 void allocator_choose_by_price(Allocator *allocator) {
     double total = 0, worst = 0, priorities = 0;
-    allocator->model.resources[SERVER] = allocator->model.resources[LINK] = (Resource){0};
+    allocator->model.resources[SERVER] = allocator->model.resources[LINK] = (Resource){};
     allocator_guess(allocator);
     for (size_t m = 0; m < allocator->count; m++) {
         double least = INFINITY;

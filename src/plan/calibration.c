@@ -76,7 +76,7 @@ char *calibration_json(const Calibration *calibration) {
                              calibration->model, "tolerance", calibration->tolerance, "inputs",
                              (json_int_t)calibration->input_count, "had_labels",
                              calibration->had_labels, "allowances", list);
-    char *text = ok && root ? json_dumps(root, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) : NULL;
+    char *text = ok && root ? json_dumps(root, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) : nullptr;
     json_decref(root);
     return text;
 }

@@ -24,5 +24,5 @@ typedef struct {
 /* Fills a zeroed calibration, whose pool the caller frees even on failure. */
 bool calibration_parse(Calibration *calibration, Span json, Error *error);
 
-/* The caller frees it. NULL if memory ran out. */
+/* The caller frees it. Null if memory ran out. */
 char *calibration_json(const Calibration *calibration);

@@ -71,7 +71,7 @@ static void advance(double *least, Stage *stage, const PlanLayer *layer, const P
 
 bool propose_chain_cut(Search *search, Error *error) {
     const Problem *problem = search->problem;
-    Pool pool = {0};
+    Pool pool = {};
     Stage *stages = POOL_NEW(&pool, Stage, problem->layer_count, error);
     if (!stages)
         return false;

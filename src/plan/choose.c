@@ -50,7 +50,7 @@ static bool sweep_prices(Search *search, Error *error) {
     const Goal *goal = &problem->goal;
     Prices objective = search->prices;
     double scale = search->cheapest_price > 0 ? search->cheapest_price : 1;
-    Multiplier multipliers[3] = {{0}};
+    Multiplier multipliers[3] = {{}};
     for (int round = 0; round < SWEEP_ROUNDS; round++) {
         const Estimate *plan = &search->cheapest;
         const struct {
@@ -117,7 +117,7 @@ static bool name_broken_limit(const Estimate *nearest, const Goal *goal, Error *
 }
 
 bool plan_search(Plan *plan, const Problem *problem, size_t trials, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     Search search;
     bool ok = search_start(&search, problem, &pool, error) &&
               (problem->layer_count == 0 || run_methods(&search, trials, error)) &&

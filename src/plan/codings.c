@@ -15,7 +15,7 @@ bool codings_start(CodingChooser *chooser, const Estimator *estimator, Pool *poo
 
 Load codings_by_price(const CodingChooser *chooser, const Prices *prices, size_t *coding_of) {
     const Estimator *estimator = chooser->estimator;
-    Quote lossy = {0};
+    Quote lossy = {};
     size_t lossy_tensor = 0;
     for (size_t c = 0; c < estimator->crossing_count; c++) {
         Crossing crossing = estimator->crossings[c];
@@ -49,7 +49,7 @@ static void keep_trial(CodingChooser *chooser, const Estimate *estimate) {
 /* For each crossing: a load that it and those after it cannot go below. */
 static void find_least_loads(CodingChooser *chooser) {
     const Estimator *estimator = chooser->estimator;
-    chooser->least_from[estimator->crossing_count] = (Load){0};
+    chooser->least_from[estimator->crossing_count] = (Load){};
     for (size_t c = estimator->crossing_count; c-- > 0;) {
         Crossing crossing = estimator->crossings[c];
         const PlanTensor *tensor = &estimator->problem->tensors[crossing.tensor];

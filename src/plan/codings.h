@@ -17,5 +17,5 @@ bool codings_start(CodingChooser *chooser, const Estimator *estimator, Pool *poo
 /* The cheapest at these prices. Returns the plan's whole load. */
 Load codings_by_price(const CodingChooser *chooser, const Prices *prices, size_t *coding_of);
 
-/* The best for the goal. It may stop early if they cannot match `rival`, which may be NULL. */
+/* The best for the goal. It may stop early if they cannot match `rival`, which may be null. */
 Estimate codings_choose(CodingChooser *chooser, const Estimate *rival);

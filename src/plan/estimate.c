@@ -40,7 +40,7 @@ static bool first_sight(Estimator *estimator, size_t piece) {
 
 static void place_layers(Estimator *estimator, const size_t *piece_of) {
     const Problem *problem = estimator->problem;
-    Load computing = {0};
+    Load computing = {};
     size_t visits = 0, edge_layers = 0;
     bool is_misplaced = false;
     estimator->mark++;

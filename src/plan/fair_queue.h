@@ -2,7 +2,6 @@
  * than its share waits behind one that has not. No locks and no clock. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* One device or client. Zeroed but for its weight, it is ready for use. */
@@ -35,7 +34,7 @@ double fair_queue_ahead(const FairQueue *queue, const QueueFlow *flow);
 void fair_queue_add(FairQueue *queue, Ticket *ticket);
 void fair_queue_withdraw(FairQueue *queue, Ticket *ticket);
 
-/* NULL if nobody waits. */
+/* Null if nobody waits. */
 Ticket *fair_queue_take(FairQueue *queue);
 void fair_queue_take_early(FairQueue *queue, const Ticket *ticket);
 

@@ -152,7 +152,7 @@ bool propose_graph_cuts(Search *search, size_t cut_limit, bool *is_exact, Error 
     size_t most_readers = 0;
     for (size_t t = 0; t < problem->tensor_count; t++)
         most_readers = MAX(most_readers, problem->tensors[t].readers.count);
-    Pool pool = {0};
+    Pool pool = {};
     Cutter cutter = {.search = search, .is_exact = true};
     bool ok = (cutter.on_second = POOL_NEW(&pool, bool, 2 * problem->layer_count, error)) &&
               (cutter.is_settled = POOL_NEW(&pool, bool, problem->tensor_count, error)) &&

@@ -111,7 +111,7 @@ static void walk_from_best(Walk *walk, size_t trials) {
         if (!is_new(walk))
             continue;
         spent += REPEATS_PER_TRIAL - 1;
-        Estimate estimate = search_try(search, shakes ? NULL : &current);
+        Estimate estimate = search_try(search, shakes ? nullptr : &current);
         if (shakes || estimate_compare(&estimate, &current, &search->problem->goal) < 0) {
             current = estimate;
             memcpy(walk->sides, search->sides, count);
@@ -135,7 +135,7 @@ bool propose_neighbours(Search *search, size_t trials, Error *error) {
         try_every_plan(search);
         return true;
     }
-    Pool pool = {0};
+    Pool pool = {};
     Walk walk = {.search = search};
     bool ok = (walk.sides = POOL_NEW(&pool, uint8_t, count, error)) &&
               (walk.seen = POOL_NEW(&pool, uint32_t, SEEN_SLOTS, error));

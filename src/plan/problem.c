@@ -65,13 +65,13 @@ bool plan_choose(Plan *plan, const Problem *problem, Error *error) {
 }
 
 bool plan_complete(Plan *plan, const Problem *problem, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     Estimator estimator;
     CodingChooser codings;
     bool ok = place_plan(&estimator, plan, problem, &pool, error) &&
               codings_start(&codings, &estimator, &pool, error);
     if (ok) {
-        codings_choose(&codings, NULL);
+        codings_choose(&codings, nullptr);
         for (size_t t = 0; t < problem->tensor_count; t++)
             plan->coding_of[t] = codings.coding_of[t];
         plan->piece_count = count_pieces(plan->piece_of, problem->layer_count);
@@ -82,7 +82,7 @@ bool plan_complete(Plan *plan, const Problem *problem, Error *error) {
 }
 
 bool plan_estimate(Plan *plan, const Problem *problem, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     Estimator estimator;
     bool ok = place_plan(&estimator, plan, problem, &pool, error) &&
               check_codings(plan, &estimator, error);

@@ -30,7 +30,7 @@ bool search_start(Search *search, const Problem *problem, Pool *pool, Error *err
 void search_set_prices(Search *search, Prices prices);
 
 /* Scores `sides`, after bringing back the layers that must stay. The estimate may be pessimistic
- * when it is worse than `rival`, which is NULL or no better than the best. */
+ * when it is worse than `rival`, which is null or no better than the best. */
 Estimate search_try(Search *search, const Estimate *rival);
 
 /* The same against the best, and it also keeps `cheapest`. */

@@ -108,7 +108,7 @@ static Range slide(const Search *search, const Frontier *frontiers, Range window
 
 /* The run of layers that may leave the device and would take it longest. */
 static Range heaviest_free_run(const Problem *problem) {
-    Range best = {0}, run = {0};
+    Range best = {}, run = {};
     double most = -1, seconds = 0;
     for (size_t i = 0; i < problem->layer_count; i++) {
         run.end = i + 1;
@@ -129,7 +129,7 @@ bool propose_windows(Search *search, Error *error) {
     Range widest = heaviest_free_run(search->problem);
     if (range_size(widest) == 0)
         return true;
-    Pool pool = {0};
+    Pool pool = {};
     Frontier *frontiers = POOL_NEW(&pool, Frontier, count + 2, error);
     if (!frontiers)
         return false;

@@ -84,7 +84,7 @@ Description describe_step(const Step *step, const Setting *setting) {
     const Layer *layer = step->layer;
     const Machine *machine = setting->machine;
     const Window *window =
-        layer->op->needs_layout ? &((const Sliding *)layer->state)->window : NULL;
+        layer->op->needs_layout ? &((const Sliding *)layer->state)->window : nullptr;
     ImageSize in = size_of(layer->inputs[0]), out = size_of(layer->outputs);
     double read = (double)input_bytes(layer), made = (double)tensor_bytes(layer->outputs);
     double weights = (double)layer->packing.bytes,

@@ -8,7 +8,7 @@ bool image_layers_infer(const Model *model, Tensor *values, const Machine *machi
          id = nodes[i]->inputs.ids[0])
         nodes[i] = &graph->nodes[graph->values[id].producer];
     for (int i = 0; i < IMAGE_LAYER_COUNT; i++)
-        if (!layer_infer(&layers[i], graph, nodes[i], values, NULL, machine, pool, error))
+        if (!layer_infer(&layers[i], graph, nodes[i], values, nullptr, machine, pool, error))
             return false;
     return true;
 }
@@ -28,8 +28,8 @@ bool forecast_follow_image(Forecast *forecast, const Tensor *file, double weight
     const Model *model = forecast->model;
     Tensor *own = &forecast->tensors[model->image_file];
     double bytes = blend((double)own->shape.dims[0], (double)tensor_bytes(file), weight);
-    Layer layers[IMAGE_LAYER_COUNT] = {0};
-    Pool pool = {0};
+    Layer layers[IMAGE_LAYER_COUNT] = {};
+    Pool pool = {};
     *own = *file;
     bool ok = image_layers_infer(model, forecast->tensors, forecast->setting.machine, layers, &pool,
                                  error);
@@ -84,7 +84,7 @@ bool forecast_create(Forecast *forecast, const Model *model, const Part *whole,
     for (size_t v = 0; v < graph->value_count; v++) {
         const Tensor *known = &forecast->program->analysis.tensors[v];
         forecast->tensors[v] = known->type == CLEAVE_UNDEFINED ? forecast->tensors[v] : *known;
-        forecast->tensors[v].data = NULL;
+        forecast->tensors[v].data = nullptr;
     }
     forecast->setting.weight_bytes =
         program_weight_bytes(forecast->program, forecast->weight_bytes);
@@ -95,5 +95,5 @@ bool forecast_create(Forecast *forecast, const Model *model, const Part *whole,
 void forecast_free(Forecast *forecast) {
     program_free(forecast->program);
     pool_free(&forecast->pool);
-    *forecast = (Forecast){0};
+    *forecast = (Forecast){};
 }

@@ -21,7 +21,7 @@ static double measure_hertz(const Kernels *kernels, float *memory, size_t rows, 
         kernels->gemm(&job);
         least = fmin(least, clock_seconds() - start);
     }
-    Machine machine = machine_describe(kernels, NULL);
+    Machine machine = machine_describe(kernels, nullptr);
     DenseProduct product = dense_product_plan(&machine, rows, depth, job.columns, 1);
     return dense_product_cost(&machine, &product) / fmax(least, 1e-9);
 }
@@ -29,11 +29,11 @@ static double measure_hertz(const Kernels *kernels, float *memory, size_t rows, 
 bool profile_this_machine(Profile *profile, Error *error) {
     enum { ROWS = 96, DEPTH = 96 };
     const Kernels *kernels = kernels_select(error);
-    Pool pool = {0};
+    Pool pool = {};
     size_t floats = kernels ? (ROWS + 2 * kernels->gemm_columns) * DEPTH : 0;
-    float *memory = kernels ? pool_aligned(&pool, floats, sizeof(float), error) : NULL;
+    float *memory = kernels ? pool_aligned(&pool, floats, sizeof(float), error) : nullptr;
     if (memory) {
-        Machine machine = machine_describe(kernels, NULL);
+        Machine machine = machine_describe(kernels, nullptr);
         *profile = (Profile){
             "",
             *kernels,
@@ -44,14 +44,14 @@ bool profile_this_machine(Profile *profile, Error *error) {
         text_append(profile->isa, sizeof profile->isa, "%s", kernels->name);
     }
     pool_free(&pool);
-    return memory != NULL;
+    return memory != nullptr;
 }
 
 void profile_free(Profile *profile) {
     for (size_t i = 0; i < profile->predictor_count; i++)
         regressor_free(profile->predictors[i].regressor);
     free(profile->predictors);
-    *profile = (Profile){0};
+    *profile = (Profile){};
 }
 
 json_t *profile_machine_json(const Profile *profile) {
@@ -77,7 +77,7 @@ bool profile_read_machine(Profile *profile, json_t *json, Error *error) {
     snprintf(profile->isa, sizeof profile->isa, "%s", isa);
     text_make_printable(profile->isa);
     profile->tiles =
-        (Kernels){NULL, (size_t)sizes[0], (size_t)sizes[1], (size_t)sizes[2], (size_t)sizes[3]};
+        (Kernels){nullptr, (size_t)sizes[0], (size_t)sizes[1], (size_t)sizes[2], (size_t)sizes[3]};
     profile->cores = MIN((size_t)sizes[4], MAX_THREADS);
     profile->l1_bytes = (size_t)sizes[5];
     profile->l2_bytes = (size_t)sizes[6];
@@ -131,7 +131,7 @@ bool profile_write(const Profile *profile, const char *path, Error *error) {
         ok &= json_array_append_new(predictors, predictor_json(&profile->predictors[i])) == 0;
     json_t *root = json_pack("{si, so, so}", "version", PROFILE_VERSION, "machine",
                              profile_machine_json(profile), "predictors", predictors);
-    char *text = ok ? json_dumps(root, JSON_COMPACT) : NULL;
+    char *text = ok ? json_dumps(root, JSON_COMPACT) : nullptr;
     json_decref(root);
     ok = text ? file_write(path, text, strlen(text), error) : OUT_OF_MEMORY(error);
     free(text);
@@ -150,7 +150,7 @@ static bool read_predictor(Predictor *predictor, json_t *json, Error *error) {
         return INVALID(error, "a predictor is damaged");
     snprintf(predictor->type, sizeof predictor->type, "%s", type);
     predictor->regressor = regressor_from_json(regressor, FEATURE_COUNT, error);
-    return predictor->regressor != NULL;
+    return predictor->regressor != nullptr;
 }
 
 static bool read_profile(Profile *profile, json_t *root, Error *error) {
@@ -172,9 +172,9 @@ static bool read_profile(Profile *profile, json_t *root, Error *error) {
 }
 
 static bool profile_read(Profile *profile, const char *path, Error *error) {
-    Buffer file = {0};
+    Buffer file = {};
     bool ok = file_read(path, MAX_PROFILE_BYTES, &file, error);
-    json_t *root = ok ? json_loadb((const char *)file.data, file.size, 0, NULL) : NULL;
+    json_t *root = ok ? json_loadb((const char *)file.data, file.size, 0, nullptr) : nullptr;
     ok = ok && (read_profile(profile, root, error) || FAIL_IN(error, "%s", path));
     json_decref(root);
     buffer_free(&file);
@@ -194,7 +194,7 @@ bool profile_open(Profile *profile, const char *path, Error *error) {
     if (!profile_this_machine(profile, error))
         return false;
     Path standard;
-    Profile last = {0};
+    Profile last = {};
     Error ignored;
     if (profile_default_path(&standard, &ignored) && profile_read(&last, standard.text, &ignored) &&
         text_equal(profile_identity(&last).text, profile_identity(profile).text))

@@ -37,7 +37,7 @@ typedef struct {
 /* Without predictors. It takes a millisecond to time the kernels. */
 bool profile_this_machine(Profile *profile, Error *error);
 
-/* From a file; or, for NULL, the user's last profile if it is of this machine, or else a bare one.
+/* From a file; or, for null, the user's last profile if it is of this machine, or else a bare one.
  */
 bool profile_open(Profile *profile, const char *path, Error *error);
 bool profile_default_path(Path *path, Error *error);

@@ -41,7 +41,7 @@ static size_t pick_samples(Pick *picks, const Fitting *fitting, const char *type
 }
 
 static Score score(const Pick *picks, const double *predictions, const Predictor *predictor) {
-    Score total = {0};
+    Score total = {};
     for (size_t i = 0; i < predictor->sample_count; i++) {
         const Sample *sample = picks[i].sample;
         double predicted = sample->description.seconds *
@@ -89,13 +89,12 @@ static bool fit(Predictor *predictor, const Fitting *fitting, Pool *pool, Error 
             best = family;
     }
     predictor->regressor = regressor_fit(best, &data, error);
-    return predictor->regressor != NULL;
+    return predictor->regressor != nullptr;
 }
 
-static void fit_type(const void *job, size_t task, size_t thread) {
-    (void)thread;
+static void fit_type(const void *job, size_t task, size_t) {
     const Fitting *fitting = job;
-    Pool pool = {0};
+    Pool pool = {};
     if (fit(&fitting->predictors[task], fitting, &pool, &fitting->errors[task]))
         fitting->errors[task].status = CLEAVE_OK;
     pool_free(&pool);

@@ -35,15 +35,15 @@ static bool add_sample(Trial *trial, const Step *step, Setting *setting, double 
 static bool time_steps(double *seconds, Trial *trial, Program *program, Tensor *values,
                        Error *error) {
     size_t count = program->schedule.step_count, runs = 0;
-    double *times = POOL_NEW(&trial->pool, double, RUNS *count, error), totals[RUNS] = {0};
+    double *times = POOL_NEW(&trial->pool, double, RUNS *count, error), totals[RUNS] = {};
     for (int warm_up = 0; warm_up < 2; warm_up++)
-        if (!times || !program_run(program, values, &(Meter){0}, error))
+        if (!times || !program_run(program, values, &(Meter){}, error))
             return false;
     bool is_calm = trial->stress.thread_count == 0;
     double start = clock_seconds(), sum = 0;
     for (; runs < RUNS || (!is_calm && clock_seconds() - start < STRESSED_SECONDS); runs++) {
         double before = clock_seconds();
-        Meter meter = {.step_seconds = runs < RUNS ? times + runs * count : NULL};
+        Meter meter = {.step_seconds = runs < RUNS ? times + runs * count : nullptr};
         if (!program_run(program, values, &meter, error))
             return false;
         totals[MIN(runs, RUNS - 1)] = clock_seconds() - before;
@@ -97,7 +97,7 @@ static bool measure_picture(Trial *trial, const Model *model, const Buffer *jpeg
                             Error *error) {
     Machine machine = machine_describe(model->kernels, trial->workers);
     Tensor *values = POOL_NEW(&trial->pool, Tensor, model->graph.value_count, error);
-    Layer layers[IMAGE_LAYER_COUNT] = {0};
+    Layer layers[IMAGE_LAYER_COUNT] = {};
     if (!values)
         return false;
     values[model->image_file] = (Tensor){CLEAVE_UINT8, {1, {(int64_t)jpeg->size}}, jpeg->data};
@@ -132,7 +132,7 @@ static bool measure(Trial *trial, size_t network, Error *error) {
     cleave_model_free(model);
     if (!ok || trial->stress.kind != STRESS_NONE)
         return ok;
-    Buffer jpeg = {0};
+    Buffer jpeg = {};
     model = workload_picture(&jpeg, network, error);
     ok = model && measure_picture(trial, model, &jpeg, network, error);
     cleave_model_free(model);

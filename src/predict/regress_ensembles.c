@@ -5,7 +5,7 @@
 #include "predict/regress_tree.h"
 
 enum { FOREST_TREES = 40, ADABOOST_TREES = 40, GBRT_TREES = 300 };
-_Static_assert((int)ADABOOST_TREES <= (int)MAX_MEDIAN_TREES, "AdaBoost predicts a median");
+static_assert((int)ADABOOST_TREES <= (int)MAX_MEDIAN_TREES, "AdaBoost predicts a median");
 
 static const TreeRules DT_RULES = {.max_depth = 16, .min_leaf = 3};
 static const TreeRules FOREST_RULES = {.max_depth = 16, .min_leaf = 2};
@@ -15,14 +15,14 @@ static const double GBRT_RATE = 0.05, GBRT_DRAWN_SHARE = 0.7, HUBER_QUANTILE = 0
 
 bool fit_dt(Fit *fit, const Dataset *data, Pool *scratch, Error *error) {
     Grower *grower = grower_create(fit, data, DT_RULES, scratch, error);
-    return grower && tree_grow(grower, data->targets, NULL, error) &&
+    return grower && tree_grow(grower, data->targets, nullptr, error) &&
            tree_set_weight(grower, 1, error);
 }
 
 bool fit_rf(Fit *fit, const Dataset *data, Pool *scratch, Error *error) {
     Grower *grower = grower_create(fit, data, FOREST_RULES, scratch, error);
     unsigned *draws = POOL_NEW(scratch, unsigned, data->count, error);
-    Random random = {0};
+    Random random = {};
     bool ok = grower && draws;
     for (int tree = 0; ok && tree < FOREST_TREES; tree++) {
         memset(draws, 0, data->count * sizeof *draws);
@@ -78,7 +78,7 @@ bool fit_adaboost(Fit *fit, const Dataset *data, Pool *scratch, Error *error) {
     double *running_sums = chances + count, *losses = running_sums + count;
     for (size_t i = 0; i < count; i++)
         chances[i] = 1;
-    Random random = {0};
+    Random random = {};
     for (int tree = 0; tree < ADABOOST_TREES; tree++) {
         double total = draw_by_chance(draws, chances, running_sums, count, &random);
         if (!tree_grow(grower, data->targets, draws, error))
@@ -137,7 +137,7 @@ bool fit_gbrt(Fit *fit, const Dataset *data, Pool *scratch, Error *error) {
     double *clipped = POOL_NEW(scratch, double, count, error);
     if (!huber.residuals || !huber.spare || !grower || !draws || !order || !clipped)
         return false;
-    Random random = {0};
+    Random random = {};
     for (int tree = 0; tree < GBRT_TREES; tree++) {
         random_order(&random, order, count);
         for (size_t i = 0; i < count; i++) {

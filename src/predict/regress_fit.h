@@ -25,7 +25,7 @@ typedef struct {
 /* The meaning of a fit's lists. Families that predict in the same way share a form. */
 typedef struct {
     struct {
-        const char *name; /* NULL past the last */
+        const char *name; /* Null past the last */
         double resolution;
     } lists[MAX_LISTS];
     /* Whether predicting is safe with lists that came from outside. */
@@ -69,7 +69,7 @@ static inline const double *dataset_row(const Dataset *data, size_t sample) {
 /* Several sums, which the compiler may keep in vectors. */
 static inline double dot_product(const double *a, const double *b, size_t count) {
     enum { SUMS = 4 };
-    double sums[SUMS] = {0};
+    double sums[SUMS] = {};
     for (; count >= SUMS; count -= SUMS, a += SUMS, b += SUMS)
         for (size_t i = 0; i < SUMS; i++)
             sums[i] += a[i] * b[i];

@@ -38,7 +38,7 @@ bool fit_krr(Fit *fit, const Dataset *data, Pool *scratch, Error *error) {
     return append_constants(fit, 0, gamma, error);
 }
 
-static void discard_text(const char *text) { (void)text; }
+static void discard_text(const char *) {}
 static void silence_libsvm(void) { svm_set_print_string_function(discard_text); }
 
 /* libsvm's rows number their features from 1, and end with an index of -1. */
@@ -46,7 +46,7 @@ static struct svm_node **libsvm_rows(const Dataset *data, Pool *pool, Error *err
     struct svm_node **rows = POOL_NEW(pool, struct svm_node *, data->count, error);
     struct svm_node *node = POOL_NEW(pool, struct svm_node, data->count * (data->width + 1), error);
     if (!rows || !node)
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < data->count; i++) {
         rows[i] = node;
         for (size_t f = 0; f < data->width; f++)

@@ -14,7 +14,7 @@ static double plane_at(const double *weights, const double *features, size_t wid
 /* Centring the chosen samples keeps the ridge off the intercept. */
 static void fit_plane(double *weights, const Dataset *data, const size_t *samples, size_t count) {
     size_t width = data->width;
-    double centre[MAX_FEATURES] = {0}, mean = 0, products[MAX_FEATURES * MAX_FEATURES] = {0};
+    double centre[MAX_FEATURES] = {}, mean = 0, products[MAX_FEATURES * MAX_FEATURES] = {};
     for (size_t s = 0; s < count; s++) {
         mean += data->targets[samples[s]] / (double)count;
         for (size_t f = 0; f < width; f++)
@@ -74,7 +74,7 @@ bool fit_ransac(Fit *fit, const Dataset *data, Pool *scratch, Error *error) {
     /* A plane through the fewest samples that fix one would follow their noise. */
     size_t drawn = MIN((size_t)ceil(LARGEST_TRIAL_SHARE * (double)data->count),
                        TRIAL_SAMPLES_PER_TERM * (data->width + 1));
-    Random random = {0};
+    Random random = {};
     for (int trial = 0; trial < TRIALS; trial++) {
         double weights[MAX_TERMS];
         random_order(&random, order, data->count);

@@ -11,8 +11,7 @@ typedef struct {
     double squared_distance, target;
 } Neighbour;
 
-bool fit_knn(Fit *fit, const Dataset *data, Pool *scratch, Error *error) {
-    (void)scratch;
+bool fit_knn(Fit *fit, const Dataset *data, Pool *, Error *error) {
     return fit_append(fit, POINTS, data->features, data->count * data->width, error) &&
            fit_append(fit, TARGETS, data->targets, data->count, error);
 }

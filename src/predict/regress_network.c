@@ -5,7 +5,7 @@
 
 enum { WEIGHTS }; /* for each layer: an inputs x outputs matrix, and then the bias */
 enum { LAYERS = 3, WIDEST = 48 };
-_Static_assert((int)WIDEST >= (int)MAX_FEATURES, "the features are a layer's inputs");
+static_assert((int)WIDEST >= (int)MAX_FEATURES, "the features are a layer's inputs");
 
 static const size_t UNITS[LAYERS] = {WIDEST, 32, 1};
 static const Training TRAINING = {.loss = loss_squared_error,
@@ -22,7 +22,7 @@ static bool build_graph(Graph *graph, const Fit *fit, Error *error) {
     Random random = {1};
     bool ok = sequence_start(graph, fit->width, error);
     for (size_t layer = 0; ok && layer < LAYERS; layer++)
-        ok = (layer == 0 || sequence_add(graph, "Relu", (IdList){0}, error)) &&
+        ok = (layer == 0 || sequence_add(graph, "Relu", (IdList){}, error)) &&
              sequence_add_dense(graph, inputs_of(fit, layer), UNITS[layer], &random, error);
     return ok;
 }
@@ -48,9 +48,9 @@ bool fit_ann(Fit *fit, const Dataset *data, Pool *scratch, Error *error) {
     Examples examples = {data->count,
                          as_floats(data->features, data->count * data->width, scratch, error),
                          as_floats(data->targets, data->count, scratch, error)};
-    Graph graph = {0};
+    Graph graph = {};
     bool ok = examples.inputs && examples.targets && build_graph(&graph, fit, error) &&
-              train_graph(&graph, &examples, &TRAINING, NULL, error) &&
+              train_graph(&graph, &examples, &TRAINING, nullptr, error) &&
               append_weights(fit, &graph, error);
     graph_free(&graph);
     return ok;
@@ -65,7 +65,7 @@ static bool check_network(const Fit *fit, Error *error) {
 
 /* Not on the engine: threads share a regressor, and a prediction may neither allocate nor fail. */
 static double predict_network(const Fit *fit, const double *features) {
-    double inputs[WIDEST] = {0}, outputs[WIDEST];
+    double inputs[WIDEST] = {}, outputs[WIDEST];
     memcpy(inputs, features, fit->width * sizeof(double));
     const double *matrix = fit_list(fit, WEIGHTS);
     for (size_t layer = 0; layer < LAYERS; layer++) {

@@ -50,7 +50,7 @@ Grower *grower_create(Fit *fit, const Dataset *data, TreeRules rules, Pool *pool
     Grower *grower = POOL_NEW(pool, Grower, 1, error);
     SortKey *keys = POOL_NEW(pool, SortKey, count, error);
     if (!grower || !keys)
-        return NULL;
+        return nullptr;
     *grower = (Grower){fit,
                        data,
                        rules,
@@ -63,7 +63,7 @@ Grower *grower_create(Fit *fit, const Dataset *data, TreeRules rules, Pool *pool
                        .weighted_targets = POOL_NEW(pool, double, count, error)};
     if (!grower->sorted || !grower->orders || !grower->spare || !grower->goes_left ||
         !grower->weights || !grower->weighted_targets)
-        return NULL;
+        return nullptr;
     for (size_t f = 0; f < data->width; f++) {
         for (size_t i = 0; i < count; i++)
             keys[i] = (SortKey){feature_of(data, i, f), i};
@@ -90,7 +90,7 @@ static void improve_split(Split *best, const Grower *grower, size_t feature, Ran
     const double least_gap = 2 / COARSE, mean = all.sum / all.weight;
     const size_t *samples = samples_by(grower, feature, node);
     size_t count = range_size(node), min_leaf = grower->rules.min_leaf;
-    Totals left = {0};
+    Totals left = {};
     for (size_t taken = 1; taken + min_leaf <= count; taken++) {
         add_sample(&left, grower, samples[taken - 1]);
         double excess = left.sum - mean * left.weight;
@@ -132,7 +132,7 @@ static void partition(const Grower *grower, Range node, Split split) {
 
 static bool append_node(Fit *fit, size_t feature, double value, Error *error) {
     return fit_append(fit, FEATURES, &(double){(double)feature}, 1, error) &&
-           fit_append(fit, SKIPS, &(double){0}, 1, error) &&
+           fit_append(fit, SKIPS, &(double){}, 1, error) &&
            fit_append(fit, VALUES, &value, 1, error);
 }
 
@@ -140,10 +140,10 @@ static bool grow_node(Grower *grower, Range node, size_t depth, Error *error) {
     Fit *fit = grower->fit;
     const TreeRules *rules = &grower->rules;
     const size_t *samples = samples_by(grower, 0, node);
-    Totals all = {0};
+    Totals all = {};
     for (size_t i = 0; i < range_size(node); i++)
         add_sample(&all, grower, samples[i]);
-    Split split = depth < rules->max_depth ? choose_split(grower, node, all) : (Split){0};
+    Split split = depth < rules->max_depth ? choose_split(grower, node, all) : (Split){};
     if (split.left_count == 0) {
         double value = rules->leaf_value
                            ? rules->leaf_value(samples, range_size(node), rules->context)
@@ -234,7 +234,7 @@ static bool check_median(const Fit *fit, Error *error) {
 static double predict_median(const Fit *fit, const double *features) {
     const double *weights = fit_list(fit, WEIGHTS);
     size_t trees = fit_length(fit, ROOTS);
-    SortKey votes[MAX_MEDIAN_TREES] = {{0}};
+    SortKey votes[MAX_MEDIAN_TREES] = {{}};
     double remaining = 0;
     for (size_t tree = 0; tree < trees; tree++) {
         votes[tree] = (SortKey){descend(fit, tree, features), tree};

@@ -15,7 +15,7 @@ typedef struct {
 /* Sorts the samples by each feature, once for all the trees that it adds to `fit`. */
 Grower *grower_create(Fit *fit, const Dataset *data, TreeRules rules, Pool *pool, Error *error);
 
-/* Appends a tree to the fit. Each sample counts as often as `draws` says, or once if that is NULL.
+/* Appends a tree to the fit. Each sample counts as often as `draws` says, or once if that is null.
  * At least one is drawn. */
 bool tree_grow(Grower *grower, const double *targets, const unsigned *draws, Error *error);
 

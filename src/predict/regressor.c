@@ -52,7 +52,7 @@ static bool check_width(size_t width, Error *error) {
 
 static Regressor *create(size_t width, Error *error) {
     if (!check_width(width, error))
-        return NULL;
+        return nullptr;
     Regressor *regressor = calloc(1, sizeof *regressor);
     if (regressor)
         regressor->fit.width = width;
@@ -71,11 +71,11 @@ static Regressor *kept_if(bool ok, Regressor *regressor) {
     if (ok)
         return regressor;
     regressor_free(regressor);
-    return NULL;
+    return nullptr;
 }
 
 static Scale measure_scale(const double *column, size_t count, size_t stride) {
-    Scale scale = {0};
+    Scale scale = {};
     for (size_t i = 0; i < count; i++)
         scale.mean += (column[i * stride] - scale.mean) / (double)(i + 1);
     for (size_t i = 0; i < count; i++) /* hypot, as squares may overflow or vanish */
@@ -124,9 +124,9 @@ static void round_as_stored(Fit *fit, const Form *form) {
 Regressor *regressor_fit(Family family, const Dataset *data, Error *error) {
     Regressor *regressor = create(data->width, error);
     if (!regressor)
-        return NULL;
+        return nullptr;
     regressor->family = family;
-    Pool pool = {0};
+    Pool pool = {};
     bool ok = fit_standardised(regressor, data, &pool, error) ||
               FAIL_IN(error, "fitting %s", family_name(family));
     pool_free(&pool);
@@ -144,12 +144,12 @@ double regressor_predict(const Regressor *regressor, const double *features) {
     return target.mean + target.deviation * form_of(regressor)->predict(&regressor->fit, standard);
 }
 
-/* The array with the item, or NULL if either is. It takes both. */
+/* The array with the item, or null if either is. It takes both. */
 static json_t *appended(json_t *array, json_t *item) {
     if (json_array_append_new(array, item) == 0)
         return array;
     json_decref(array);
-    return NULL;
+    return nullptr;
 }
 
 json_t *regressor_json(const Regressor *regressor) {
@@ -167,7 +167,7 @@ json_t *regressor_json(const Regressor *regressor) {
             array = appended(array, json_integer(llround(fit_list(fit, list)[i] * resolution)));
         if (json_object_set_new(json, form->lists[list].name, array) != 0) {
             json_decref(json);
-            return NULL;
+            return nullptr;
         }
     }
     return json;
@@ -250,7 +250,7 @@ bool regressor_cross_validate(double *predictions, Family family, const Dataset 
     for (size_t i = 0; i < data->count; i++)
         if (fold_of[i] >= fold_count)
             return INVALID(error, "sample %zu is in fold %u of only %u", i, fold_of[i], fold_count);
-    Pool pool = {0};
+    Pool pool = {};
     double *features = pool_array(&pool, data->count, data->width * sizeof(double), error);
     double *targets = POOL_NEW(&pool, double, data->count, error);
     bool ok = features && targets;

@@ -40,7 +40,7 @@ void regressor_free(Regressor *regressor);
 Family regressor_family(const Regressor *regressor);
 double regressor_predict(const Regressor *regressor, const double *features);
 
-/* NULL if memory ran out. */
+/* Null if memory ran out. */
 json_t *regressor_json(const Regressor *regressor);
 
 /* Takes nothing on trust. */

@@ -57,7 +57,7 @@ static Tensor *fill_inputs(const Forecast *forecast, const Tensor *given, Pool *
         Tensor *input = &values[inputs.ids[i]];
         *input = given[inputs.ids[i]];
         if (!input->data && !(input->data = pool_array(pool, tensor_bytes(input), 1, error)))
-            return NULL;
+            return nullptr;
     }
     return values;
 }
@@ -68,12 +68,12 @@ void forecasts_rehearse(Forecast *forecasts, size_t count, const Tensor *values)
     const Part *whole = forecasts->whole;
     Rehearsal rehearsal = {
         {.deadline = clock_seconds() + MOST_SECONDS, .previews = preview}, forecasts, count};
-    Error unused = {0};
-    Pool pool = {0};
+    Error unused = {};
+    Pool pool = {};
     Tensor *own = fill_inputs(forecasts, values, &pool, &unused);
-    Runner *runner =
-        own ? runner_create((Model *)forecasts->model, NULL, whole->inputs, whole->outputs, &unused)
-            : NULL;
+    Runner *runner = own ? runner_create((Model *)forecasts->model, nullptr, whole->inputs,
+                                         whole->outputs, &unused)
+                         : nullptr;
     if (runner)
         (void)runner_run(runner, own, &rehearsal.meter, &unused);
     for (size_t i = 0; runner && i < count; i++)

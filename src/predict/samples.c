@@ -31,7 +31,7 @@ static bool read_row(Samples *samples, char *row, Profile *profile, Error *error
     const char *version = strsep(&row, ","), *machine = strsep(&row, ","),
                *type = strsep(&row, ",");
     double numbers[FEATURES + FEATURE_COUNT];
-    bool ok = strtol(version, NULL, 10) == SAMPLES_VERSION && strsep(&row, ",");
+    bool ok = strtol(version, nullptr, 10) == SAMPLES_VERSION && strsep(&row, ",");
     for (size_t i = 0; ok && i < COUNT_OF(numbers); i++) {
         char *field = strsep(&row, ","), *end;
         ok = field && fabs(numbers[i] = strtod(field, &end)) < 1e12 && end > field;

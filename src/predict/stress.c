@@ -30,11 +30,11 @@ static void *keep_busy(void *argument) {
         if (stress->kind == STRESS_HALF_LOAD)
             usleep((useconds_t)(turn * 1e6));
     }
-    return NULL;
+    return nullptr;
 }
 
 static size_t keep_to_one_core(Stress *stress) {
-    cpu_set_t one = {0};
+    cpu_set_t one = {};
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
     stress->state.cores = 1;
@@ -71,7 +71,7 @@ bool stress_start(Stress *stress, StressKind kind, SystemState calm, Error *erro
     }
     stress->state.load += (double)threads * (kind == STRESS_HALF_LOAD ? 0.5 : 1);
     for (; stress->thread_count < threads; stress->thread_count++)
-        if (pthread_create(&stress->threads[stress->thread_count], NULL, keep_busy, stress) != 0)
+        if (pthread_create(&stress->threads[stress->thread_count], nullptr, keep_busy, stress) != 0)
             return FAIL(error, CLEAVE_ERROR_SYSTEM, "cannot start %zu threads", threads);
     return true;
 }
@@ -79,7 +79,7 @@ bool stress_start(Stress *stress, StressKind kind, SystemState calm, Error *erro
 void stress_stop(Stress *stress) {
     stress->stops = true;
     for (size_t i = 0; i < stress->thread_count; i++)
-        pthread_join(stress->threads[i], NULL);
+        pthread_join(stress->threads[i], nullptr);
     free(stress->ballast);
     sched_setaffinity(0, sizeof stress->affinity, &stress->affinity);
     setrlimit(RLIMIT_DATA, &stress->limit);

@@ -59,7 +59,7 @@ static void read_memory(SystemState *state, double limit) {
 }
 
 static SystemState read_now(Monitor *monitor) {
-    cpu_set_t allowed = {0};
+    cpu_set_t allowed = {};
     sched_getaffinity(0, sizeof allowed, &allowed);
     double now = clock_seconds(), busy = busy_seconds(&allowed);
     double load = monitor->time ? (busy - monitor->busy_seconds) / (now - monitor->time) : 0;
@@ -79,7 +79,7 @@ SystemState monitor_read(Monitor *monitor) {
 }
 
 SystemState monitor_watch(void) {
-    Monitor monitor = {0};
+    Monitor monitor = {};
     read_now(&monitor);
     usleep((useconds_t)(WATCH_SECONDS * 1e6));
     return read_now(&monitor);

@@ -40,7 +40,7 @@ static int new_value(Builder *b) {
 static int add_weight(Builder *b, Shape shape, double sparsity) {
     int id = new_value(b);
     size_t count = shape_count(&shape), depth = count / (size_t)shape.dims[0];
-    float *data = b->failed ? NULL : memory_aligned(count * sizeof *data, b->error);
+    float *data = b->failed ? nullptr : memory_aligned(count * sizeof *data, b->error);
     if ((b->failed = !data))
         return NONE;
     float scale = 3.4F / (float)UINT32_MAX / sqrtf((float)depth * (float)(1 - sparsity));
@@ -84,11 +84,11 @@ static Map add_node(Builder *b, Map like, const char *type, IdList inputs,
 }
 
 static Map unary(Builder *b, const char *type, Map x) {
-    return add_node(b, x, type, (IdList){&x.id, 1}, NULL, 0);
+    return add_node(b, x, type, (IdList){&x.id, 1}, nullptr, 0);
 }
 
 static Map binary(Builder *b, const char *type, Map x, Map y) {
-    return add_node(b, x, type, (IdList){(int[]){x.id, y.id}, 2}, NULL, 0);
+    return add_node(b, x, type, (IdList){(int[]){x.id, y.id}, 2}, nullptr, 0);
 }
 
 static Map activate(Builder *b, Map x) {
@@ -187,7 +187,7 @@ static Map growing_block(Builder *b, Map x, int64_t width, int64_t stride) {
         int statistic = add_weight(b, (Shape){1, {x.channels}}, 0);
         Map y = add_node(b, x, "BatchNormalization",
                          (IdList){(int[]){x.id, statistic, statistic, statistic, statistic}, 5},
-                         NULL, 0);
+                         nullptr, 0);
         x = join(b, x, convolve(b, layer(b, activate(b, y), 128, 1, 1), 32, 3, 1, 1));
     }
     return x;
@@ -251,7 +251,7 @@ Model *workload_create(uint64_t seed, double most_macs, double most_weight_bytes
     if (b.failed || !id_list_copy(&graph->inputs, (IdList){&input.id, 1}, &graph->pool, error) ||
         !id_list_copy(&graph->outputs, (IdList){&output.id, 1}, &graph->pool, error)) {
         graph_free(graph);
-        return NULL;
+        return nullptr;
     }
     graph->values[input.id].tensor = (Tensor){CLEAVE_FLOAT32, {4, {1, 3, input.side, input.side}}};
     return model_adopt(graph, error);

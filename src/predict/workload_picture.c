@@ -27,12 +27,12 @@ Model *workload_picture(Buffer *jpeg, uint64_t seed, Error *error) {
     int64_t side = 96 + nrand48(random) % 256;
     Recipe recipe = {side * 8 / 7,  side,           (Filter)(nrand48(random) % 2),
                      .channels = 3, .height = side, .width = side};
-    Graph graph = {0};
+    Graph graph = {};
     int input = ok ? graph_value(&graph, "input", error) : NONE, file;
     if (input == NONE || !id_list_copy(&graph.inputs, (IdList){&input, 1}, &graph.pool, error) ||
         !recipe_add_layers(&recipe, &graph, &file, error)) {
         graph_free(&graph);
-        return NULL;
+        return nullptr;
     }
     Model *model = model_adopt(&graph, error);
     if (model)

@@ -10,7 +10,7 @@ bool algebra_start(Algebra *algebra, const Kernels *kernels, Workers *workers, P
                    Error *error) {
     size_t floats = workers_count(workers) * BLOCK_DEPTH * BLOCK_COLUMNS;
     *algebra = (Algebra){kernels, workers, pool_aligned(pool, floats, sizeof(float), error)};
-    return algebra->panels != NULL;
+    return algebra->panels != nullptr;
 }
 
 typedef struct {
@@ -47,7 +47,7 @@ static void multiply_block(const void *shared, size_t task, size_t thread) {
 
 void algebra_multiply(const Algebra *algebra, Multiplication product) {
     double work = (double)product.rows * (double)product.depth * (double)product.columns;
-    Workers *workers = work > SHARED_WORK ? algebra->workers : NULL;
+    Workers *workers = work > SHARED_WORK ? algebra->workers : nullptr;
     Job job = {algebra, product, divide_up(product.rows, TASK_ROWS),
                divide_up(product.columns, BLOCK_COLUMNS)};
     if (job.column_blocks % workers_count(workers))

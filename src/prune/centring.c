@@ -10,13 +10,13 @@ const Variable *find_parameter(const Backprop *student, int weight) {
     for (size_t p = 0; p < student->parameter_count; p++)
         if (student->parameters[p].value == weight)
             return &student->parameters[p];
-    return NULL;
+    return nullptr;
 }
 
 /* With several sums the compiler may use vectors. */
 static float dot(const float *weights, size_t step, const float *means, size_t count) {
     enum { SUMS = 16 };
-    float sums[SUMS] = {0}, sum = 0;
+    float sums[SUMS] = {}, sum = 0;
     size_t k = 0;
     for (; step == 1 && k + SUMS <= count; k += SUMS)
         for (size_t i = 0; i < SUMS; i++)
@@ -28,8 +28,7 @@ static float dot(const float *weights, size_t step, const float *means, size_t c
     return sum;
 }
 
-static void centre_layer(const void *job, size_t task, size_t thread) {
-    (void)thread;
+static void centre_layer(const void *job, size_t task, size_t) {
     const Centring *centring = job;
     const Prunable *layer = &centring->subject->layers[task];
     const Variable *weights = find_parameter(centring->student, layer->weight);

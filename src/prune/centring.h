@@ -10,5 +10,5 @@
 void centring_enter(const Subject *subject, const Backprop *student);
 void centring_leave(const Subject *subject, const Backprop *student);
 
-/* NULL if the weight is not trained. */
+/* Null if the weight is not trained. */
 const Variable *find_parameter(const Backprop *student, int weight);

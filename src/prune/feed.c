@@ -31,7 +31,7 @@ static bool bind(const Feed *feed, const Tensor *inputs, Error *error) {
     if (feed->gave_image)
         return model_bind_image(feed->model, feed->values,
                                 (ImageFile){inputs->data, tensor_bytes(inputs)}, error) &&
-               runner_run(feed->image_layers, feed->values, &(Meter){0}, error);
+               runner_run(feed->image_layers, feed->values, &(Meter){}, error);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         int id = graph->inputs.ids[i];
         if (!value_accepts(&graph->values[id], &inputs[i], error))

@@ -30,14 +30,14 @@ static bool write_menu(Job *job, Error *error) {
     const PruneSettings *settings = job->settings;
     Menu *menu = &job->menu;
     bool is_for_speed = settings->goal != PRUNE_TO_SPARSITY;
-    *menu = (Menu){&job->subject, is_for_speed ? &job->target : NULL, {settings->pattern}, 1};
+    *menu = (Menu){&job->subject, is_for_speed ? &job->target : nullptr, {settings->pattern}, 1};
     if (settings->pattern.block == 0) {
         menu->patterns[0].block = 1;
         if (is_for_speed)
             menu->patterns[menu->pattern_count++].block = SPARSE_BLOCK_ROWS;
     }
     if (!job->has_examples || settings->is_magnitude_only)
-        return menu_write(menu, &job->refitter, job->has_examples ? &job->judge : NULL,
+        return menu_write(menu, &job->refitter, job->has_examples ? &job->judge : nullptr,
                           (SurveyExamples){0, examples_for(job, PROBING, job->subject.layer_count)},
                           error);
     SurveyExamples examples = {examples_for(job, SURVEYING, 1),
@@ -131,7 +131,7 @@ static bool plan_lesson(Job *job, double seconds, Error *error) {
 /* Training that does no good is undone. */
 static bool train_after_refit(Job *job, double seconds, Error *error) {
     Attempt refitted = *job_last_attempt(job);
-    Buffer kept = {0};
+    Buffer kept = {};
     bool ok = subject_keep(&job->subject, &kept, error) && plan_lesson(job, seconds, error) &&
               train(job, error);
     if (ok && lesson_grade(&job->judge, &job_last_attempt(job)->verdict) >
@@ -157,7 +157,7 @@ bool job_prune(Job *job, double training_share, Error *error) {
     }
     bool is_gradual = settings->lesson.ramp.kind != RAMP_NONE;
     if (getenv("START")) {
-        Model *m = cleave_model_load(getenv("START"), NULL, error);
+        Model *m = cleave_model_load(getenv("START"), nullptr, error);
         for (size_t v = 0; v < m->graph.value_count; v++)
             if (m->graph.values[v].is_weight)
                 memcpy(subject->sparse->graph.values[v].tensor.data, m->graph.values[v].tensor.data,

@@ -148,7 +148,7 @@ static bool search_loss(Job *job, Best *best, bool has_resumed, Error *error) {
 }
 
 static bool reach_loss(Job *job, bool has_resumed, Attempt *result, Error *miss, Error *error) {
-    Best best = {0};
+    Best best = {};
     bool ok = search_loss(job, &best, has_resumed, error);
     if (ok)
         *result = best.weights.data ? best.attempt : *job_last_attempt(job);

@@ -9,7 +9,7 @@ static bool run_example(const Judge *judge, Runner *runner, size_t index, Error 
     Feed *feed = judge->feed;
     index += feed->held_out.begin;
     return feed_load(feed, index, error) &&
-           (runner_run(runner, feed->values, &(Meter){0}, error) ||
+           (runner_run(runner, feed->values, &(Meter){}, error) ||
             FAIL_IN(error, "%s", feed->source->name(feed->source->state, index)));
 }
 
@@ -118,14 +118,14 @@ bool judge_assess(Judge *judge, size_t count, Verdict *verdict, Error *error) {
     const Subject *subject = judge->subject;
     IdList outputs = subject->network.outputs;
     const Tensor *values = judge->feed->values;
-    Pool pool = {0};
+    Pool pool = {};
     Spread *spreads = POOL_NEW(&pool, Spread, outputs.count, error);
     Runner *runner = spreads ? runner_create(subject->sparse, subject->workers,
                                              subject->network.inputs, outputs, error)
-                             : NULL;
-    Tally tally = {0};
+                             : nullptr;
+    Tally tally = {};
     size_t labelled = 0, right = 0;
-    bool ok = runner != NULL;
+    bool ok = runner != nullptr;
     for (size_t e = 0; ok && e < MIN(count, judge->count); e++) {
         Exhibit *exhibit = &judge->exhibits[e];
         ok = run_example(judge, runner, e, error);
@@ -167,7 +167,7 @@ static int compare_losses(const void *a, const void *b) {
 bool judge_worst_classes(const Judge *judge, ClassLoss *worst, size_t room, size_t *count,
                          Error *error) {
     size_t classes = judge->baseline.class_count;
-    Pool pool = {0};
+    Pool pool = {};
     ClassLoss *losses = POOL_NEW(&pool, ClassLoss, classes, error);
     for (size_t c = 0; losses && c < classes; c++)
         losses[c].class_index = c;
@@ -185,5 +185,5 @@ bool judge_worst_classes(const Judge *judge, ClassLoss *worst, size_t room, size
          ++*count)
         worst[*count] = losses[*count];
     pool_free(&pool);
-    return losses != NULL;
+    return losses != nullptr;
 }

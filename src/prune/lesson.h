@@ -21,7 +21,7 @@ typedef struct {
     Judge *judge;
     Pace *pace;
     const Dose *doses;
-    const char *checkpoint; /* or NULL */
+    const char *checkpoint; /* or null */
     Span note;              /* that is saved in it, and holds the lesson */
     double checkpoint_seconds;
 } Classroom;

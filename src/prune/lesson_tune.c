@@ -94,7 +94,7 @@ static bool choose_ramp(const Tuning *tuning, Lesson *lesson, double *end, doubl
 /* The first step also touches memory for the first time. No weight moves. */
 static bool time_step(Tutor *tutor, double *seconds, Error *error) {
     enum { MOST_STEPS = 20 };
-    Random random = {0};
+    Random random = {};
     double loss, steps = 0;
     bool ok = tutor_step(tutor, &random, &loss, error);
     double start = clock_seconds();
@@ -106,8 +106,8 @@ static bool time_step(Tutor *tutor, double *seconds, Error *error) {
 
 bool lesson_tune(const Classroom *classroom, Lesson *lesson, bool may_ramp, Error *error) {
     Tuning tuning = {*classroom};
-    tuning.classroom.checkpoint = NULL;
-    tuning.classroom.note = (Span){0};
+    tuning.classroom.checkpoint = nullptr;
+    tuning.classroom.note = (Span){};
     double start = clock_seconds(), step_seconds = 1, end = *RAMP_ENDS, grade = 0;
     bool ok = subject_keep(classroom->tutor->subject, &tuning.start, error) &&
               time_step(classroom->tutor, &step_seconds, error);

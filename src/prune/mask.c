@@ -45,7 +45,7 @@ static void score_blocks(Score *scores, WeightMatrix matrix, size_t block) {
 
 static void protect_largest(Score *group, size_t size, size_t step, size_t kept) {
     for (size_t round = 0; round < MIN(kept, size); round++) {
-        Score *largest = NULL;
+        Score *largest = nullptr;
         for (Score *score = group; score < group + size * step; score += step)
             if (!isinf(score->real) && (!largest || score->real > largest->real))
                 largest = score;
@@ -69,7 +69,7 @@ static uint32_t select_score(const Score *scores, size_t count, size_t *rank) {
     enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
     uint64_t prefix = 0;
     for (int shift = 2 * DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
-        size_t tallies[DIGITS] = {0}, digit = 0;
+        size_t tallies[DIGITS] = {}, digit = 0;
         for (size_t i = 0; i < count; i++)
             if (scores[i].bits >> shift >> DIGIT_BITS == prefix)
                 tallies[scores[i].bits >> shift & (DIGITS - 1)]++;

@@ -48,7 +48,7 @@ static bool write_harms(const Menu *menu, Refitter *refitter, Judge *judge, Surv
     Probing probing = {
         {{menu->patterns, SURVEYED, menu->pattern_count, SURVEYED_COUNT, PROBED_LEVEL},
          POOL_NEW(&menu->subject->pool, double, curves *SURVEYED_COUNT, error),
-         judge ? probe : NULL,
+         judge ? probe : nullptr,
          &probing},
         judge,
         examples.probing};
@@ -90,7 +90,7 @@ bool menu_write(Menu *menu, Refitter *refitter, Judge *judge, SurveyExamples exa
 
 /* At a price for cost in harm, each layer can choose alone. The bill's cost is not yet a share. */
 static Bill order_at(const Menu *menu, double price, Dose *doses, double *harms) {
-    Bill bill = {0};
+    Bill bill = {};
     for (size_t l = 0; l < menu->subject->layer_count; l++) {
         const double *harm = menu->harms + l * choice_count(menu);
         const double *cost = menu->costs + l * choice_count(menu);
@@ -113,7 +113,7 @@ static bool drop_useless(const Menu *menu, Dose *doses, const double *harms, Bil
         double seconds = INFINITY;
         doses[l].sparsity = 0;
         if (dose.sparsity > 0 &&
-            !timing_predict(menu->subject, menu->target, doses, &seconds, NULL, error))
+            !timing_predict(menu->subject, menu->target, doses, &seconds, nullptr, error))
             return false;
         if (seconds <= bill->cost)
             *bill = (Bill){bill->harm - harms[l], seconds};
@@ -127,15 +127,15 @@ static bool bill_at(const Menu *menu, double price, Dose *doses, double *harms, 
                     Error *error) {
     *bill = order_at(menu, price, doses, harms);
     return !menu->target ||
-           timing_predict(menu->subject, menu->target, doses, &bill->cost, NULL, error);
+           timing_predict(menu->subject, menu->target, doses, &bill->cost, nullptr, error);
 }
 
 bool menu_order(const Menu *menu, Bound bound, double limit, Dose *doses, Bill *bill,
                 Error *error) {
     enum { HALVINGS = 32 };
-    Pool pool = {0};
+    Pool pool = {};
     double *harms = POOL_NEW(&pool, double, menu->subject->layer_count, error);
-    Bill dense = {0};
+    Bill dense = {};
     bool ok = harms && bill_at(menu, 0, doses, harms, &dense, error);
     double whole = menu->target ? dense.cost : (double)menu->subject->weight_count;
     double low = 1e-15 / whole, high = 1e15 / whole;

@@ -11,7 +11,7 @@ enum { MENU_LEVELS = 100, MOST_PATTERNS = 2 };
 
 typedef struct {
     Subject *subject;
-    const Target *target; /* the cost is its time; or NULL, and it is the weights that are left */
+    const Target *target; /* the cost is its time; or null, and it is the weights that are left */
     Pattern patterns[MOST_PATTERNS];
     size_t pattern_count;
     /* For each layer, pattern and level. Harm is the distortion of the model's outputs, which is

@@ -60,8 +60,7 @@ typedef struct {
 } Gathering;
 
 /* One row of the chunk. `picks` has each sample's place in the input, and then in the target. */
-static void gather_row(const void *job, size_t task, size_t thread) {
-    (void)thread;
+static void gather_row(const void *job, size_t task, size_t) {
     const Gathering *gathering = job;
     const LayerMoments *moments = gathering->moments;
     const WeightMatrix *shape = &moments->layer->shape;
@@ -86,7 +85,7 @@ static const float *as_floats(const Tensor *tensor, Buffer *copy, Error *error) 
         return tensor->data;
     Tensor wide = {CLEAVE_FLOAT32, tensor->shape};
     if (!buffer_resize(copy, tensor_bytes(&wide), error))
-        return NULL;
+        return nullptr;
     wide.data = copy->data;
     tensor_convert(&wide, tensor);
     return wide.data;
@@ -150,6 +149,6 @@ Covariance moments_finish(LayerMoments *moments, size_t group, const float *bias
                 (float)(share * (products[row * depth + k] - centre * sums[k]));
     }
     algebra_mirror(products, depth);
-    return (Covariance){products, moments->has_targets ? products + depth * depth : NULL,
+    return (Covariance){products, moments->has_targets ? products + depth * depth : nullptr,
                         moments->samples};
 }

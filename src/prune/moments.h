@@ -26,11 +26,11 @@ bool moments_start(LayerMoments *moments, const Algebra *algebra, const Graph *g
                    const Prunable *layer, bool has_targets, Error *error);
 void moments_free(LayerMoments *moments);
 
-/* One request's input of the layer, and the output that it should give or NULL. */
+/* One request's input of the layer, and the output that it should give or null. */
 bool moments_add(LayerMoments *moments, const Tensor *input, const Tensor *target, Error *error);
 
 /* Once for each group, after the last request. A layer that owns its bias needs only deviations
- * from the means; from any other's targets, `bias` (or NULL) is taken. */
+ * from the means; from any other's targets, `bias` (or null) is taken. */
 Covariance moments_finish(LayerMoments *moments, size_t group, const float *bias);
 
 /* Of a group's input, or of its output `row - depth`. */

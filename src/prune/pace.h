@@ -7,7 +7,7 @@
 typedef struct {
     double start, seconds; /* the second may be infinite */
     double last_told;
-    /* Or NULL. `share` is of the stage, and negative for a remark that stands alone. */
+    /* Or null. `share` is of the stage, and negative for a remark that stands alone. */
     void (*tell)(const char *stage, double share, double seconds_left);
 } Pace;
 

@@ -73,7 +73,7 @@ static void traveller_free(Traveller *traveller) {
 void procession_pause(Procession *procession) {
     runner_free(procession->from_last);
     runner_free(procession->from_start);
-    procession->from_last = procession->from_start = NULL;
+    procession->from_last = procession->from_start = nullptr;
 }
 
 void procession_free(Procession *procession) {
@@ -87,7 +87,7 @@ void procession_free(Procession *procession) {
 static Runner *create_runner(Procession *procession, IdList inputs, size_t position, Error *error) {
     IdList outputs;
     if (!id_list_create(&outputs, procession->live.count, &procession->pool, error))
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < procession->live.count; i++)
         if (procession->trail->made_at[procession->live.ids[i]] > position)
             id_list_tally(&outputs, procession->live.ids[i]);
@@ -127,7 +127,7 @@ static bool pack_up(const Procession *procession, Traveller *next, Traveller *la
         if (before == NONE)
             memcpy(data, value->data, tensor_bytes(value));
         else
-            last->tensors[before].data = NULL;
+            last->tensors[before].data = nullptr;
         value->data = data;
         next->tensors[next->count++] = *value;
     }
@@ -135,7 +135,7 @@ static bool pack_up(const Procession *procession, Traveller *next, Traveller *la
 }
 
 bool procession_take(Procession *procession, size_t example, Error *error) {
-    Traveller *traveller = &procession->travellers[example], next = {0};
+    Traveller *traveller = &procession->travellers[example], next = {};
     Feed *feed = procession->trail->feed;
     bool goes_on = traveller->has_started && traveller->position == procession->last_position;
     IdList known = goes_on ? procession->last_live : procession->model->graph.inputs;
@@ -145,8 +145,8 @@ bool procession_take(Procession *procession, size_t example, Error *error) {
         procession->values[known.ids[i]] =
             goes_on ? traveller->tensors[i] : feed->values[known.ids[i]];
     bool ok = runner_run(goes_on ? procession->from_last : procession->from_start,
-                         procession->values, &(Meter){0}, error) &&
-              pack_up(procession, &next, goes_on ? traveller : NULL, error);
+                         procession->values, &(Meter){}, error) &&
+              pack_up(procession, &next, goes_on ? traveller : nullptr, error);
     traveller_free(traveller);
     *traveller = next;
     return ok;

@@ -24,7 +24,7 @@ static bool take_shapes(Job *job, Error *error) {
 
 static bool find_target(Job *job, Error *error) {
     const PruneSettings *settings = job->settings;
-    Profile here = {0};
+    Profile here = {};
     bool ok = profile_this_machine(&here, error);
     bool is_here =
         ok && text_equal(profile_identity(&here).text, profile_identity(settings->profile).text);
@@ -87,12 +87,24 @@ static bool hire_tutor(Job *job, Error *error) {
     return true;
 }
 
+/* A fit would remove the classes that the examples lack, or have too little of. */
+static void spare_class_layer(const Job *job) {
+    enum { EXAMPLES_PER_CLASS = 10 };
+    const Subject *subject = &job->subject;
+    size_t classes = job->judge.baseline.class_count;
+    Prunable *last = &subject->layers[subject->layer_count - 1];
+    if (job->judge.is_classifier && last->shape.rows == classes &&
+        range_size(job->feed.fitting) < EXAMPLES_PER_CLASS * classes)
+        last->can_refit = false;
+}
+
 static bool start_examples(Job *job, Error *error) {
     const PruneSettings *settings = job->settings;
     double start = clock_seconds();
     if (!judge_start(&job->judge, &job->subject, &job->feed, settings->memory / 2, error))
         return false;
     job->request_seconds = (clock_seconds() - start) / (double)job->judge.count;
+    spare_class_layer(job);
     return (settings->goal != PRUNE_TO_LOSS || check_loss_can_show(job, error)) &&
            check_examples(job, error) && hire_tutor(job, error);
 }
@@ -166,7 +178,7 @@ static bool measure_baseline(Job *job, PruneReport *report, Error *error) {
     Subject *subject = &job->subject;
     Dose dose = {report->result.sparsity, job->settings->pattern};
     dose.pattern.block = MAX(dose.pattern.block, 1);
-    Buffer kept = {0};
+    Buffer kept = {};
     if (!job->has_examples || report->result.method == METHOD_MAGNITUDE)
         return true;
     bool ok = subject_keep(subject, &kept, error);
@@ -219,8 +231,8 @@ bool prune_model(Model *dense, Model *sparse, const ExampleSource *examples,
     Job job = {settings,
                {dense, sparse},
                .pace = {now, settings->seconds, now, settings->tell},
-               .has_examples = examples != NULL};
-    *report = (PruneReport){0};
+               .has_examples = examples != nullptr};
+    *report = (PruneReport){};
     bool ok = start(&job, examples, error) &&
               job_reach_goal(&job, &report->result, &report->miss, error) &&
               report_on(&job, report, error);

@@ -67,6 +67,6 @@ typedef struct {
 } PruneReport;
 
 /* Changes the weights of `sparse`, which is the same file as `dense`; neither has run yet.
- * `examples` may be NULL. A missed goal is in the report. Free its pool even on failure. */
+ * `examples` may be null. A missed goal is in the report. Free its pool even on failure. */
 bool prune_model(Model *dense, Model *sparse, const ExampleSource *examples,
                  const PruneSettings *settings, PruneReport *report, Error *error);

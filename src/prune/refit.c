@@ -64,7 +64,7 @@ static bool add_example(Pass *pass, const Prunable *layer, int shortcut, Error *
     const Node *node = &pass->dense.model->graph.nodes[layer->node];
     int input = node->inputs.ids[0], output = node->outputs.ids[0];
     if (!pass->sparse.model)
-        return moments_add(&pass->moments, &pass->dense.values[input], NULL, error);
+        return moments_add(&pass->moments, &pass->dense.values[input], nullptr, error);
     const Tensor *given = &pass->sparse.values[input];
     Tensor target;
     return find_target(pass, output, shortcut, &target, error) &&
@@ -73,7 +73,7 @@ static bool add_example(Pass *pass, const Prunable *layer, int shortcut, Error *
 
 static bool gather(Pass *pass, const Prunable *layer, Error *error) {
     Refitter *refitter = pass->refitter;
-    bool has_targets = pass->sparse.model != NULL;
+    bool has_targets = pass->sparse.model != nullptr;
     size_t position = refitter->trail.position_of[layer->node];
     size_t enough = SAMPLES_PER_UNKNOWN * matrix_depth(layer->shape);
     int shortcut = has_targets ? find_shortcut(pass, layer) : NONE;
@@ -97,7 +97,7 @@ static Regression regression_of(Pass *pass, WeightMatrix weights, size_t group, 
     weights.data += group * matrix_count(weights);
     size_t row = group * weights.rows;
     return (Regression){&pass->refitter->algebra, weights, layer->importance + row,
-                        moments_finish(&pass->moments, group, bias ? bias + row : NULL)};
+                        moments_finish(&pass->moments, group, bias ? bias + row : nullptr)};
 }
 
 /* The mean of the layer's outputs is kept: that of the targets, or else that of the dense weights
@@ -173,7 +173,7 @@ bool refit_layers(Refitter *refitter, const Dose *doses, size_t examples, Error 
             continue;
         ok = !layer->can_refit || gather(&pass, layer, error);
         ok = ok && (layer->can_refit && has_samples(&pass)
-                        ? solve_layer(&pass, l, doses[l], NULL, error)
+                        ? solve_layer(&pass, l, doses[l], nullptr, error)
                         : subject_mask_layer(subject, layer, doses[l], error));
     }
     pass_free(&pass);
@@ -210,7 +210,7 @@ bool refit_survey(Refitter *refitter, const Survey *survey, size_t examples, Err
         bool uses_data = examples > 0 && layer->can_refit;
         ok = !uses_data || gather(&pass, layer, error);
         ok = ok &&
-             (uses_data && has_samples(&pass) ? solve_layer(&pass, l, (Dose){0}, survey, error)
+             (uses_data && has_samples(&pass) ? solve_layer(&pass, l, (Dose){}, survey, error)
                                               : survey_magnitudes(subject, layer, &survey->grid,
                                                                   survey_errors(survey, l), error));
         ok = ok && (!survey->probe || survey->probe(survey->state, l, error));
@@ -224,7 +224,7 @@ static bool keep_means(LayerMoments *moments, Prunable *layer, Pool *pool, Error
     size_t count = layer->groups * moments->depth;
     if (!(layer->input_means = POOL_NEW(pool, float, count, error)))
         return false;
-    moments_finish(moments, 0, NULL);
+    moments_finish(moments, 0, nullptr);
     for (size_t i = 0; i < count; i++)
         layer->input_means[i] =
             (float)moments_mean(moments, i / moments->depth, i % moments->depth);

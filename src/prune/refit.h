@@ -21,7 +21,7 @@ bool refit_layers(Refitter *refitter, const Dose *doses, size_t examples, Error 
 typedef struct {
     SurveyGrid grid;
     double *errors; /* for each layer, pattern and sparsity; zeroed */
-    /* Or NULL. Called for each layer, while it alone is pruned, to the grid's kept level. */
+    /* Or null. Called for each layer, while it alone is pruned, to the grid's kept level. */
     bool (*probe)(void *state, size_t layer, Error *error);
     void *state;
 } Survey;

@@ -1,7 +1,7 @@
 #include "prune/rivals.h"
 
 Rivals rivals_of(const float *scores, size_t classes) {
-    Rivals rivals = {0};
+    Rivals rivals = {};
     for (size_t c = 0; c < classes; c++) {
         size_t place = rivals.count;
         rivals.count += rivals.count < MOST_RIVALS;

@@ -14,15 +14,16 @@
 
 /* The pull toward the masked weights. A weak one lets the mask change, and a strong one settles it.
  */
-#define PULL KNOB("PULL", 0.2)
-#define STAGE_STEPS (size_t) KNOB("STAGE", 15)
-enum { STAGES = 3, POLISH_STEPS = 12, SURVEY_STEPS = 2 };
+#define PULL KNOB("PULL", 0.3)
+#define STAGE_STEPS (size_t)KNOB("STAGE", 8)
+enum { STAGES = 2, POLISH_STEPS = 6, SURVEY_STEPS = 2 };
 
 typedef struct {
     Regression regression;
     size_t depth, count;
     float pull;
-    float *scales;         /* of each input */
+    float *scales; /* of each input */
+    float *row_scales;
     float *gram, *inverse; /* the second of gram + pull */
     float *dense, *targets;
     float *sparse, *debt; /* what the mask has taken from each weight so far */
@@ -44,8 +45,20 @@ static void multiply(const Solver *solver, const float *weights, const float *sq
                                                                   depth});
 }
 
-static float row_scale(const Solver *solver, size_t row) {
-    return sqrtf(solver->regression.importance[row]);
+static float row_scale(const Solver *solver, size_t row) { return solver->row_scales[row]; }
+
+static double dot(const float *a, const float *b, size_t count);
+static void find_row_scales(Solver *solver) {
+    WeightMatrix w = solver->regression.weights;
+    multiply(solver, w.data, solver->gram, solver->right);
+    double mean = dot(w.data, solver->right, solver->count) / (double)w.rows;
+    for (size_t row = 0; row < w.rows; row++) {
+        double variance =
+            dot(w.data + row * solver->depth, solver->right + row * solver->depth, solver->depth);
+        solver->row_scales[row] =
+            (float)sqrt(pow(solver->regression.importance[row], KNOB("FISHER", 1)) *
+                        pow(fmax(variance / mean, 0) + KNOB("RFLOOR", 0.1), -KNOB("ROWS", 0)));
+    }
 }
 
 static void normalise(Solver *solver) {
@@ -76,15 +89,18 @@ static void normalise(Solver *solver) {
                     scale * (targets[i] + floor * weight) / scales[k] + damping * solver->dense[i];
         }
     }
-    if (!targets)
-        multiply(solver, solver->dense, gram, solver->targets);
+    multiply(solver, solver->dense, gram, solver->right);
+    float alpha = targets ? (float)KNOB("ALPHA", 1) : 0;
+    for (size_t i = 0; i < solver->count; i++)
+        solver->targets[i] = targets ? alpha * solver->targets[i] + (1 - alpha) * solver->right[i]
+                                     : solver->right[i];
 }
 
 static bool solver_start(Solver *solver, Regression regression, Error *error) {
     size_t depth = matrix_depth(regression.weights), count = matrix_count(regression.weights);
     *solver = (Solver){regression, depth, count, .gram = regression.covariance.inputs};
-    float **arrays[] = {&solver->scales, &solver->dense, &solver->targets,
-                        &solver->sparse, &solver->debt,  &solver->right};
+    float **arrays[] = {&solver->scales, &solver->row_scales, &solver->dense, &solver->targets,
+                        &solver->sparse, &solver->debt,       &solver->right};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         if (!(*arrays[i] = pool_aligned(&solver->pool, count, sizeof(float), error)))
             return false;
@@ -92,6 +108,7 @@ static bool solver_start(Solver *solver, Regression regression, Error *error) {
     solver->left = pool_aligned(&solver->pool, MAX(count, depth * depth), sizeof(float), error);
     if (!solver->inverse || !solver->left)
         return false;
+    find_row_scales(solver);
     normalise(solver);
     return true;
 }
@@ -175,6 +192,20 @@ static void polish(const Solver *solver) {
     }
 }
 
+/* Least squares shrinks what it cannot explain, and a Relu then cuts off more: layer after layer,
+ * the rare features that tell classes apart would fade. So each row gets its gain back. */
+static void restore_gains(const Solver *solver) {
+    constexpr double LEAST_GAIN = 0.6;
+    multiply(solver, solver->dense, solver->gram, solver->right);
+    for (size_t first = 0; first < solver->count; first += solver->depth) {
+        double whole = dot(solver->dense + first, solver->right + first, solver->depth);
+        double gain = dot(solver->sparse + first, solver->right + first, solver->depth) / whole;
+        float factor = gain < 1 ? (float)pow(fmax(gain, LEAST_GAIN), -KNOB("GAIN", 1)) : 1;
+        for (size_t k = 0; k < solver->depth; k++)
+            solver->sparse[first + k] *= factor;
+    }
+}
+
 static bool write_weights(const Solver *solver, Error *error) {
     WeightMatrix weights = solver->regression.weights;
     for (size_t row = 0, i = 0; row < weights.rows; row++) {
@@ -191,22 +222,13 @@ static bool solve(Solver *solver, Pattern pattern, double sparsity, Error *error
     Ramp ramp = {RAMP_POLYNOMIAL, .end_step = STAGE_STEPS, .frequency = 1, .power = 3};
     for (size_t step = 0; sparsity > 0 && step < STAGES * STAGE_STEPS; step++) {
         if (step % STAGE_STEPS == 0)
-            set_pull(solver, step ? solver->pull * (float)KNOB("GROW", 2.5) : (float)PULL);
+            set_pull(solver, step ? solver->pull * (float)KNOB("GROW", 3) : (float)PULL);
         double share = ramp_share(&ramp, MIN(step + 1, ramp.end_step));
         if (!fit_and_mask(solver, pattern, share * sparsity, error))
             return false;
     }
     polish(solver);
-    if (getenv("TRACE")) {
-        multiply(solver, solver->sparse, solver->gram, solver->right);
-        double a = dot(solver->sparse, solver->right, solver->count) -
-                   2 * dot(solver->sparse, solver->targets, solver->count);
-        multiply(solver, solver->dense, solver->gram, solver->right);
-        double e = dot(solver->dense, solver->right, solver->count);
-        double b = e - 2 * dot(solver->dense, solver->targets, solver->count);
-        fprintf(stderr, "  %zux%zu n=%zu s=%.2f err %.5f\n", solver->count / solver->depth,
-                solver->depth, solver->regression.covariance.samples, sparsity, (a - b) / e);
-    }
+    restore_gains(solver);
     return write_weights(solver, error);
 }
 

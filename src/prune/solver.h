@@ -10,7 +10,7 @@
  */
 typedef struct {
     float *inputs;  /* x x^T, depth by depth */
-    float *targets; /* y x^T, laid out as the weights; NULL if y is what the weights give */
+    float *targets; /* y x^T, laid out as the weights; null if y is what the weights give */
     size_t samples;
 } Covariance;
 

@@ -25,11 +25,11 @@ static Prunable describe(const Graph *graph, int n, const size_t *uses) {
     Prunable layer = {n, node->inputs.ids[1], id_list_at(node->inputs, 2)};
     const Shape *shape = &graph->values[layer.weight].tensor.shape;
     layer.is_transposed = !is_type(node, "Conv") && !node_int(node, "transB", 0);
-    layer.shape = (WeightMatrix){NULL, (size_t)shape->dims[layer.is_transposed],
+    layer.shape = (WeightMatrix){nullptr, (size_t)shape->dims[layer.is_transposed],
                                  (size_t)shape->dims[!layer.is_transposed],
                                  shape_span(shape, 2, shape->rank)};
     layer.groups = (size_t)MAX(node_int(node, "group", 1), 1);
-    const Value *bias = layer.bias == NONE ? NULL : &graph->values[layer.bias];
+    const Value *bias = layer.bias == NONE ? nullptr : &graph->values[layer.bias];
     bool has_plain_bias =
         !bias || (bias->is_weight && shape_count(&bias->tensor.shape) == layer.shape.rows &&
                   node_float(node, "beta", 1) == 1);
@@ -216,11 +216,11 @@ bool subject_mask(Subject *subject, const Dose *doses, double share, Error *erro
 }
 
 bool subject_mask_globally(Subject *subject, Dose dose, Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     size_t count = subject->layer_count;
     WeightMatrix *matrices = POOL_NEW(&pool, WeightMatrix, count, error);
     float *data =
-        matrices ? pool_aligned(&pool, subject->weight_count, sizeof(float), error) : NULL;
+        matrices ? pool_aligned(&pool, subject->weight_count, sizeof(float), error) : nullptr;
     for (size_t l = 0, first = 0; data && l < count; first += matrix_count(matrices[l++]))
         matrices[l] = read_into(data + first, subject->sparse, &subject->layers[l]);
     bool ok = data &&

@@ -14,7 +14,7 @@ typedef struct {
     size_t groups;
     double first_sparsity;
     float *importance;  /* for each output channel: how much its squared error counts */
-    float *input_means; /* for each group and column; NULL until training needs them */
+    float *input_means; /* for each group and column; null until training needs them */
 } Prunable;
 
 /* Where the file has a row's weight `k`. */

@@ -32,9 +32,9 @@ bool timing_infer_shapes(Subject *subject, const Target *target, Error *error) {
 
 /* A model's first run after the other's finds the caches cold, and is not counted. */
 static bool time_turn(Runner *runner, Tensor *values, double *seconds, Error *error) {
-    bool ok = runner_run(runner, values, &(Meter){0}, error);
+    bool ok = runner_run(runner, values, &(Meter){}, error);
     double start = clock_seconds();
-    ok = ok && runner_run(runner, values, &(Meter){0}, error);
+    ok = ok && runner_run(runner, values, &(Meter){}, error);
     *seconds = clock_seconds() - start;
     return ok;
 }
@@ -43,11 +43,11 @@ static bool measure(const Subject *subject, Footprint *footprints[2], Error *err
     enum { FEWEST_TURNS = 5, MOST_TURNS = 101 };
     static const double ENOUGH_SECONDS = 2;
     Model *models[] = {subject->dense, subject->sparse};
-    Runner *runners[2] = {0};
-    Pool pool = {0};
+    Runner *runners[2] = {};
+    Pool pool = {};
     Tensor *values = pool_copy(&pool, subject->shapes,
                                subject->dense->graph.value_count * sizeof *values, error);
-    bool ok = values != NULL;
+    bool ok = values != nullptr;
     for (size_t m = 0; ok && m < 2; m++)
         ok = (runners[m] = runner_create(models[m], subject->workers, subject->network.inputs,
                                          subject->network.outputs, error));
@@ -67,7 +67,7 @@ static bool measure(const Subject *subject, Footprint *footprints[2], Error *err
 
 bool timing_compare(const Subject *subject, const Target *target, Footprint *dense,
                     Footprint *sparse, Error *error) {
-    Forecast forecasts[2] = {0};
+    Forecast forecasts[2] = {};
     bool ok = foresee(&forecasts[0], subject, subject->dense, target, dense, error) &&
               foresee(&forecasts[1], subject, subject->sparse, target, sparse, error);
     forecast_free(&forecasts[0]);
@@ -88,16 +88,16 @@ static Census expected_census(const Prunable *layer, Dose dose) {
 bool timing_predict(const Subject *subject, const Target *target, const Dose *doses,
                     double *seconds, double *of_layer, Error *error) {
     Model *model = subject->sparse;
-    Pool pool = {0};
+    Pool pool = {};
     Census *censuses = pool_copy(&pool, subject->dense->censuses,
                                  model->graph.node_count * sizeof *censuses, error);
     for (size_t l = 0; censuses && l < subject->layer_count; l++)
         censuses[subject->layers[l].node] = expected_census(&subject->layers[l], doses[l]);
     model->assumed_censuses = censuses;
-    Forecast forecast = {0};
-    Footprint footprint = {0};
+    Forecast forecast = {};
+    Footprint footprint = {};
     bool ok = censuses && foresee(&forecast, subject, model, target, &footprint, error);
-    model->assumed_censuses = NULL;
+    model->assumed_censuses = nullptr;
     *seconds = footprint.seconds;
     for (size_t l = 0; ok && of_layer && l < subject->layer_count; l++)
         of_layer[l] = forecast.seconds[subject->layers[l].node];

@@ -22,6 +22,6 @@ bool timing_infer_shapes(Subject *subject, const Target *target, Error *error);
 bool timing_compare(const Subject *subject, const Target *target, Footprint *dense,
                     Footprint *sparse, Error *error);
 
-/* What a request would take with those doses; `of_layer` is NULL or gets each layer's part. */
+/* What a request would take with those doses; `of_layer` is null or gets each layer's part. */
 bool timing_predict(const Subject *subject, const Target *target, const Dose *doses,
                     double *seconds, double *of_layer, Error *error);

@@ -53,7 +53,7 @@ static void choose_taps(Tutor *tutor, const Judge *judge) {
     int features = last_feature_map(subject);
     if (features != NONE && features != subject->network.inputs.ids[0])
         add_tap(tutor, features);
-    for (char *names = getenv("TAPS") ? strdup(getenv("TAPS")) : NULL, *n;
+    for (char *names = getenv("TAPS") ? strdup(getenv("TAPS")) : nullptr, *n;
          (n = strsep(&names, ","));)
         add_tap(tutor, graph_find(&subject->dense->graph, n));
 }
@@ -82,7 +82,7 @@ bool tutor_start(Tutor *tutor, const Judge *judge, size_t batch, Error *error) {
         if (!(tutor->targets[t] = pool_aligned(&tutor->pool, count, sizeof(float), error)))
             return false;
     }
-    return (tutor->labels = POOL_NEW(&tutor->pool, int, batch, error)) != NULL;
+    return (tutor->labels = POOL_NEW(&tutor->pool, int, batch, error)) != nullptr;
 }
 
 void tutor_free(Tutor *tutor) {
@@ -90,7 +90,7 @@ void tutor_free(Tutor *tutor) {
     runner_free(tutor->teacher);
     pool_free(&tutor->pool);
     pool_free(&tutor->optimizer_pool);
-    *tutor = (Tutor){0};
+    *tutor = (Tutor){};
 }
 
 bool tutor_start_optimizer(Tutor *tutor, OptimizerKind kind, Error *error) {
@@ -152,7 +152,7 @@ static bool ask_teacher(const Tutor *tutor, size_t row, float *input, Error *err
     int id = tutor->student->input.value;
     values[id] = tutor->subject->shapes[id];
     values[id].data = input;
-    if (!runner_run(tutor->teacher, values, &(Meter){0}, error))
+    if (!runner_run(tutor->teacher, values, &(Meter){}, error))
         return false;
     for (size_t t = 0; t < tutor->tap_count; t++) {
         const Tensor *answer = &values[tutor->taps[t]];
@@ -256,7 +256,7 @@ static void shake_outputs(const Tutor *tutor, Random *random) {
 bool tutor_weigh_channels(Tutor *tutor, size_t examples, Error *error) {
     const Subject *subject = tutor->subject;
     const Backprop *student = tutor->student;
-    Random random = {0};
+    Random random = {};
     for (size_t l = 0; l < subject->layer_count; l++)
         memset(subject->layers[l].importance, 0, subject->layers[l].shape.rows * sizeof(float));
     for (size_t done = 0; done < examples; done += tutor->batch) {

@@ -26,7 +26,7 @@ static bool observe(Quantizer *q, Runner *runner, size_t index, IdList measured,
     const char *example = feed->source->name(feed->source->state, index);
     if (!feed_load(feed, index, error))
         return false;
-    if (!runner_run(runner, feed->values, &(Meter){0}, error))
+    if (!runner_run(runner, feed->values, &(Meter){}, error))
         return FAIL_IN(error, "%s", example);
     for (size_t i = 0; i < measured.count; i++) {
         const Tensor *tensor = &feed->values[measured.ids[i]];
@@ -42,10 +42,10 @@ static bool calibrate(Quantizer *q, IdList measured, Coding *codings, Error *err
     Histogram *histograms = POOL_NEW(&subject->pool, Histogram, measured.count, error);
     Runner *runner = histograms ? runner_create(subject->dense, subject->workers,
                                                 subject->network.inputs, measured, error)
-                                : NULL;
+                                : nullptr;
     size_t count = q->report->calibration_count =
         MIN(range_size(q->feed.fitting), MOST_CALIBRATION_EXAMPLES);
-    bool ok = runner != NULL;
+    bool ok = runner != nullptr;
     for (size_t i = 0; ok && i < count; i++)
         ok = observe(q, runner, q->feed.fitting.begin + i, measured, histograms, error);
     for (size_t i = 0; ok && i < measured.count; i++)
@@ -76,8 +76,8 @@ static bool make_quantized(Quantizer *q, Error *error) {
     if (!rewrite_quantized(graph, &whole, &selection, codings, error))
         return false;
     q->subject.sparse = model_adopt(graph, error);
-    *graph = (Graph){0};
-    return q->subject.sparse != NULL;
+    *graph = (Graph){};
+    return q->subject.sparse != nullptr;
 }
 
 /* Timing makes its table of values for the first model, so the one with more of them goes first. */
@@ -111,10 +111,10 @@ static bool measure(Quantizer *q, Error *error) {
 static bool save(Quantizer *q, Error *error) {
     const Graph *graph = &q->subject.sparse->graph;
     Part whole;
-    Buffer bytes = {0};
-    OnnxExport export = {graph, &whole, NULL, graph->properties, graph->property_count};
+    Buffer bytes = {};
+    OnnxExport export = {graph, &whole, nullptr, graph->properties, graph->property_count};
     bool ok = part_trace(&whole, graph, graph->inputs, graph->outputs, &q->subject.pool, error) &&
-              onnx_serialize(&export, NULL, &bytes, error) &&
+              onnx_serialize(&export, nullptr, &bytes, error) &&
               onnx_file_write(q->settings->output_path, &bytes, error);
     q->report->file_bytes = bytes.size;
     buffer_free(&bytes);
@@ -129,7 +129,7 @@ bool quantize_model(Model *model, const ExampleSource *examples, const QuantizeS
     const Graph *graph = &model->graph;
     Quantizer q = {settings, {.dense = model}, .report = report};
     Subject *subject = &q.subject;
-    *report = (QuantizeReport){0};
+    *report = (QuantizeReport){};
     bool ok = (subject->workers = workers_create((int)settings->target.threads, error)) &&
               part_trace(&subject->network, graph, graph->inputs, graph->outputs, &subject->pool,
                          error) &&

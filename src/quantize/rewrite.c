@@ -14,7 +14,7 @@ static void *add_weight(int *id, Graph *graph, int like, const char *suffix, Ten
                         Error *error) {
     if ((*id = add_value(graph, like, suffix, error)) == NONE ||
         !(tensor.data = memory_aligned(tensor_bytes(&tensor), error)))
-        return NULL;
+        return nullptr;
     graph->values[*id].tensor = tensor;
     graph->values[*id].is_weight = true;
     return memset(tensor.data, 0, tensor_bytes(&tensor));
@@ -44,7 +44,7 @@ static int quantize_tensor(Graph *graph, int value, Coding coding, Error *error)
     float *step = add_weight(&inputs[1], graph, value, "scale", (Tensor){CLEAVE_FLOAT32}, error);
     uint8_t *zero =
         step ? add_weight(&inputs[2], graph, value, "zero_point", (Tensor){CLEAVE_UINT8}, error)
-             : NULL;
+             : nullptr;
     if (!zero)
         return NONE;
     *step = coding.step, *zero = (uint8_t)coding.zero;
@@ -82,7 +82,7 @@ static int quantize_weights(Graph *graph, int value, int axis, Error *error) {
                                (Tensor){CLEAVE_INT8, weights.shape}, error);
     float *steps =
         bytes ? add_weight(&inputs[1], graph, value, "scale", (Tensor){CLEAVE_FLOAT32, each}, error)
-              : NULL;
+              : nullptr;
     bool ok =
         steps &&
         add_weight(&inputs[2], graph, value, "zero_point", (Tensor){CLEAVE_INT8, each}, error) &&
@@ -126,9 +126,9 @@ static bool rewire(Graph *graph, int n, const Selection *selection, const Coding
 
 bool rewrite_quantized(Graph *graph, const Part *whole, const Selection *selection,
                        const Coding *codings, Error *error) {
-    Pool pool = {0};
-    int(*made)[2] = pool_array(&pool, graph->value_count, sizeof *made, error);
-    bool ok = made != NULL;
+    Pool pool = {};
+    int (*made)[2] = pool_array(&pool, graph->value_count, sizeof *made, error);
+    bool ok = made != nullptr;
     for (size_t i = 0; ok && i < whole->nodes.count; i++)
         ok = rewire(graph, whole->nodes.ids[i], selection, codings, made, error);
     pool_free(&pool);

@@ -12,7 +12,7 @@ static bool is_type(const Node *node, const char *type) {
 
 static const Node *writer_of(const Graph *graph, int value) {
     int n = graph->values[value].producer;
-    return n == NONE ? NULL : &graph->nodes[n];
+    return n == NONE ? nullptr : &graph->nodes[n];
 }
 
 static bool can_quantize(const Graph *graph, const Node *node, const bool *is_variable) {

@@ -7,7 +7,7 @@ static Variable variable_of(const Store *store, int value) {
     return (Variable){store->values, store->gradients, store->count, value};
 }
 
-/* `ids` is NULL for weights. */
+/* `ids` is null for weights. */
 static Variable *list_variables(Pool *pool, Store *const *stores, const int *ids, size_t count,
                                 Error *error) {
     Variable *variables = POOL_NEW(pool, Variable, count, error);
@@ -27,9 +27,9 @@ static bool publish(Backprop *backprop, Error *error) {
     backprop->statistic_count = tape->statistic_count;
     backprop->outputs = list_variables(pool, tape->outputs, outputs.ids, outputs.count, error);
     backprop->parameters =
-        list_variables(pool, tape->parameters, NULL, tape->parameter_count, error);
+        list_variables(pool, tape->parameters, nullptr, tape->parameter_count, error);
     backprop->statistics =
-        list_variables(pool, tape->statistics, NULL, tape->statistic_count, error);
+        list_variables(pool, tape->statistics, nullptr, tape->statistic_count, error);
     bool is_affected = false;
     for (size_t i = 0; i < outputs.count; i++)
         is_affected |= tape->outputs[i]->has_gradients;
@@ -52,15 +52,15 @@ static bool build(Backprop *backprop, const BackpropSetup *setup, Workers *worke
 
 static Backprop *create(Graph *graph, const BackpropSetup *setup, Workers *workers, bool is_inner,
                         Error *error) {
-    Pool pool = {0};
+    Pool pool = {};
     Backprop *backprop = POOL_NEW(&pool, Backprop, 1, error);
     if (!backprop)
-        return NULL;
+        return nullptr;
     *backprop = (Backprop){.pool = pool, .graph = graph};
     if (build(backprop, setup, workers, is_inner, error))
         return backprop;
     backprop_free(backprop);
-    return NULL;
+    return nullptr;
 }
 
 static Backprop *create_whole(Graph *graph, size_t batch, Workers *workers, bool is_inner,
@@ -68,7 +68,7 @@ static Backprop *create_whole(Graph *graph, size_t batch, Workers *workers, bool
     if (graph->inputs.count != 1 || graph->outputs.count != 1) {
         (void)UNSUPPORTED(error, "training needs one input and one output, not %zu and %zu",
                           graph->inputs.count, graph->outputs.count);
-        return NULL;
+        return nullptr;
     }
     int input = graph->inputs.ids[0];
     BackpropSetup setup = {batch, input, graph->values[input].tensor.shape, graph->outputs};
@@ -85,7 +85,7 @@ Backprop *backprop_create(Graph *graph, size_t batch, Workers *workers, Error *e
 }
 
 Backprop *backprop_create_inner(Graph *graph, size_t batch, Error *error) {
-    return create_whole(graph, batch, NULL, true, error);
+    return create_whole(graph, batch, nullptr, true, error);
 }
 
 void backprop_free(Backprop *backprop) {
@@ -108,8 +108,7 @@ bool backprop_forward(Backprop *backprop, Error *error) {
     return true;
 }
 
-bool backprop_backward(Backprop *backprop, Error *error) {
-    (void)error;
+bool backprop_backward(Backprop *backprop, Error *) {
     const Tape *tape = backprop->tape;
     for (size_t s = tape->step_count; s-- > 0;) {
         const Step *step = &tape->steps[s];

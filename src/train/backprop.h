@@ -37,7 +37,7 @@ typedef struct {
     Tape *tape;
 } Backprop;
 
-/* The graph is sorted, has its weights loaded, and outlives the result. `workers` may be NULL. */
+/* The graph is sorted, has its weights loaded, and outlives the result. `workers` may be null. */
 Backprop *backprop_create_part(Graph *graph, const BackpropSetup *setup, Workers *workers,
                                Error *error);
 

@@ -19,7 +19,7 @@ typedef struct {
     size_t size;
 } Section;
 
-/* zlib takes NULL to ask for the first value. */
+/* zlib takes null to ask for the first value. */
 static uint32_t checksum(uint32_t so_far, const void *data, size_t size) {
     return size ? (uint32_t)crc32_z(so_far, data, size) : so_far;
 }
@@ -108,7 +108,7 @@ bool checkpoint_load(const char *path, Backprop *backprop, Optimizer *optimizer,
     size_t size = sizeof header + sizeof(uint32_t);
     for (size_t i = 0; i < section_count(backprop); i++)
         size += section_at(backprop, optimizer, (Section){note, note_size}, i).size;
-    Buffer file = {0};
+    Buffer file = {};
     bool ok = file_read(path, MEMORY_LIMIT, &file, error) &&
               (check_file(&file, &header, size, error) || FAIL_IN(error, "%s", path));
     for (size_t i = 0, at = sizeof header; ok && i < section_count(backprop); i++) {

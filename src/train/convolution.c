@@ -72,17 +72,17 @@ static void multiply_group(const Step *step, const Blocks *plan, Range pixels, s
     job.prefetches = plan->prefetches;
     const float *residual = conv->residual && !plan->scatters
                                 ? conv->residual + pixels.begin * job.output_stride
-                                : NULL;
+                                : nullptr;
     const float *bias = step->space->shared_scratch;
     const float *panels = bias + convolution_bias_floats(step, conv);
     for (size_t column = 0; column < conv->outputs; column += job.columns) {
         size_t packed = group * round_up(conv->outputs, kernels->lanes) + column;
         size_t at = group * conv->outputs + column;
         job.columns = MIN(conv->outputs - column, kernels->gemm_columns);
-        job.bias = conv->bias ? bias + packed : NULL;
+        job.bias = conv->bias ? bias + packed : nullptr;
         job.panel = panels + packed * plan->depth;
         job.output = output + at;
-        job.residual = residual ? residual + at : NULL;
+        job.residual = residual ? residual + at : nullptr;
         kernels->gemm(&job);
     }
 }

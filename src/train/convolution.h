@@ -17,7 +17,7 @@ typedef struct {
     const float *weights;
     size_t output_stride, channel_stride, stored_taps;
     ptrdiff_t first_tap, tap_down, tap_across;
-    const float *input, *bias, *residual; /* the last two may be NULL */
+    const float *input, *bias, *residual; /* the last two may be null */
     float *output;
     Placement y, x; /* with steps above 1, there is no clamp, and the residual is the output */
     Clamp clamp;

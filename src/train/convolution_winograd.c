@@ -95,7 +95,7 @@ static void transform_products(const Step *step, const TilePlan *plan, Range til
     for (size_t t = tiles.begin; t < tiles.end; t++, products += tile.channels) {
         size_t at = place_tile(&tile, &conv->window, t, false) + columns.begin;
         step->kernels->winograd_output(&tile, products, step->space->shared_scratch + columns.begin,
-                                       conv->residual ? conv->residual + at : NULL, conv->clamp,
+                                       conv->residual ? conv->residual + at : nullptr, conv->clamp,
                                        conv->output + at);
     }
 }
@@ -109,7 +109,7 @@ static void convolve_tiles(const Step *step, const void *shared, Range blocks, f
         winograd_transform_input(
             step, conv,
             &(TileBlock){tiles, {0, conv->channels}, scratch, conv->channels, plan->input_stride});
-        GemmJob job = gemm_job_for_matrix(NULL, conv->channels);
+        GemmJob job = gemm_job_for_matrix(nullptr, conv->channels);
         job.rows.end = range_size(tiles);
         job.clamp = NO_CLAMP;
         job.prefetches = true;

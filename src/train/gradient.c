@@ -97,8 +97,7 @@ typedef struct {
     size_t count, parts;
 } Pouring;
 
-static void pour_chunks(const Step *step, const void *job, Range chunks, float *scratch) {
-    (void)scratch;
+static void pour_chunks(const Step *step, const void *job, Range chunks, float *) {
     const Pouring *pouring = job;
     for (size_t at = chunks.begin * POUR_CHUNK; at < chunks.end * POUR_CHUNK; at += POUR_CHUNK) {
         size_t count = MIN(pouring->count - at, (size_t)POUR_CHUNK);

@@ -16,7 +16,7 @@ typedef struct {
 
 /* Where gradients go. A tensor's last reader overwrites them, and the others add. */
 typedef struct {
-    float *data; /* NULL if none are needed */
+    float *data; /* Null if none are needed */
     bool adds;
 } Sink;
 
@@ -37,14 +37,14 @@ typedef struct {
     Workspace *space;
     const Kernels *kernels;
     Layer *layer;
-    Store **inputs; /* NULL for one that is left out, or holds no floats */
+    Store **inputs; /* Null for one that is left out, or holds no floats */
     size_t input_count;
     Store *residual, *output;
     Clamp clamp;
     void *state; /* the gradient's own, zeroed */
     Run run;     /* if the engine computes the output */
 
-    float *of_output; /* NULL if the loss does not depend on it. A step may overwrite it. */
+    float *of_output; /* Null if the loss does not depend on it. A step may overwrite it. */
     Sink *of_inputs, of_residual;
 } Step;
 
@@ -83,20 +83,20 @@ typedef struct {
     size_t batch, rows, columns;
 } Turn;
 
-/* NULL if the layer cannot be trained through. */
+/* Null if the layer cannot be trained through. */
 const Gradient *gradient_find(const Layer *layer);
 
 static inline bool gradient_reaches(const Gradient *gradient, size_t input) {
     return input_is_in(gradient->inputs, MIN(input, (size_t)INPUT_MASK_BITS - 1));
 }
 
-/* NULL for an input that is left out. */
+/* Null for an input that is left out. */
 static inline float *step_input(const Step *step, size_t index) {
-    return index < step->input_count && step->inputs[index] ? step->inputs[index]->values : NULL;
+    return index < step->input_count && step->inputs[index] ? step->inputs[index]->values : nullptr;
 }
 
 static inline Sink step_sink(const Step *step, size_t index) {
-    return index < step->input_count ? step->of_inputs[index] : (Sink){0};
+    return index < step->input_count ? step->of_inputs[index] : (Sink){};
 }
 
 static inline bool step_clamps(const Step *step) {

@@ -3,8 +3,7 @@
 
 enum { CHUNK = 1024 };
 
-static void backward_chunks(const Step *step, const void *job, Range chunks, float *scratch) {
-    (void)job, (void)scratch;
+static void backward_chunks(const Step *step, const void *, Range chunks, float *) {
     size_t at = chunks.begin * CHUNK, end = MIN(chunks.end * CHUNK, step->output->count);
     Sink sink = step->of_inputs[0];
     step->kernels->training->activation_gradients(
@@ -13,7 +12,8 @@ static void backward_chunks(const Step *step, const void *job, Range chunks, flo
 }
 
 static void backward_activation(const Step *step) {
-    step_in_parallel(step, backward_chunks, NULL, divide_up(step->output->count, CHUNK), CHUNK / 2);
+    step_in_parallel(step, backward_chunks, nullptr, divide_up(step->output->count, CHUNK),
+                     CHUNK / 2);
 }
 
 const Gradient gradient_of_activation = {

@@ -34,8 +34,7 @@ static bool prepare_norm(Step *step, Pool *pool, Error *error) {
     return true;
 }
 
-static void pass_rows(const Step *step, const void *job, Range rows, float *scratch) {
-    (void)step, (void)scratch;
+static void pass_rows(const Step *, const void *job, Range rows, float *) {
     const Pass *pass = job;
     pass->pass(&pass->job, rows);
 }
@@ -87,7 +86,7 @@ static void forward_norm(const Step *step) {
         norm->shift[c] = bias[c] - norm->mean[c] * norm->scale[c];
     }
     Pass pass = {step->kernels->training->channel_affine, job_of(step)};
-    pass.job.residual = step->residual ? step->residual->values : NULL;
+    pass.job.residual = step->residual ? step->residual->values : nullptr;
     pass.job.output = step->output->values;
     run_pass(step, &pass);
 }
@@ -98,7 +97,7 @@ static void backward_norm(const Step *step) {
     ChannelJob job = job_of(step);
     job.gradients = step->of_output;
     job.centre = norm->mean;
-    job.result = step->residual && step_clamps(step) ? step->output->values : NULL;
+    job.result = step->residual && step_clamps(step) ? step->output->values : nullptr;
     const float *sums = step_sum_channels(step, kernels->channel_gradient_sums, &job);
     float share = step->space->updates_statistics ? 1 / (float)norm->rows : 0;
     for (size_t c = 0; c < norm->channels; c++) {
@@ -110,7 +109,7 @@ static void backward_norm(const Step *step) {
     job.slope = norm->slope, job.offset = norm->offset;
     job.clamp = job.result ? NO_CLAMP : job.clamp;
     job.output = sink.data;
-    job.residual = sink.adds ? sink.data : NULL;
+    job.residual = sink.adds ? sink.data : nullptr;
     if (sink.data)
         run_pass(step, &(Pass){kernels->channel_input_gradients, job});
     step_pour(step, step->of_inputs[SCALE], norm->of_scale, norm->channels, 1);

@@ -8,7 +8,7 @@ static const Conv *conv_of(const Step *step) { return step->layer->state; }
 static bool prepare_bias(Step *step, Pool *pool, Error *error) {
     size_t channels = conv_of(step)->output.channels;
     step_reserve_channel_sums(step, channels);
-    return (step->state = POOL_NEW(pool, float, channels, error)) != NULL;
+    return (step->state = POOL_NEW(pool, float, channels, error)) != nullptr;
 }
 
 /* Takes the output's gradients back through the clamp, and sums them. */
@@ -16,7 +16,7 @@ static void backward_epilogue(const Step *step) {
     if (!step_clamps(step) && !step_sink(step, CONV_BIAS).data)
         return;
     ChannelJob job = {conv_of(step)->output.channels,
-                      .result = step_clamps(step) ? step->output->values : NULL,
+                      .result = step_clamps(step) ? step->output->values : nullptr,
                       .gradients = step->of_output, .clamp = step->clamp};
     const float *sums =
         step_sum_channels(step, step->kernels->training->channel_gradient_sums, &job);
@@ -44,7 +44,7 @@ static Convolution forward_convolution(const Step *step) {
                          .tap_across = 1,
                          .input = step_input(step, CONV_X),
                          .bias = step_input(step, CONV_BIAS),
-                         .residual = step->residual ? step->residual->values : NULL,
+                         .residual = step->residual ? step->residual->values : nullptr,
                          .output = step->output->values,
                          .y = {0, 1, (size_t)w->y.output},
                          .x = {0, 1, (size_t)w->x.output},
@@ -85,8 +85,8 @@ static void for_each_phase(const Step *step, Sink sink,
     Convolution back = forward;
     back.channels = forward.outputs, back.outputs = forward.channels;
     back.channel_stride = forward.output_stride, back.output_stride = forward.channel_stride;
-    back.input = step->of_output, back.bias = NULL, back.clamp = NO_CLAMP;
-    back.output = sink.data, back.residual = sink.adds ? sink.data : NULL;
+    back.input = step->of_output, back.bias = nullptr, back.clamp = NO_CLAMP;
+    back.output = sink.data, back.residual = sink.adds ? sink.data : nullptr;
     for (int down = 0; down < MIN(w->y.stride, w->y.input); down++)
         for (int across = 0; across < MIN(w->x.stride, w->x.input); across++) {
             Phase y = phase_of(&w->y, down), x = phase_of(&w->x, across);
@@ -102,7 +102,7 @@ static bool prepare_conv(Step *step, Pool *pool, Error *error) {
     Convolution forward = forward_convolution(step);
     convolution_reserve(step, &forward);
     convolution_reserve_weight_gradients(step, &forward);
-    for_each_phase(step, (Sink){0}, convolution_reserve);
+    for_each_phase(step, (Sink){}, convolution_reserve);
     return prepare_bias(step, pool, error);
 }
 
@@ -175,8 +175,7 @@ static Range band_at(const Depthwise *plan, size_t first, size_t end, size_t mos
     return (Range){top, MIN(top + MIN(end - first, most), height)};
 }
 
-static void forward_rows(const Step *step, const void *job, Range rows, float *scratch) {
-    (void)scratch;
+static void forward_rows(const Step *step, const void *job, Range rows, float *) {
     const Depthwise *plan = job;
     const Conv *conv = conv_of(step);
     const float *bias = step_input(step, CONV_BIAS);
@@ -223,7 +222,7 @@ static void backward_rows(const Step *step, const Depthwise *plan, Range rows, f
                             step_input(step, CONV_X) + at,
                             plan->weights,
                             step->of_output + image * conv->output.pixels * plan->channels,
-                            sink.data ? sink.data + at : NULL,
+                            sink.data ? sink.data + at : nullptr,
                             sums,
                             sink.adds};
         if (sink.data)

@@ -4,8 +4,7 @@
 
 enum { X, SCALE, BIAS };
 
-static void backward_softmax_lines(const Step *step, const void *job, Range range, float *scratch) {
-    (void)scratch;
+static void backward_softmax_lines(const Step *step, const void *job, Range range, float *) {
     const Lines *lines = job;
     const float *y = step->output->values, *of_y = step->of_output;
     Sink sink = step->of_inputs[X];
@@ -33,8 +32,7 @@ typedef struct {
     size_t rows, length, shares;
 } LayerNorm;
 
-static bool prepare_layer_norm(Step *step, Pool *pool, Error *error) {
-    (void)pool;
+static bool prepare_layer_norm(Step *step, Pool *, Error *error) {
     const Layer *layer = step->layer;
     Lines lines;
     if (!read_lines(&lines, &layer->outputs->shape, node_int(layer->node, "axis", -1), error))

@@ -84,15 +84,14 @@ static void backward_image(const Step *step, size_t image) {
     }
 }
 
-static void backward_images(const Step *step, const void *job, Range images, float *scratch) {
-    (void)job, (void)scratch;
+static void backward_images(const Step *step, const void *, Range images, float *) {
     for (size_t image = images.begin; image < images.end; image++)
         backward_image(step, image);
 }
 
 static void backward_pool(const Step *step) {
     ImageSize size = ((const Pooling *)step->state)->input;
-    step_in_parallel(step, backward_images, NULL, size.batch, size.pixels * size.channels);
+    step_in_parallel(step, backward_images, nullptr, size.batch, size.pixels * size.channels);
 }
 
 /* The engine takes a global maximum only over planes. */

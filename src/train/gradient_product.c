@@ -36,7 +36,7 @@ static void multiply(const Step *step, Sink sink, Factor left, Factor right) {
         step->kernels->transpose(left.data, rows, depth, rows, upright, depth);
     GemmJob job = gemm_job_for_matrix(left.is_transposed ? upright : left.data, depth);
     job.output = sink.data;
-    job.residual = sink.adds ? sink.data : NULL;
+    job.residual = sink.adds ? sink.data : nullptr;
     job.output_stride = columns;
     dense_product_run(&step->run, &product, packed, &job);
 }
@@ -47,8 +47,7 @@ static void reserve_product(const Step *step, size_t rows, size_t depth, size_t 
                  0);
 }
 
-static bool prepare_product(Step *step, Pool *pool, Error *error) {
-    (void)pool;
+static bool prepare_product(Step *step, Pool *, Error *error) {
     Product *p = step->state;
     if (!product_infer(p, step->layer, B, layer_input(step->layer, C), error))
         return false;
@@ -62,8 +61,8 @@ static bool prepare_product(Step *step, Pool *pool, Error *error) {
 /* One of the stack's matrices, as input A or B holds it. */
 static Factor factor_at(const Step *step, size_t input, size_t index) {
     const Product *p = step->state;
-    Factor factor = input == A ? (Factor){NULL, p->rows, p->depth, p->transposes_a}
-                               : (Factor){NULL, p->depth, p->columns, p->transposes_b};
+    Factor factor = input == A ? (Factor){nullptr, p->rows, p->depth, p->transposes_a}
+                               : (Factor){nullptr, p->depth, p->columns, p->transposes_b};
     size_t own = broadcast_index(input == A ? &p->a_stack : &p->b_stack, &p->stack, index);
     factor.data = step_input(step, input) + own * factor.rows * factor.columns;
     return factor;

@@ -59,8 +59,7 @@ static void spread_range(const Step *step, const void *job, Range range, float *
     }
 }
 
-static void spread_all(const Step *step, const void *job, Range range, float *scratch) {
-    (void)range;
+static void spread_all(const Step *step, const void *job, Range, float *scratch) {
     spread_range(step, job, (Range){0, ((const Spread *)job)->walk.sizes[0]}, scratch);
 }
 
@@ -85,8 +84,7 @@ static bool is_type(const Step *step, const char *type) {
     return text_equal(step->layer->node->type, type);
 }
 
-static bool prepare_spread(Step *step, Pool *pool, Error *error) {
-    (void)pool, (void)error;
+static bool prepare_spread(Step *step, Pool *, Error *) {
     step_reserve(step, is_type(step, "Div") ? step->output->count : 0, CHUNK);
     return true;
 }
@@ -96,7 +94,7 @@ static Walk walk_operands(const Layer *layer, size_t input, int operand) {
     int rank = layer->outputs->shape.rank;
     Shape whole = shape_as_stored(&layer->outputs->shape, rank, layer->layout);
     Shape target = shape_as_stored(&layer->inputs[input]->shape, rank, layer->layout);
-    Shape other = shape_as_stored(operand == NONE ? &(Shape){0} : &layer->inputs[operand]->shape,
+    Shape other = shape_as_stored(operand == NONE ? &(Shape){} : &layer->inputs[operand]->shape,
                                   rank, layer->layout);
     return walk_broadcast(&whole, (const Shape *[]){&target, &whole, &other});
 }
@@ -137,7 +135,7 @@ static void backward_mean(const Step *step) {
     means = shape_as_stored(&means, whole.rank, layer->layout);
     float share = (float)step->output->count / (float)step->inputs[0]->count;
     spread_gradients(step,
-                     (Spread){0, walk_broadcast(&whole, (const Shape *[]){&whole, &means, NULL}),
+                     (Spread){0, walk_broadcast(&whole, (const Shape *[]){&whole, &means, nullptr}),
                               step->of_output, &share});
 }
 
@@ -163,7 +161,7 @@ static void backward_concat(const Step *step) {
 static void backward_transpose(const Step *step) {
     const Shape *input = &step->layer->inputs[0]->shape, *output = &step->layer->outputs->shape;
     const Attribute *order = node_attribute(step->layer->node, "perm", ATTRIBUTE_INTS);
-    ptrdiff_t strides[MAX_RANK] = {0};
+    ptrdiff_t strides[MAX_RANK] = {};
     for (int axis = 0; axis < output->rank; axis++) {
         int64_t source = order && order->count ? order->ints[axis] : output->rank - 1 - axis;
         strides[source < 0 ? source + output->rank : source] =

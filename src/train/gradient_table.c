@@ -53,11 +53,11 @@ const Gradient *gradient_find(const Layer *layer) {
     /* An operator's general form takes other types, three spatial axes and further outputs. */
     if (!text_equal(node->domain, "") || layer->op != operator_find(node) ||
         layer->inputs[0]->type != CLEAVE_FLOAT32)
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < COUNT_OF(TABLE); i++)
         if (text_equal(TABLE[i].type, node->type))
             return TABLE[i].gradient == &gradient_of_conv && is_depthwise(layer->state)
                        ? &gradient_of_depthwise
                        : TABLE[i].gradient;
-    return NULL;
+    return nullptr;
 }

@@ -7,8 +7,7 @@ typedef struct {
     float *to;
 } Turning;
 
-static void turn_images(const Step *step, const void *job, Range images, float *scratch) {
-    (void)scratch;
+static void turn_images(const Step *step, const void *job, Range images, float *) {
     const Turning *turning = job;
     size_t rows = turning->turn.rows, columns = turning->turn.columns, size = rows * columns;
     for (size_t at = images.begin * size; at < images.end * size; at += size)
@@ -21,8 +20,7 @@ static void turn_all(const Step *step, Turn turn, const float *from, float *to) 
                      turn.rows * turn.columns / 2);
 }
 
-static bool prepare_turn(Step *step, Pool *pool, Error *error) {
-    (void)pool, (void)error;
+static bool prepare_turn(Step *step, Pool *, Error *) {
     step_reserve(step, step->inputs[0]->has_gradients ? step->output->count : 0, 0);
     return true;
 }

@@ -72,8 +72,7 @@ static void step_adamw(Move move, float square_correction, float *restrict value
     }
 }
 
-static void descend_task(const void *job, size_t task, size_t thread) {
-    (void)thread;
+static void descend_task(const void *job, size_t task, size_t) {
     const Descent *descent = job;
     const Optimizer *optimizer = descent->optimizer;
     Range floats = {task * TASK_FLOATS, (task + 1) * TASK_FLOATS};

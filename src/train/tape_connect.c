@@ -5,7 +5,7 @@
 typedef struct {
     float *data;
     size_t capacity;
-    const Store *user; /* NULL while it is free */
+    const Store *user; /* Null while it is free */
     size_t released_at;
 } Block;
 
@@ -20,11 +20,11 @@ static Block *block_of(const Planner *planner, const Store *store) {
     for (size_t i = 0; i < planner->block_count; i++)
         if (planner->blocks[i].user == store)
             return &planner->blocks[i];
-    return NULL;
+    return nullptr;
 }
 
 static Block *free_block(Planner *planner, size_t count) {
-    Block *best = NULL;
+    Block *best = nullptr;
     for (Block *block = planner->blocks; block < planner->blocks + planner->block_count; block++)
         if (!block->user && block->capacity >= count &&
             (!best || block->released_at > best->released_at))
@@ -33,12 +33,12 @@ static Block *free_block(Planner *planner, size_t count) {
         return best;
     float *data = pool_aligned(planner->tape->pool, count, sizeof(float), planner->error);
     if (!data)
-        return NULL;
+        return nullptr;
     planner->blocks[planner->block_count] = (Block){data, count};
     return &planner->blocks[planner->block_count++];
 }
 
-/* `offered` is a block whose contents the step can turn into these gradients, or NULL. */
+/* `offered` is a block whose contents the step can turn into these gradients, or null. */
 static bool connect(Planner *planner, Sink *sink, Store *store, Block *offered) {
     if (!store || !store->has_gradients)
         return true;
@@ -63,12 +63,12 @@ static bool connect_step(Planner *planner, Step *step) {
     bool is_in_place = gradient->works_in_place && !step->residual;
     for (size_t i = 0; i < step->input_count; i++)
         if (gradient_reaches(gradient, i) && !connect(planner, &step->of_inputs[i], step->inputs[i],
-                                                      i == 0 && is_in_place ? own : NULL))
+                                                      i == 0 && is_in_place ? own : nullptr))
             return false;
     if (!connect(planner, &step->of_residual, step->residual, own))
         return false;
     if (own && own->user == step->output)
-        own->user = NULL, own->released_at = ++planner->clock;
+        own->user = nullptr, own->released_at = ++planner->clock;
     return true;
 }
 

@@ -37,9 +37,9 @@ static bool infer_layer(Tape *tape, Layer *layer, const Node *node, size_t batch
     int data = id_list_at(node->inputs, 0), sizes = id_list_at(node->inputs, 1);
     bool reshapes = text_equal(node->type, "Reshape") && data != NONE && sizes != NONE &&
                     !tape->tensors[data].data;
-    Tensor given = reshapes ? tape->tensors[sizes] : (Tensor){0};
+    Tensor given = reshapes ? tape->tensors[sizes] : (Tensor){};
     bool ok = (!reshapes || fit_reshape(tape, &tape->tensors[sizes], batch, error)) &&
-              layer_infer(layer, tape->graph, node, tape->tensors, NULL, &tape->space.machine,
+              layer_infer(layer, tape->graph, node, tape->tensors, nullptr, &tape->space.machine,
                           tape->pool, error);
     if (reshapes) /* other nodes may read the same sizes */
         tape->tensors[sizes] = given;
@@ -67,7 +67,7 @@ static bool compute_known(Tape *tape, Layer *layer, Error *error) {
         if (outputs.ids[i] != NONE)
             tape->tensors[outputs.ids[i]] = *output;
     }
-    return layer->is_view || layer_run_alone(layer, NULL, 0, error);
+    return layer->is_view || layer_run_alone(layer, nullptr, 0, error);
 }
 
 static bool infer_node(Tape *tape, int n, size_t batch, Error *error) {

@@ -24,7 +24,7 @@ static Store *new_store(const Recorder *r, const Tensor *tensor, float *values) 
     size_t count = shape_count(&tensor->shape);
     if (!store ||
         (!values && !(values = pool_aligned(r->tape->pool, count, sizeof(float), r->error))))
-        return NULL;
+        return nullptr;
     *store = (Store){values, .count = count, .weight = NONE};
     return store;
 }
@@ -40,7 +40,7 @@ static Step *new_step(const Recorder *r, const Gradient *gradient, size_t input_
                    .clamp = NO_CLAMP,
                    .state = pool_array(tape->pool, 1, gradient->state_size, r->error),
                    .of_inputs = POOL_NEW(tape->pool, Sink, input_count, r->error)};
-    return step->inputs && step->state && step->of_inputs ? step : NULL;
+    return step->inputs && step->state && step->of_inputs ? step : nullptr;
 }
 
 /* A copy of the value in `layout`. */
@@ -48,8 +48,8 @@ static Store *turn(const Recorder *r, int value, Layout layout) {
     const Tensor *tensor = &r->tape->tensors[value];
     const Slot *slot = &r->tape->slots[value];
     Step *step = new_step(r, &gradient_of_turn, 1);
-    if (!step || !(step->output = new_store(r, tensor, NULL)))
-        return NULL;
+    if (!step || !(step->output = new_store(r, tensor, nullptr)))
+        return nullptr;
     Turn *sizes = step->state;
     *sizes = (Turn){1, 1, slot->store->count};
     if (layout != slot->layout) {
@@ -59,7 +59,7 @@ static Store *turn(const Recorder *r, int value, Layout layout) {
     }
     step->inputs[0] = slot->store;
     step->output->has_gradients = slot->store->has_gradients;
-    return gradient_of_turn.prepare(step, r->tape->pool, r->error) ? step->output : NULL;
+    return gradient_of_turn.prepare(step, r->tape->pool, r->error) ? step->output : nullptr;
 }
 
 static bool check_computed(const Recorder *r, int value) {
@@ -70,7 +70,7 @@ static bool check_computed(const Recorder *r, int value) {
 static Store *store_in(const Recorder *r, int value, Layout layout) {
     Slot *slot = &r->tape->slots[value];
     if (!check_computed(r, value))
-        return NULL;
+        return nullptr;
     if (slot->layout == layout || !has_layouts(&r->tape->tensors[value]))
         return slot->store;
     if (!slot->turned || slot->turned->has_gradients != slot->store->has_gradients)
@@ -83,14 +83,14 @@ static void set_slot(const Recorder *r, int value, Store *store, Layout layout) 
         (Slot){store, .layout = has_layouts(&r->tape->tensors[value]) ? layout : LAYOUT_PLAIN};
 }
 
-/* NULL unless one node alone reads the value, and is still free to be fused. */
+/* Null unless one node alone reads the value, and is still free to be fused. */
 static Layer *only_reader(const Recorder *r, int value) {
     IdList readers = r->readers[value];
     if (readers.count != 1 || id_list_index(r->tape->part.outputs, value) != NONE)
-        return NULL;
+        return nullptr;
     const Group *group = &r->groups[readers.ids[0]];
     Layer *reader = &r->tape->layers[readers.ids[0]];
-    return group->first || group->is_absorbed || !gradient_find(reader) ? NULL : reader;
+    return group->first || group->is_absorbed || !gradient_find(reader) ? nullptr : reader;
 }
 
 /* The other operand of a node of `type` that joins the value with a tensor like it, or NONE. */
@@ -147,7 +147,7 @@ static bool find_parameters(const Recorder *r, const Layer *layer, const Gradien
         follows_parameter |= holds_floats(layer, i) && tape->slots[ids[i]].store->has_gradients;
     }
     for (size_t i = 0; i < layer->input_count; i++) {
-        Store *store = holds_floats(layer, i) ? tape->slots[ids[i]].store : NULL;
+        Store *store = holds_floats(layer, i) ? tape->slots[ids[i]].store : nullptr;
         if (!store || store->weight == NONE || store->has_gradients ||
             !gradient_reaches(gradient, i) ||
             (gradient->takes_constants && (store->count == 1 || !follows_parameter)))
@@ -186,7 +186,7 @@ static bool record_group(const Recorder *r, const Group *group) {
     Layer *layer = group->first;
     const Gradient *gradient = gradient_find(layer);
     Store **inputs = POOL_NEW(r->tape->pool, Store *, layer->input_count, r->error);
-    Store *residual = NULL, *output = new_store(r, layer->outputs, NULL);
+    Store *residual = nullptr, *output = new_store(r, layer->outputs, nullptr);
     if (!inputs || !output || !find_parameters(r, layer, gradient))
         return false;
     layer->layout = choose_layout(r, layer, gradient->reading);
@@ -220,13 +220,13 @@ static bool record_view(const Recorder *r, const Layer *layer) {
                         : LAYOUT_PLAIN;
     Store *store = store_in(r, input, layout);
     set_slot(r, output, store, layout);
-    return store != NULL;
+    return store != nullptr;
 }
 
 static bool record_known(const Recorder *r, IdList values) {
     for (size_t i = 0; i < values.count; i++) {
         int id = values.ids[i];
-        const Tensor *tensor = id == NONE ? NULL : &r->tape->tensors[id];
+        const Tensor *tensor = id == NONE ? nullptr : &r->tape->tensors[id];
         if (!tensor || tensor->type != CLEAVE_FLOAT32)
             continue;
         Store *store = r->tape->slots[id].store = new_store(r, tensor, tensor->data);

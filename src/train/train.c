@@ -58,7 +58,7 @@ bool train_graph(Graph *graph, const Examples *examples, const Training *trainin
     Batches batches = {examples, MIN(training->batch, examples->count), .random = {training->seed}};
     if (batches.batch == 0)
         return INVALID(error, "training needs at least one example in a batch");
-    Pool pool = {0};
+    Pool pool = {};
     Backprop *backprop = backprop_create(graph, batches.batch, workers, error);
     bool ok = backprop && descend(backprop, &batches, training, &pool, error);
     backprop_free(backprop);

@@ -18,6 +18,6 @@ typedef struct {
     uint64_t seed;
 } Training;
 
-/* The graph is as backprop_create needs it. `workers` may be NULL. */
+/* The graph is as backprop_create needs it. `workers` may be null. */
 bool train_graph(Graph *graph, const Examples *examples, const Training *training, Workers *workers,
                  Error *error);

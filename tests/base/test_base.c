@@ -25,8 +25,7 @@ static double price_of(const Prices *prices, unsigned on_second) {
     return total;
 }
 
-static void min_cut_matches_brute_force(void **state) {
-    (void)state;
+static void min_cut_matches_brute_force(void **) {
     srand48(1);
     for (int round = 0; round < 300; round++) {
         Prices prices;
@@ -61,12 +60,11 @@ static void count_task(const void *job, size_t task, size_t thread) {
     tally->busy[thread]--;
 }
 
-static void workers_run_each_task_once_awake_or_asleep(void **state) {
-    (void)state;
+static void workers_run_each_task_once_awake_or_asleep(void **) {
     Error error;
     Workers *workers = workers_create(5, &error);
     for (size_t round = 0; round < 20000; round++) {
-        Tally tally = {0};
+        Tally tally = {};
         workers_run(workers, count_task, &tally, round % 100);
         for (size_t task = 0; task < 100; task++)
             assert_int_equal(tally.runs[task], task < round % 100);
@@ -86,8 +84,7 @@ static void put(const char *root, const char *folder, const char *name, const ch
     assert_true(file_write(path.text, text, strlen(text), &error));
 }
 
-static void the_tightest_quota_above_a_group_counts(void **state) {
-    (void)state;
+static void the_tightest_quota_above_a_group_counts(void **) {
     put("cgroups/v2", "a", "cpu.max", "200000 100000\n");
     put("cgroups/v2", "a/b", "cpu.max", "max 100000\n");
     put("cgroups/v2", "c", "cpu.max", "50000 100000\n");
@@ -105,5 +102,5 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(min_cut_matches_brute_force),
                                        cmocka_unit_test(workers_run_each_task_once_awake_or_asleep),
                                        cmocka_unit_test(the_tightest_quota_above_a_group_counts)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

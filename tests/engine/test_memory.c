@@ -14,7 +14,7 @@ int real_memalign(void **block, size_t alignment, size_t size) __asm__("__real_p
 int counted_memalign(void **block, size_t alignment, size_t size) __asm__("__wrap_posix_memalign");
 
 void *counted_calloc(size_t count, size_t size) {
-    return ++allocations == doomed_allocation ? NULL : real_calloc(count, size);
+    return ++allocations == doomed_allocation ? nullptr : real_calloc(count, size);
 }
 
 int counted_memalign(void **block, size_t alignment, size_t size) {
@@ -22,18 +22,17 @@ int counted_memalign(void **block, size_t alignment, size_t size) {
 }
 
 static const float PIXELS[28 * 28] = {1};
-static const cleave_tensor INPUT = {NULL, CLEAVE_FLOAT32, 4, (const int64_t[]){1, 1, 28, 28},
+static const cleave_tensor INPUT = {nullptr, CLEAVE_FLOAT32, 4, (const int64_t[]){1, 1, 28, 28},
                                     PIXELS};
 
 static cleave_session *open_demo(Error *error) {
-    cleave_model *model = cleave_model_load(EXAMPLES "/fashion.onnx", NULL, error);
-    cleave_session *session = model ? cleave_session_create(model, 2, error) : NULL;
+    cleave_model *model = cleave_model_load(EXAMPLES "/fashion.onnx", nullptr, error);
+    cleave_session *session = model ? cleave_session_create(model, 2, error) : nullptr;
     cleave_model_free(model);
     return session;
 }
 
-static void running_allocates_nothing(void **state) {
-    (void)state;
+static void running_allocates_nothing(void **) {
     Error error;
     cleave_session *session = open_demo(&error);
     assert_true(cleave_session_run(session, &INPUT, 1, &error));
@@ -44,10 +43,9 @@ static void running_allocates_nothing(void **state) {
     cleave_session_free(session);
 }
 
-static void any_allocation_may_fail(void **state) {
-    (void)state;
+static void any_allocation_may_fail(void **) {
     Error error;
-    Buffer image = {0};
+    Buffer image = {};
     assert_true(file_read(EXAMPLES "/sample.png", 1 << 20, &image, &error));
     for (doomed_allocation = 1;; doomed_allocation++) {
         allocations = 0;
@@ -66,5 +64,5 @@ static void any_allocation_may_fail(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(running_allocates_nothing),
                                        cmocka_unit_test(any_allocation_may_fail)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

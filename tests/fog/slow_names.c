@@ -8,6 +8,6 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *re
                 struct addrinfo **pai) {
     while (name && strcmp(name, "localhost") == 0 && access("hold", F_OK) == 0)
         usleep(10000);
-    __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
+    typeof(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
     return real(name, service, req, pai);
 }

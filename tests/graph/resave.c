@@ -16,14 +16,14 @@ static void zero_small_elements(const Tensor *tensor, float limit) {
 int main(int count, char **words) {
     if (count < 5)
         return 2;
-    Graph graph = {0};
+    Graph graph = {};
     Error error;
     size_t bytes = 0;
     bool ok = onnx_read(&graph, words[1], &error);
     for (const Value *value = graph.values; ok && value < graph.values + graph.value_count; value++)
         if (value->is_weight && value->tensor.type == CLEAVE_FLOAT32 &&
             (count == 5 || text_equal(value->name, words[5])))
-            zero_small_elements(&value->tensor, strtof(words[4], NULL));
+            zero_small_elements(&value->tensor, strtof(words[4], nullptr));
     ok = ok && onnx_save_model(&graph, words[1], words[2], text_equal(words[3], "sparse"), &bytes,
                                &error);
     graph_free(&graph);

@@ -143,7 +143,7 @@ void check_code_gemm(const CodeKernels *kernels) {
 
 void check_code_sparse(const CodeKernels *kernels) {
     enum { BLOCKS = 3, COLUMNS = 20, STRIDE = 2 * MOST_CODE_LANES, MOST_QUADS = 3 };
-    uint32_t firsts[BLOCKS + 1] = {0}, offsets[COLUMNS];
+    uint32_t firsts[BLOCKS + 1] = {}, offsets[COLUMNS];
     for (size_t b = 0; b < BLOCKS; b++)
         firsts[b + 1] = firsts[b] + (uint32_t)random_int(0, MOST_QUADS);
     for (size_t k = 0; k < COLUMNS; k++)

@@ -36,8 +36,8 @@ void check_gemm(const Kernels *kernels) {
     size_t width = round_up(job.columns, kernels->lanes), outputs = rows * job.output_stride;
     job.input = random_floats(2000);
     job.panel = random_floats(job.runs_down.count * job.runs_across.count * job.run_length * width);
-    job.bias = random_int(0, 1) ? random_floats(width) : NULL;
-    job.residual = random_int(0, 1) ? random_floats(outputs) : NULL;
+    job.bias = random_int(0, 1) ? random_floats(width) : nullptr;
+    job.residual = random_int(0, 1) ? random_floats(outputs) : nullptr;
     job.output = nan_floats(outputs);
     kernels->gemm(&job);
     for (size_t i = 0; i < outputs; i++) {
@@ -76,8 +76,8 @@ static void check_sparse_kernel(void (*kernel)(const SparseJob *), SparseJob job
     make_matrix(&job, depth);
     size_t outputs = job.row_count * job.block_rows * job.output_stride;
     job.input = random_floats(depth * job.input_stride);
-    job.bias = random_int(0, 2) ? random_floats(job.row_count * job.block_rows) : NULL;
-    job.residual = random_int(0, 1) ? random_floats(outputs) : NULL;
+    job.bias = random_int(0, 2) ? random_floats(job.row_count * job.block_rows) : nullptr;
+    job.residual = random_int(0, 1) ? random_floats(outputs) : nullptr;
     const float *before = job.bias ? nan_floats(outputs) : random_floats(outputs);
     job.output = memcpy(nan_floats(outputs), before, outputs * sizeof(float));
     kernel(&job);
@@ -149,7 +149,7 @@ void check_winograd(const Kernels *kernels) {
     size_t floats = side * in.line_stride;
     const float *pixels = random_floats(floats), *weights = random_floats(9),
                 *bias = random_floats(channels);
-    const float *residual = random_int(0, 1) ? random_floats(floats) : NULL;
+    const float *residual = random_int(0, 1) ? random_floats(floats) : nullptr;
     float *positions = nan_floats(side * side * in.position_stride), *output = nan_floats(floats);
     Clamp clamp = random_clamp();
     kernels->winograd_input(&in, pixels, positions);

@@ -57,16 +57,14 @@ static double half_step(Codec codec, double width) {
     return 0.501 * width / (codec == CODEC_BITS_8 ? 254 : codec == CODEC_BITS_6 ? 62 : 14);
 }
 
-static void names_lead_back(void **state) {
-    (void)state;
+static void names_lead_back(void **) {
     for (Codec codec = 0; codec < CODEC_COUNT; codec++)
         assert_int_equal(codec_from_name(codec_name(codec)), codec);
     assert_int_equal(codec_from_name("5bit"), CODEC_COUNT);
 }
 
-static void exact_codecs_keep_every_bit(void **state) {
-    (void)state;
-    const Shape shapes[] = {{0},         SHAPE(0),       SHAPE(2, 0, 3),  SHAPE(7),      SHAPE(8),
+static void exact_codecs_keep_every_bit(void **) {
+    const Shape shapes[] = {{},          SHAPE(0),       SHAPE(2, 0, 3),  SHAPE(7),      SHAPE(8),
                             SHAPE(9001), SHAPE(1, 1, 3), SHAPE(40, 1, 1), SHAPE(9, 7, 3)};
     for (ElementType type = 0; type <= CLEAVE_BFLOAT16; type++)
         for (size_t s = 0; type_size(type) && s < COUNT_OF(shapes); s++) {
@@ -81,16 +79,14 @@ static void exact_codecs_keep_every_bit(void **state) {
     assert_exact(CODEC_ZSTD, (Tensor){CLEAVE_FLOAT32, SHAPE(COUNT_OF(odd)), odd});
 }
 
-static void the_exact_codec_compresses(void **state) {
-    (void)state;
+static void the_exact_codec_compresses(void **) {
     assert_exact(CODEC_ZSTD, floats(SHAPE(1, 32, 28, 28), 0, 6, 0.5));
     assert_true(coded.size < 0.46 * 4 * 32 * 28 * 28);
     assert_exact(CODEC_ZSTD, picture(100, 120, 3));
     assert_true(coded.size < 0.45 * 100 * 120 * 3);
 }
 
-static void each_channel_is_within_half_a_step(void **state) {
-    (void)state;
+static void each_channel_is_within_half_a_step(void **) {
     static const double RANGES[][2] = {
         {0, 6},         {-3, 5},    {-2, 0},    {-9, -8},     {90000, 91000}, {-FLT_MAX, FLT_MAX},
         {0, FLT_MAX},   {0, 1e-40}, {0.1, 0.1}, {-7.3, -7.3}, {0, 0},         {FLT_MAX, FLT_MAX},
@@ -112,8 +108,7 @@ static void each_channel_is_within_half_a_step(void **state) {
     }
 }
 
-static void scores_survive_beside_boxes(void **state) {
-    (void)state;
+static void scores_survive_beside_boxes(void **) {
     const struct {
         Shape shape;
         int axis;
@@ -137,9 +132,8 @@ static void scores_survive_beside_boxes(void **state) {
     }
 }
 
-static void what_cannot_be_quantised_is_exact(void **state) {
-    (void)state;
-    const Shape shapes[] = {{0}, SHAPE(5), SHAPE(840, 85), SHAPE(1, 64, 1, 1), SHAPE(1, 0, 4, 4)};
+static void what_cannot_be_quantised_is_exact(void **) {
+    const Shape shapes[] = {{}, SHAPE(5), SHAPE(840, 85), SHAPE(1, 64, 1, 1), SHAPE(1, 0, 4, 4)};
     const uint32_t odd[] = {0x7F800000, 0xFF800000, 0x7F800001, 0xFFC12345};
     Tensor mixed_both_ways = floats(SHAPE(1, 16, 16), 1, 2, 0);
     for (size_t i = 0; i < 256; i++)
@@ -156,8 +150,7 @@ static void what_cannot_be_quantised_is_exact(void **state) {
     }
 }
 
-static void jpeg_is_close_and_shrinks_with_quality(void **state) {
-    (void)state;
+static void jpeg_is_close_and_shrinks_with_quality(void **) {
     for (int channels = 1; channels <= 3; channels += 2) {
         Tensor tensor = picture(601, 703, channels);
         size_t size = tensor_bytes(&tensor), before = size / 4;
@@ -174,8 +167,7 @@ static void jpeg_is_close_and_shrinks_with_quality(void **state) {
     }
 }
 
-static void a_codec_refuses_other_tensors(void **state) {
-    (void)state;
+static void a_codec_refuses_other_tensors(void **) {
     const Tensor others[] = {picture(4, 4, 4), picture(0, 4, 3), picture(1, 70000, 1),
                              zeros(CLEAVE_INT32, SHAPE(4, 4, 3))};
     for (size_t i = 0; i < COUNT_OF(others); i++)
@@ -192,15 +184,14 @@ static bool decodes(const Tensor *tensor, Codec codec, size_t size, int mutation
     memcpy(copy, coded.data, MIN(size, coded.size));
     for (int i = 0; i < mutations; i++)
         copy[(size_t)nrand48(seed) % MAX(i ? size : MIN(size, 24), 1)] = (uint8_t)nrand48(seed);
-    Coder fresh = {0};
+    Coder fresh = {};
     bool ok = codec_decode(tensor, &fresh, codec, (Span){copy, size}, &error);
     coder_free(&fresh);
     free(copy);
     return ok;
 }
 
-static void damage_is_refused_or_harmless(void **state) {
-    (void)state;
+static void damage_is_refused_or_harmless(void **) {
     const Tensor tensors[] = {floats(SHAPE(1, 5, 9, 9), -1, 3, 0.6), picture(20, 17, 3),
                               zeros(CLEAVE_INT64, SHAPE(99))};
     for (size_t t = 0; t < COUNT_OF(tensors); t++)
@@ -230,7 +221,7 @@ int main(void) {
         cmocka_unit_test(a_codec_refuses_other_tensors),
         cmocka_unit_test(damage_is_refused_or_harmless),
     };
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
     coder_free(&coder);
     buffer_free(&coded);
     pool_free(&pool);

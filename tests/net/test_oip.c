@@ -18,22 +18,20 @@ static bool parses(void *element, ElementType type, const char *word) {
 }
 
 /* Next to the midpoint of two floats, rounding by way of a double goes wrong. */
-static void floats_are_rounded_as_strtof_does(void **state) {
-    (void)state;
+static void floats_are_rounded_as_strtof_does(void **) {
     Random random = {1};
     for (int i = 0; i < 200000; i++) {
         float low = ldexpf((float)random_fraction(&random) - 0.5f, i % 120 - 60), ours;
         double midpoint = ((double)low + nextafterf(low, INFINITY)) / 2;
         char word[64];
         snprintf(word, sizeof word, "%.*g", 1 + i % 23, midpoint);
-        float theirs = strtof(word, NULL);
+        float theirs = strtof(word, nullptr);
         assert_true(parses(&ours, CLEAVE_FLOAT32, word));
         assert_memory_equal(&ours, &theirs, sizeof ours);
     }
 }
 
-static void an_element_must_fit_its_type(void **state) {
-    (void)state;
+static void an_element_must_fit_its_type(void **) {
     static const struct {
         ElementType type;
         const char *good, *bad;
@@ -85,13 +83,13 @@ static void a_request_keeps_to_its_memory(void **state) {
     uLongf packed_size = sizeof packed;
     assert_int_equal(compress(packed, &packed_size, (const uint8_t *)text, size), Z_OK);
     Span plain = {text, size}, small = {packed, packed_size}, cut = {packed, packed_size - 1};
-    assert_int_equal(status_of(*state, plain, NULL, NULL, 170000), CLEAVE_OK);
-    assert_int_equal(status_of(*state, plain, NULL, NULL, 150000), CLEAVE_ERROR_LIMIT);
-    assert_int_equal(status_of(*state, plain, NULL, NULL, 1000), CLEAVE_ERROR_LIMIT);
-    assert_int_equal(status_of(*state, small, NULL, "deflate", 210000), CLEAVE_OK);
-    assert_int_equal(status_of(*state, small, NULL, "deflate", 170000), CLEAVE_ERROR_LIMIT);
-    assert_int_equal(status_of(*state, small, NULL, "deflate", 30000), CLEAVE_ERROR_LIMIT);
-    assert_int_equal(status_of(*state, cut, NULL, "deflate", PLENTY), CLEAVE_ERROR_INVALID);
+    assert_int_equal(status_of(*state, plain, nullptr, nullptr, 170000), CLEAVE_OK);
+    assert_int_equal(status_of(*state, plain, nullptr, nullptr, 150000), CLEAVE_ERROR_LIMIT);
+    assert_int_equal(status_of(*state, plain, nullptr, nullptr, 1000), CLEAVE_ERROR_LIMIT);
+    assert_int_equal(status_of(*state, small, nullptr, "deflate", 210000), CLEAVE_OK);
+    assert_int_equal(status_of(*state, small, nullptr, "deflate", 170000), CLEAVE_ERROR_LIMIT);
+    assert_int_equal(status_of(*state, small, nullptr, "deflate", 30000), CLEAVE_ERROR_LIMIT);
+    assert_int_equal(status_of(*state, cut, nullptr, "deflate", PLENTY), CLEAVE_ERROR_INVALID);
 }
 
 /* Each body is a block of its own size, so that the sanitizer sees a read past it. */
@@ -109,17 +107,17 @@ static void damage_is_survived(void **state) {
         snprintf(json_length, sizeof json_length, "%zu", length);
         memcpy(body, HEADERS[h], length);
         memcpy(body + length, TAIL, sizeof TAIL);
-        assert_int_equal(status_of(*state, (Span){body, size}, json_length, NULL, PLENTY),
+        assert_int_equal(status_of(*state, (Span){body, size}, json_length, nullptr, PLENTY),
                          CLEAVE_OK);
         for (size_t at = 0; at < size; at++) {
             char original = body[at], *start = malloc(MAX(at, 1));
             memcpy(start, body, at);
-            assert_int_not_equal(status_of(*state, (Span){start, at}, NULL, NULL, PLENTY),
+            assert_int_not_equal(status_of(*state, (Span){start, at}, nullptr, nullptr, PLENTY),
                                  CLEAVE_OK);
             free(start);
             for (size_t r = 0; r < sizeof REPLACEMENTS; r++) {
                 body[at] = REPLACEMENTS[r];
-                status_of(*state, (Span){body, size}, json_length, NULL, PLENTY);
+                status_of(*state, (Span){body, size}, json_length, nullptr, PLENTY);
             }
             body[at] = original;
         }
@@ -129,7 +127,7 @@ static void damage_is_survived(void **state) {
 
 static int load_model(void **state) {
     Error error;
-    return !(*state = cleave_model_load(EXAMPLES "/fashion.onnx", NULL, &error));
+    return !(*state = cleave_model_load(EXAMPLES "/fashion.onnx", nullptr, &error));
 }
 
 static int free_model(void **state) {

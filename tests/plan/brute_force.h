@@ -12,7 +12,7 @@ typedef struct {
 
 static void place(Trial *trial, const Problem *problem, unsigned on_edge) {
     unsigned pieces_used = 0;
-    size_t alive[MAX_LAYERS] = {0}, weights = 0, peak = 0;
+    size_t alive[MAX_LAYERS] = {}, weights = 0, peak = 0;
     trial->is_misplaced = false;
     for (size_t i = 0; i < problem->layer_count; i++)
         trial->piece_of[i] = on_edge >> i & 1;
@@ -54,7 +54,7 @@ static void place(Trial *trial, const Problem *problem, unsigned on_edge) {
 }
 
 static Trial start_trial(const Problem *problem) {
-    Trial trial = {0};
+    Trial trial = {};
     place(&trial, problem, 0);
     trial.may_run_locally =
         !problem->goal.device_memory || trial.memory <= problem->goal.device_memory;
@@ -64,7 +64,7 @@ static Trial start_trial(const Problem *problem) {
 static Estimate cost_of(const Trial *trial, const Problem *problem) {
     const Goal *goal = &problem->goal;
     const Power *power = &goal->power;
-    double busy[2] = {0}, whole = 0, up = 0, down = 0;
+    double busy[2] = {}, whole = 0, up = 0, down = 0;
     for (size_t i = 0; i < problem->layer_count; i++) {
         busy[trial->piece_of[i] % 2] += problem->layers[i].seconds[trial->piece_of[i] % 2];
         whole += problem->layers[i].seconds[0];
@@ -132,7 +132,7 @@ static bool next_codings(Trial *trial, const Problem *problem) {
 }
 
 static Estimate best_codings(Trial *trial, const Problem *problem) {
-    Estimate best = {0};
+    Estimate best = {};
     do {
         Estimate cost = cost_of(trial, problem);
         if (beats(&cost, &best, &problem->goal))
@@ -144,7 +144,7 @@ static Estimate best_codings(Trial *trial, const Problem *problem) {
 /* Not feasible if no plan is. */
 static Estimate brute_force(const Problem *problem) {
     Trial trial = start_trial(problem);
-    Estimate best = {0};
+    Estimate best = {};
     for (unsigned on_edge = 0; on_edge < 1U << problem->layer_count; on_edge++) {
         place(&trial, problem, on_edge);
         if (trial.is_misplaced)

@@ -60,9 +60,9 @@ static inline bool allocate_afresh(Grant *grants, const Fleet *fleet, Error *err
  * deadlines, and NAN on failure. */
 static inline double gap_to_brute_force(const Fleet *fleet) {
     Grant grants[MOST_FORCED];
-    uint8_t choice[MOST_FORCED] = {0};
+    uint8_t choice[MOST_FORCED] = {};
     size_t count = fleet->member_count;
-    Pool pool = {0};
+    Pool pool = {};
     FleetModel model;
     Error error;
     for (size_t m = 0; m < count; m++)

@@ -78,18 +78,15 @@ static void assert_near_brute_force(size_t fleets, Range sizes, size_t fewest, s
     }
 }
 
-static void small_fleets_match_brute_force(void **state) {
-    (void)state;
+static void small_fleets_match_brute_force(void **) {
     assert_near_brute_force(3000, (Range){1, 6}, 1, 4);
 }
 
-static void fleets_too_large_to_enumerate_match_brute_force(void **state) {
-    (void)state;
+static void fleets_too_large_to_enumerate_match_brute_force(void **) {
     assert_near_brute_force(24, (Range){7, 8}, 4, 4);
 }
 
-static void a_lone_device_gets_its_best_offer(void **state) {
-    (void)state;
+static void a_lone_device_gets_its_best_offer(void **) {
     members[0] = (Member){{{1}, {0.25, 0.125, 1e6, 0.0625}, {0.5, 0.01, 1e3, 0.001}}, 3, 0, 2};
     for (int objective = 0; objective < OBJECTIVES; objective++) {
         allocate(&(Fleet){members, 1, (FleetObjective)objective, 1e6});
@@ -97,16 +94,14 @@ static void a_lone_device_gets_its_best_offer(void **state) {
     }
 }
 
-static void six_slow_cameras_all_offload(void **state) {
-    (void)state;
+static void six_slow_cameras_all_offload(void **) {
     Fleet fleet = cameras(6, 0.1, 1);
     allocate(&fleet);
     for (size_t m = 0; m < 6; m++)
         assert_true(grants[m].offer == 1 && grants[m].seconds > 0.04 && grants[m].seconds < 0.045);
 }
 
-static void at_capacity_devices_take_turns(void **state) {
-    (void)state;
+static void at_capacity_devices_take_turns(void **) {
     Fleet fleet = pinned_cameras(20, 0);
     allocate(&fleet);
     assert_true(fabs(grants[0].seconds - 20 * 0.03) < 1e-3);
@@ -120,23 +115,20 @@ static void at_capacity_devices_take_turns(void **state) {
     assert_true(grants[0].seconds < 0.15 && grants[1].seconds > 0.55);
 }
 
-static void only_some_of_many_equal_devices_offload(void **state) {
-    (void)state;
+static void only_some_of_many_equal_devices_offload(void **) {
     Fleet fleet = cameras(MOST, 0.5, 3);
     allocate(&fleet);
     assert_in_range(offloading(&fleet), 75, 99); /* 100 would fill the server */
 }
 
-static void a_small_gain_stays_local(void **state) {
-    (void)state;
+static void a_small_gain_stays_local(void **) {
     Fleet fleet = cameras(2, 0.0415, 100);
     members[1].offers[0].own_seconds = 0.043;
     allocate(&fleet);
     assert_true(grants[0].offer == 0 && grants[1].offer == 1);
 }
 
-static void plans_change_only_for_a_clear_gain(void **state) {
-    (void)state;
+static void plans_change_only_for_a_clear_gain(void **) {
     for (int objective = 0; objective <= FLEET_WORST_LATENCY; objective++) {
         Fleet fleet = cameras(1, 0.043, 1);
         fleet.objective = (FleetObjective)objective;
@@ -150,9 +142,8 @@ static void plans_change_only_for_a_clear_gain(void **state) {
     }
 }
 
-static void noise_moves_few_and_one_in_many_still_moves(void **state) {
-    (void)state;
-    Random random = {0};
+static void noise_moves_few_and_one_in_many_still_moves(void **) {
+    Random random = {};
     Fleet fleet = cameras(MOST, 0.5, 3);
     allocate(&fleet);
     size_t changes = 0, local = 0;
@@ -169,8 +160,7 @@ static void noise_moves_few_and_one_in_many_still_moves(void **state) {
     assert_int_equal(grants[local].offer, 1);
 }
 
-static void priority_and_deadlines_win_larger_shares(void **state) {
-    (void)state;
+static void priority_and_deadlines_win_larger_shares(void **) {
     for (int objective = 0; objective < OBJECTIVES; objective++) {
         Fleet fleet = pinned_cameras(10, 0);
         fleet.objective = (FleetObjective)objective;
@@ -184,8 +174,7 @@ static void priority_and_deadlines_win_larger_shares(void **state) {
     }
 }
 
-static void a_deadline_comes_before_the_mean(void **state) {
-    (void)state;
+static void a_deadline_comes_before_the_mean(void **) {
     Fleet fleet = cameras(4, 1, 0);
     allocate(&fleet);
     assert_int_equal(offloading(&fleet), 4);
@@ -198,8 +187,7 @@ static void a_deadline_comes_before_the_mean(void **state) {
     assert_true(offloading(&fleet) == 1 && grants[2].seconds <= 0.041);
 }
 
-static void the_worst_off_are_favoured(void **state) {
-    (void)state;
+static void the_worst_off_are_favoured(void **) {
     Fleet fleet = pinned_cameras(3, 1);
     fleet.objective = FLEET_WORST_LATENCY;
     members[1].offers[0].own_seconds = 0.5;
@@ -213,8 +201,7 @@ static void the_worst_off_are_favoured(void **state) {
     assert_int_equal(offloading(&fleet), 2);
 }
 
-static void waiting_costs_energy(void **state) {
-    (void)state;
+static void waiting_costs_energy(void **) {
     Fleet fleet = cameras(8, 0.01, 0);
     fleet.objective = FLEET_ENERGY;
     for (size_t m = 0; m < 8; m++) {
@@ -234,9 +221,8 @@ static double extreme(Random *random) {
     return VALUES[random_below(random, COUNT_OF(VALUES))];
 }
 
-static void extreme_numbers_give_sound_grants(void **state) {
-    (void)state;
-    Random random = {0};
+static void extreme_numbers_give_sound_grants(void **) {
+    Random random = {};
     for (size_t i = 0; i < 1500; i++) {
         size_t count = i % 250 < OBJECTIVES ? 40 : 1 + random_below(&random, 4);
         for (size_t m = 0; m < count; m++) {
@@ -260,8 +246,7 @@ static void extreme_numbers_give_sound_grants(void **state) {
     }
 }
 
-static void failures_say_why(void **state) {
-    (void)state;
+static void failures_say_why(void **) {
     Error error;
     Fleet fleet = cameras(0, 1, 1);
     assert_true(fleet_allocate(grants, &fleet, &error));
@@ -292,5 +277,5 @@ int main(void) {
         cmocka_unit_test(extreme_numbers_give_sound_grants),
         cmocka_unit_test(failures_say_why),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

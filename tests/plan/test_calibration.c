@@ -12,17 +12,16 @@ static char *sample(void) {
 }
 
 static bool parses(const char *text, size_t size) {
-    Calibration calibration = {0};
+    Calibration calibration = {};
     Error error;
     bool ok = calibration_parse(&calibration, (Span){text, size}, &error);
     pool_free(&calibration.pool);
     return ok;
 }
 
-static void it_reads_what_it_wrote(void **state) {
-    (void)state;
+static void it_reads_what_it_wrote(void **) {
     char *text = sample();
-    Calibration read = {0};
+    Calibration read = {};
     Error error;
     assert_true(calibration_parse(&read, (Span){text, strlen(text)}, &error));
     free(text);
@@ -36,8 +35,7 @@ static void it_reads_what_it_wrote(void **state) {
     pool_free(&read.pool);
 }
 
-static void it_refuses_damage(void **state) {
-    (void)state;
+static void it_refuses_damage(void **) {
     static const char *const EDITS[][2] = {{"\"version\": 1", "\"version\": 2"},
                                            {"1234.5", "-234.5"},
                                            {"0.75", "1.75"},
@@ -60,5 +58,5 @@ static void it_refuses_damage(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(it_reads_what_it_wrote),
                                        cmocka_unit_test(it_refuses_damage)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

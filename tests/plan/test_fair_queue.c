@@ -11,10 +11,10 @@ static void add(FairQueue *queue, Ticket *ticket, QueueFlow *flow, double second
 
 /* Three flows that always have a request waiting, each of which claims to take a second. */
 static void assert_served(const double *weights, const double *real, const double *expected) {
-    FairQueue queue = {0};
+    FairQueue queue = {};
     QueueFlow flows[3] = {{weights[0]}, {weights[1]}, {weights[2]}};
     Ticket tickets[3];
-    double served[3] = {0}, total = 0;
+    double served[3] = {}, total = 0;
     for (size_t f = 0; f < 3; f++)
         add(&queue, &tickets[f], &flows[f], 1);
     for (int request = 0; request < 3000; request++) {
@@ -29,17 +29,15 @@ static void assert_served(const double *weights, const double *real, const doubl
         assert_true(fabs(served[f] / total - expected[f]) < 0.01);
 }
 
-static void busy_flows_are_served_by_weight(void **state) {
-    (void)state;
+static void busy_flows_are_served_by_weight(void **) {
     const double weights[] = {0.6, 0.3, 0.1};
     assert_served(weights, (double[]){1, 1, 1}, weights);
     assert_served(weights, (double[]){0.1, 5, 1}, weights);
     assert_served((double[]){1, 1, 0}, (double[]){1, 1, 1}, (double[]){0.5, 0.5, 0});
 }
 
-static void a_modest_flow_passes_a_greedy_one(void **state) {
-    (void)state;
-    FairQueue queue = {0};
+static void a_modest_flow_passes_a_greedy_one(void **) {
+    FairQueue queue = {};
     QueueFlow greedy = {1}, modest = {1};
     Ticket many[10], one;
     for (size_t i = 0; i < 10; i++)
@@ -55,10 +53,9 @@ static void a_modest_flow_passes_a_greedy_one(void **state) {
     assert_true(queue.count == 0 && greedy.waiting == 0);
 }
 
-static void an_idle_server_earns_neither_debt_nor_credit(void **state) {
-    (void)state;
-    FairQueue queue = {0};
-    QueueFlow early = {0}, late = {1};
+static void an_idle_server_earns_neither_debt_nor_credit(void **) {
+    FairQueue queue = {};
+    QueueFlow early = {}, late = {1};
     Ticket first, second, third;
     for (int request = 0; request < 100; request++) {
         add(&queue, &first, &early, 1);
@@ -71,9 +68,8 @@ static void an_idle_server_earns_neither_debt_nor_credit(void **state) {
     assert_ptr_equal(fair_queue_take(&queue), &second);
 }
 
-static void a_withdrawal_refunds_what_was_charged(void **state) {
-    (void)state;
-    FairQueue queue = {0};
+static void a_withdrawal_refunds_what_was_charged(void **) {
+    FairQueue queue = {};
     QueueFlow flow = {0.125};
     Ticket ticket;
     add(&queue, &ticket, &flow, 1);
@@ -83,9 +79,8 @@ static void a_withdrawal_refunds_what_was_charged(void **state) {
     assert_null(fair_queue_take(&queue));
 }
 
-static void a_flow_keeps_its_order_after_a_refund(void **state) {
-    (void)state;
-    FairQueue queue = {0};
+static void a_flow_keeps_its_order_after_a_refund(void **) {
+    FairQueue queue = {};
     QueueFlow flow = {1};
     Ticket stale, older, newer;
     add(&queue, &stale, &flow, 10);
@@ -103,5 +98,5 @@ int main(void) {
         cmocka_unit_test(a_withdrawal_refunds_what_was_charged),
         cmocka_unit_test(a_flow_keeps_its_order_after_a_refund),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -82,7 +82,7 @@ static double gap_of_choice(const Problem *problem, bool searches_locally) {
     Answer answer;
     Error error;
     Plan *plan = blank_plan(&answer);
-    Estimate cost = {0}, best = brute_force(problem);
+    Estimate cost = {}, best = brute_force(problem);
     if (searches_locally ? plan_choose(plan, problem, &error)
                          : plan_search(plan, problem, 0, &error)) {
         cost = checked_cost(plan, problem);
@@ -125,26 +125,19 @@ static void survey_every_goal(Range sizes, size_t samples) {
     assert_int_equal(too_far, 0);
 }
 
-static void small_problems_match_brute_force(void **state) {
-    (void)state;
-    survey_every_goal((Range){1, 9}, 300);
-}
+static void small_problems_match_brute_force(void **) { survey_every_goal((Range){1, 9}, 300); }
 
 /* The planner tries every placement of ten layers or fewer, so only these test its heuristics. */
-static void larger_problems_match_brute_force(void **state) {
-    (void)state;
-    survey_every_goal((Range){11, 13}, 25);
-}
+static void larger_problems_match_brute_force(void **) { survey_every_goal((Range){11, 13}, 25); }
 
-static void the_minimum_cut_alone_is_exact_where_costs_add_up(void **state) {
-    (void)state;
+static void the_minimum_cut_alone_is_exact_where_costs_add_up(void **) {
     size_t proved = 0, samples = 2000 * sample_scale;
     random_state = 1;
     for (size_t s = 0; s < samples; s++) {
         Sample sample;
         random_problem(&sample, 2 + below(7), false);
         set_goal(&sample, s % 2 ? OBJECTIVE_ENERGY : OBJECTIVE_LATENCY, chance(0.3) ? STAYING : 0);
-        Pool pool = {0};
+        Pool pool = {};
         Search search;
         Error error;
         bool is_exact = false;
@@ -159,8 +152,7 @@ static void the_minimum_cut_alone_is_exact_where_costs_add_up(void **state) {
     assert_true(proved > samples * 3 / 4);
 }
 
-static void a_pinned_cut_gets_its_best_codings(void **state) {
-    (void)state;
+static void a_pinned_cut_gets_its_best_codings(void **) {
     random_state = 2;
     for (size_t s = 0; s < 5000 * sample_scale; s++) {
         Sample sample;
@@ -176,14 +168,13 @@ static void a_pinned_cut_gets_its_best_codings(void **state) {
         assert_true(plan_complete(plan, problem, &error));
         Estimate cost = checked_cost(plan, problem), best = best_codings(&trial, problem);
         assert_true(gap_between(&cost, &best, &problem->goal) <= NEAR);
-        plan->estimate = (Estimate){0};
+        plan->estimate = (Estimate){};
         assert_true(plan_estimate(plan, problem, &error));
         checked_cost(plan, problem);
     }
 }
 
-static void ties_go_to_the_device(void **state) {
-    (void)state;
+static void ties_go_to_the_device(void **) {
     random_state = 3;
     for (int s = 0; s < 100; s++) {
         Sample sample;
@@ -198,10 +189,9 @@ static void ties_go_to_the_device(void **state) {
     }
 }
 
-static void the_device_shares_a_stream_with_the_server(void **state) {
-    (void)state;
+static void the_device_shares_a_stream_with_the_server(void **) {
     Coding raw = {.bytes = 1};
-    PlanTensor tensors[] = {{NONE, {(int[]){0}, 1}, false, 1, &raw, 1}, {0, {0}, true, 1, &raw, 1}};
+    PlanTensor tensors[] = {{NONE, {(int[]){0}, 1}, false, 1, &raw, 1}, {0, {}, true, 1, &raw, 1}};
     Problem problem = {&(PlanLayer){{3, 1}},  1, tensors, 2, {10, 0, 100, 100},
                        {OBJECTIVE_THROUGHPUT}};
     Answer answer;
@@ -212,8 +202,7 @@ static void the_device_shares_a_stream_with_the_server(void **state) {
     assert_close(answer.plan.estimate.period_seconds, 0.75);
 }
 
-static void failures_say_why(void **state) {
-    (void)state;
+static void failures_say_why(void **) {
     Sample sample;
     Answer answer;
     Error error;
@@ -241,7 +230,7 @@ static void failures_say_why(void **state) {
 
 int main(int argc, char **argv) {
     if (argc > 1)
-        sample_scale = strtoul(argv[1], NULL, 10);
+        sample_scale = strtoul(argv[1], nullptr, 10);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_problems_match_brute_force),
         cmocka_unit_test(larger_problems_match_brute_force),
@@ -251,5 +240,5 @@ int main(int argc, char **argv) {
         cmocka_unit_test(the_device_shares_a_stream_with_the_server),
         cmocka_unit_test(failures_say_why),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

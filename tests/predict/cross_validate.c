@@ -56,9 +56,9 @@ static bool print_predictions(const Folds *folds, Pool *pool, Error *error) {
 
 int main(void) {
     Error error;
-    Pool pool = {0};
+    Pool pool = {};
     Folds folds;
-    json_t *rows = json_loadf(stdin, 0, NULL);
+    json_t *rows = json_loadf(stdin, 0, nullptr);
     bool ok = read_samples(&folds, rows, &pool, &error) && print_predictions(&folds, &pool, &error);
     if (!ok)
         fprintf(stderr, "%s\n", error.message);

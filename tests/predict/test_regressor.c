@@ -15,9 +15,8 @@ static double features[COUNT][WIDTH], targets[COUNT];
 static const Dataset DATA = {COUNT, WIDTH, &features[0][0], targets};
 
 /* Two columns in extreme units, a copy of one, and a constant. */
-static int make_data(void **state) {
-    (void)state;
-    Random random = {0};
+static int make_data(void **) {
+    Random random = {};
     for (size_t i = 0; i < COUNT; i++) {
         double a = random_fraction(&random), b = random_fraction(&random);
         memcpy(features[i], (double[]){a * 1e200, b * 1e-200, -3 * a, 0.1}, sizeof features[i]);
@@ -39,8 +38,7 @@ static json_t *fitted_json(Family family) {
     return json;
 }
 
-static void units_and_redundant_columns_do_no_harm(void **state) {
-    (void)state;
+static void units_and_redundant_columns_do_no_harm(void **) {
     for (Family family = 0; family < FAMILY_COUNT; family++) {
         Regressor *regressor = fitted(family, &DATA);
         double miss = 0;
@@ -51,9 +49,8 @@ static void units_and_redundant_columns_do_no_harm(void **state) {
     }
 }
 
-static void one_sample_or_its_duplicates_give_a_constant(void **state) {
-    (void)state;
-    const double same[3 * WIDTH] = {0}, answers[] = {1, 2, 3};
+static void one_sample_or_its_duplicates_give_a_constant(void **) {
+    const double same[3 * WIDTH] = {}, answers[] = {1, 2, 3};
     for (Family family = 0; family < FAMILY_COUNT; family++) {
         Regressor *of_one = fitted(family, &(Dataset){1, WIDTH, same, answers});
         Regressor *of_three = fitted(family, &(Dataset){3, WIDTH, same, answers});
@@ -64,9 +61,8 @@ static void one_sample_or_its_duplicates_give_a_constant(void **state) {
     }
 }
 
-static void unusable_data_is_refused(void **state) {
-    (void)state;
-    const double fine[MAX_FEATURES + 1] = {0};
+static void unusable_data_is_refused(void **) {
+    const double fine[MAX_FEATURES + 1] = {};
     const Dataset unusable[] = {{0, 1, fine, fine},
                                 {1, 0, fine, fine},
                                 {1, MAX_FEATURES + 1, fine, fine},
@@ -76,8 +72,7 @@ static void unusable_data_is_refused(void **state) {
         assert_null(regressor_fit(FAMILY_LR, &unusable[i], &error));
 }
 
-static void cross_validation_hides_each_fold_from_itself(void **state) {
-    (void)state;
+static void cross_validation_hides_each_fold_from_itself(void **) {
     const Dataset data = {3, 1, (double[]){0, 0, 0}, (double[]){1, 3, 8}};
     double predictions[3];
     const unsigned folds[] = {0, 0, 2}, one_fold[] = {0, 0, 0};
@@ -87,12 +82,11 @@ static void cross_validation_hides_each_fold_from_itself(void **state) {
     assert_false(regressor_cross_validate(predictions, FAMILY_LR, &data, one_fold, 3, &error));
 }
 
-static void a_stored_regressor_predicts_exactly_as_a_fresh_fit(void **state) {
-    (void)state;
+static void a_stored_regressor_predicts_exactly_as_a_fresh_fit(void **) {
     for (Family family = 0; family < FAMILY_COUNT; family++) {
         json_t *json = fitted_json(family);
         char *text = json_dumps(json, JSON_COMPACT);
-        json_t *parsed = json_loads(text, 0, NULL);
+        json_t *parsed = json_loads(text, 0, nullptr);
         Regressor *stored = regressor_from_json(parsed, WIDTH, &error);
         Regressor *fresh = fitted(family, &DATA);
         assert_non_null(stored);
@@ -109,7 +103,7 @@ static void a_stored_regressor_predicts_exactly_as_a_fresh_fit(void **state) {
     }
 }
 
-/* Takes `value`, and removes the key if that is NULL. */
+/* Takes `value`, and removes the key if that is null. */
 static void assert_refused_with(json_t *json, const char *key, json_t *value) {
     json_t *damaged = json_copy(json);
     if (value)
@@ -129,19 +123,18 @@ static void assert_refused_with_item(json_t *json, const char *key, size_t index
     assert_refused_with(json, key, array);
 }
 
-static void wrong_types_and_lengths_are_refused(void **state) {
-    (void)state;
-    assert_null(regressor_from_json(NULL, WIDTH, &error));
+static void wrong_types_and_lengths_are_refused(void **) {
+    assert_null(regressor_from_json(nullptr, WIDTH, &error));
     for (Family family = 0; family < FAMILY_COUNT; family++) {
         json_t *json = fitted_json(family), *value;
         const char *key;
         json_object_foreach(json, key, value) {
-            assert_refused_with(json, key, NULL);
+            assert_refused_with(json, key, nullptr);
             assert_refused_with(json, key, json_string("text"));
             assert_refused_with(json, key, json_array());
             if (!json_is_array(value))
                 continue;
-            assert_refused_with_item(json, key, 0, NULL);
+            assert_refused_with_item(json, key, 0, nullptr);
             assert_refused_with_item(json, key, 0, json_real(0.5));
         }
         assert_refused_with_item(json, "scales", 0, json_pack("[ff]", 0.0, -1.0));
@@ -149,8 +142,7 @@ static void wrong_types_and_lengths_are_refused(void **state) {
     }
 }
 
-static void trees_that_lead_astray_are_refused(void **state) {
-    (void)state;
+static void trees_that_lead_astray_are_refused(void **) {
     json_t *json = fitted_json(FAMILY_ADABOOST);
     json_int_t nodes = (json_int_t)json_array_size(json_object_get(json, "skips"));
     assert_refused_with_item(json, "roots", 0, json_integer(nodes));
@@ -176,5 +168,5 @@ int main(void) {
         cmocka_unit_test(wrong_types_and_lengths_are_refused),
         cmocka_unit_test(trees_that_lead_astray_are_refused),
     };
-    return cmocka_run_group_tests(tests, make_data, NULL);
+    return cmocka_run_group_tests(tests, make_data, nullptr);
 }

@@ -4,7 +4,7 @@
 #include "cli/launch.h"
 
 int main(int count, char **arguments) {
-    Options options = {0};
+    Options options = {};
     Error error;
     bool ok = is_node_command(count, arguments)
                   ? run_command(&command_fog_node, count - 2, arguments + 2, &options, &error)

@@ -10,7 +10,7 @@ enum { LANES = 4, REGISTERS = 16 };
 typedef float Vec __attribute__((vector_size(LANES * 4)));
 typedef int32_t Mask __attribute__((vector_size(LANES * 4)));
 
-INLINE Vec vec_splat(float x) { return x - (Vec){0}; }
+INLINE Vec vec_splat(float x) { return x - (Vec){}; }
 
 /* a * b + c, with one rounding or two. */
 INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return a * b + c; }
@@ -44,18 +44,6 @@ INLINE Vec vec_min(Vec a, Vec b) { return vec_select(a < b, a, b); }
 INLINE Vec vec_max(Vec a, Vec b) { return vec_select(a > b, a, b); }
 
 /* The even (or odd) lanes of a and then b, in whatever order is cheapest. vec_unmix sorts them. */
-INLINE Vec vec_evens_mixed(Vec a, Vec b) {
-    Vec evens = {0};
-    UNROLLED
-    for (int i = 0; i < LANES; i++)
-        evens[i] = 2 * i < LANES ? a[2 * i % LANES] : b[2 * i % LANES];
-    return evens;
-}
-INLINE Vec vec_odds_mixed(Vec a, Vec b) {
-    Vec odds = {0};
-    UNROLLED
-    for (int i = 0; i < LANES; i++)
-        odds[i] = 2 * i < LANES ? a[2 * i % LANES + 1] : b[2 * i % LANES + 1];
-    return odds;
-}
+INLINE Vec vec_evens_mixed(Vec a, Vec b) { return __builtin_shufflevector(a, b, 0, 2, 4, 6); }
+INLINE Vec vec_odds_mixed(Vec a, Vec b) { return __builtin_shufflevector(a, b, 1, 3, 5, 7); }
 INLINE Vec vec_unmix(Vec v) { return v; }

@@ -40,7 +40,7 @@ INLINE Bytes bytes_max(Bytes a, Bytes b) { return (a & (Bytes)(a > b)) | (b & (B
 
 /* Adds `zero` and saturates. See bytes_interleave for the order. */
 INLINE Bytes bytes_pack(const Ints v[QUAD], int32_t zero) {
-    Bytes packed = {0};
+    Bytes packed = {};
     for (int i = 0; i < QUAD * LANES; i++)
         packed[i] = (uint8_t)CLAMP(v[i / LANES][i % LANES] + zero, 0, UINT8_MAX);
     return packed;
