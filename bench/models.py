@@ -31,6 +31,7 @@ NETWORKS = {
     "mobilenet_v2": POINTWISE,
     "resnet18": CONVOLUTIONS,
     "resnet50": CONVOLUTIONS,
+    "resnet50_tv": CONVOLUTIONS,
     "mobilenet_v3_large": POINTWISE,
     "efficientnet_b0": POINTWISE,
     "squeezenet1_1": CONVOLUTIONS,
@@ -42,6 +43,7 @@ NETWORKS = {
 PRETRAINED = {
     "resnet18": "resnet18.a1_in1k",
     "resnet50": "resnet50.a1_in1k",
+    "resnet50_tv": "resnet50.tv_in1k",
     "mobilenet_v2": "mobilenetv2_100.ra_in1k",
     "mobilenet_v3_large": "mobilenetv3_large_100.ra_in1k",
     "efficientnet_b0": "efficientnet_b0.ra_in1k",

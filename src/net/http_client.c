@@ -104,8 +104,8 @@ static bool pin_key(CURL *curl, const Digest *fingerprint, Error *error) {
         return UNSUPPORTED(error, "this build of libcurl cannot check a server's fingerprint");
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
-    curl_easy_setopt(curl, CURLOPT_CAINFO, nullptr);
-    curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
+    curl_easy_setopt(curl, CURLOPT_CAINFO, (char *)nullptr);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, (char *)nullptr);
     return true;
 }
 
