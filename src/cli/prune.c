@@ -45,19 +45,19 @@ static bool conclude(Outcome *outcome, const Options *options, Error *error) {
            FAIL(error, miss->status, "%s; the last try is in %s", miss->message, output);
 }
 
-static bool prune(Model *dense, Model *sparse, PruneSettings *settings, Options *options,
+static bool prune(Model *dense, Model *sparse, PruneSettings settings, Options *options,
                   Error *error) {
     ExampleFiles examples = {dense, option_text(options, FLAG_DATA)};
     ExampleSource source;
     Outcome outcome = {sparse};
     Path checkpoint;
-    settings->checkpoint = checkpoint.text;
-    settings->tell = tell;
+    settings.checkpoint = checkpoint.text;
+    settings.tell = tell;
     bool ok =
         path_format(&checkpoint, error, "%s.checkpoint", option_text(options, FLAG_OUTPUT)) &&
         (examples.folder ? example_files_open(&examples, &source, options, error)
-                         : (settings->shapes = sample_shapes(dense, options, error)) != nullptr) &&
-        prune_model(dense, sparse, examples.folder ? &source : nullptr, settings, &outcome.report,
+                         : (settings.shapes = sample_shapes(dense, options, error)) != nullptr) &&
+        prune_model(dense, sparse, examples.folder ? &source : nullptr, &settings, &outcome.report,
                     error) &&
         conclude(&outcome, options, error);
     if (outcome.bytes_after > 0 && outcome.report.lesson.steps_done > 0)
@@ -78,7 +78,7 @@ static bool run(Options *options, Error *error) {
               profile_open(&profile, option_text(options, FLAG_PROFILE), error) &&
               (dense = open_model(options, error)) && (sparse = open_model(options, error));
     settings.profile = &profile;
-    ok = ok && prune(dense, sparse, &settings, options, error);
+    ok = ok && prune(dense, sparse, settings, options, error);
     cleave_model_free(sparse);
     cleave_model_free(dense);
     profile_free(&profile);

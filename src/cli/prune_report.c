@@ -36,7 +36,10 @@ const char *quality_name(const PruneReport *report) {
     return report->labelled_count ? "top-1" : report->is_classifier ? "agreement" : "output error";
 }
 
-#define APPEND(to, ...) text_append((to).text, sizeof(to).text, __VA_ARGS__)
+#define APPEND(to, ...) text_append((to).text, sizeof(to), __VA_ARGS__)
+
+#define END_LINE(summary, ...)                                                                     \
+    (APPEND((summary)->lines[(summary)->line_count], __VA_ARGS__), (summary)->line_count++)
 
 static void add_numbers(Summary *summary, const char *name, int decimals, const char *unit,
                         double before, double after) {
@@ -74,18 +77,17 @@ static void add_accuracy_lines(Summary *summary, const Outcome *outcome) {
            report->held_out_count);
     if (report->fitting_count)
         APPEND(summary->lines[*line], ", and fitted on %zu others", report->fitting_count);
-    APPEND(summary->lines[(*line)++], ".");
+    END_LINE(summary, ".");
     if (report->is_classifier)
-        APPEND(summary->lines[(*line)++], "It loses %.1f +-%.1f points of top-1 (95%% interval)%s.",
-               100 * loss->mean, 100 * INTERVAL * loss->standard_error,
-               report->labelled_count == report->held_out_count ? ""
-               : report->is_flat
-                   ? ", counting any change of class where there is no label"
-                   : ", estimated from the dense model's scores where there is no label");
+        END_LINE(summary, "It loses %.1f +-%.1f points of top-1 (95%% interval)%s.",
+                 100 * loss->mean, 100 * INTERVAL * loss->standard_error,
+                 report->labelled_count == report->held_out_count ? ""
+                 : report->is_flat
+                     ? ", counting any change of class where there is no label"
+                     : ", estimated from the dense model's scores where there is no label");
     if (report->baseline.method == METHOD_MAGNITUDE)
-        APPEND(summary->lines[(*line)++],
-               "One-shot magnitude pruning to this sparsity has %s %.1f%%.", quality_name(report),
-               attempt_quality(report, &report->baseline));
+        END_LINE(summary, "One-shot magnitude pruning to this sparsity has %s %.1f%%.",
+                 quality_name(report), attempt_quality(report, &report->baseline));
     for (size_t i = 0; i < report->worst_count; i++) {
         const ClassLoss *worst = &report->worst[i];
         APPEND(summary->lines[*line], "%s%.60s (%zu to %zu of %zu)%s",
@@ -99,7 +101,6 @@ static void add_accuracy_lines(Summary *summary, const Outcome *outcome) {
 void summarise(Summary *summary, const Outcome *outcome) {
     const PruneReport *report = &outcome->report;
     const Attempt *dense = report->attempts, *result = &report->result;
-    size_t *line = &summary->line_count;
     *summary = (Summary){};
     add_numbers(summary, "sparsity", 1, "%", 100 * dense->sparsity, 100 * result->sparsity);
     if (report->held_out_count)
@@ -110,19 +111,18 @@ void summarise(Summary *summary, const Outcome *outcome) {
     add_bytes(summary, "weight memory", report->before.weight_bytes, report->after.weight_bytes);
     add_bytes(summary, "working memory", report->before.working_bytes, report->after.working_bytes);
     add_bytes(summary, "file", outcome->bytes_before, outcome->bytes_after);
-    APPEND(summary->lines[(*line)++], "It is %.2fx as fast, %s, on %zu thread%s.", result->speedup,
-           report->is_measured_here ? "as measured here" : "as predicted for the profile's machine",
-           report->threads, report->threads == 1 ? "" : "s");
+    END_LINE(summary, "It is %.2fx as fast, %s, on %zu thread%s.", result->speedup,
+             report->is_measured_here ? "as measured here"
+                                      : "as predicted for the profile's machine",
+             report->threads, report->threads == 1 ? "" : "s");
     if (report->held_out_count)
         add_accuracy_lines(summary, outcome);
     else
-        APPEND(summary->lines[(*line)++],
-               "Accuracy is unmeasured, and magnitude pruning can ruin it: "
-               "give --data to refit the layers and measure.");
+        END_LINE(summary, "Accuracy is unmeasured, and magnitude pruning can ruin it: "
+                          "give --data to refit the layers and measure.");
     if ((double)outcome->bytes_after > 0.9 * (double)outcome->bytes_before &&
         result->sparsity > 0.2)
-        APPEND(summary->lines[(*line)++],
-               "The file stores its zeros: name it .onnx.zst to shrink it.");
+        END_LINE(summary, "The file stores its zeros: name it .onnx.zst to shrink it.");
 }
 
 void print_prune_report(const Outcome *outcome) {

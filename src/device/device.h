@@ -43,7 +43,7 @@ struct Device {
 };
 
 /* The session's Offload.run. */
-bool device_run(void *device, IdList inputs, Meter *meter, Error *error);
+bool device_run(void *state, IdList inputs, Meter *meter, Error *error);
 
 /* Carries out the partner's decision. With an understudy, a server that fails is an error of the
  * network, and the device does not compute instead. */

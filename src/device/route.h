@@ -25,4 +25,4 @@ Route *route_create(const Graph *graph, IdList inputs, const size_t *piece_of, s
 void route_free(Route *route);
 bool route_is(const Route *route, IdList inputs, const size_t *piece_of);
 
-bool route_run_locally(Route *route, size_t leg, Session *session, Meter *meter, Error *error);
+bool route_run_locally(Route *route, size_t index, Session *session, Meter *meter, Error *error);

@@ -8,7 +8,7 @@
 
 static void round_to_bfloat(const float *input, uint16_t *output, size_t count) {
     size_t at = 0;
-    for (; at + 2 * LANES <= count; at += (size_t)2 * LANES) {
+    for (; at + (size_t)2 * LANES <= count; at += (size_t)2 * LANES) {
         Vec pairs = vec_to_bfloat(vec_load(input + at), vec_load(input + at + LANES));
         memcpy(output + at, &pairs, sizeof pairs);
     }

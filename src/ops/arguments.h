@@ -80,7 +80,7 @@ typedef struct {
     size_t outer, length, inner;
 } Lines;
 
-bool read_lines(Lines *lines, const Shape *shape, int64_t axis, Error *error);
+bool read_lines(Lines *lines, const Shape *shape, int64_t given, Error *error);
 
 /* Line `index` of a tensor that has `length` elements along the axis. */
 static inline Strand line_of(const Tensor *tensor, const Lines *lines, size_t length,

@@ -74,7 +74,8 @@ bool samples_open(Samples *samples, const char *path, Profile *profile, Error *e
         return FAIL_ERRNO(error, "cannot open %s", path);
     if (flock(fileno(samples->file), LOCK_EX | LOCK_NB) != 0)
         return FAIL(error, CLEAVE_ERROR_SYSTEM, "another run is measuring into %s", path);
-    rewind(samples->file);
+    if (fseek(samples->file, 0, SEEK_SET) != 0)
+        return FAIL_ERRNO(error, "cannot read %s", path);
     return read_rows(samples, profile, error) ||
            FAIL_IN(error, "cannot resume from %s (remove it to start again)", path);
 }

@@ -3,9 +3,8 @@
 #include <math.h>
 
 #include "base/sizes.h"
-#include "prune/knob.h"
 
-#define LEAST_AREA KNOB("AREA", 0.3)
+constexpr double LEAST_AREA = 0.3;
 static const double MOST_STRETCH = 1.33;
 
 static double between(Random *random, double low, double high) {

@@ -6,7 +6,7 @@ typedef struct {
     bool enters;
 } Centring;
 
-const Variable *find_parameter(const Backprop *student, int weight) {
+static const Variable *find_parameter(const Backprop *student, int weight) {
     for (size_t p = 0; p < student->parameter_count; p++)
         if (student->parameters[p].value == weight)
             return &student->parameters[p];

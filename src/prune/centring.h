@@ -9,6 +9,3 @@
 /* These go around the optimiser's step. */
 void centring_enter(const Subject *subject, const Backprop *student);
 void centring_leave(const Subject *subject, const Backprop *student);
-
-/* Null if the weight is not trained. */
-const Variable *find_parameter(const Backprop *student, int weight);

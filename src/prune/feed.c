@@ -1,10 +1,9 @@
 #include "prune/feed.h"
 
 #include "prune/augment.h"
-#include "prune/knob.h"
 
 enum { FEWEST_EXAMPLES = 8 };
-#define PASTED_SHARE KNOB("PASTE", 0.5)
+constexpr double PASTED_SHARE = 0.5;
 
 bool feed_start(Feed *feed, const ExampleSource *source, Subject *subject, Error *error) {
     Model *model = subject->dense;
@@ -97,7 +96,7 @@ bool feed_vary(Feed *feed, Random *random, Error *error) {
 }
 
 bool feed_load_fitting(Feed *feed, size_t example, Error *error) {
-    size_t count = range_size(feed->fitting);
+    size_t count = feed->fitting.end - feed->fitting.begin;
     return feed_load(feed, feed->fitting.begin + example % count, error) &&
            (example < count || !feed_can_vary(feed) || feed_vary(feed, &(Random){example}, error));
 }

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "prune/knob.h"
 #include "train/checkpoint.h"
 
 /* How many examples a stage may take, if each costs that many requests of the dense model. */
@@ -11,9 +10,8 @@ typedef struct {
     size_t fewest, most;
 } Allowance;
 
-static const Allowance WEIGHING = {0.01, 4, 1, 128}, SURVEYING = {0.04, 4, 16, 1024},
-                       PROBING = {0.03, 1, 4, 64}, REFITTING = {0.2, 5, 32, 8192},
-                       CENTRING = {0.005, 4, 8, 48};
+static const Allowance SURVEYING = {0.04, 4, 16, 1024}, PROBING = {0.03, 1, 4, 64},
+                       REFITTING = {0.25, 6, 32, 8192}, CENTRING = {0.005, 4, 8, 48};
 
 /* More would only learn the examples by heart. */
 enum { MOST_EPOCHS = 200, MOST_VARIATIONS = 8 };
@@ -45,16 +43,8 @@ static bool write_menu(Job *job, Error *error) {
     return menu_write(menu, &job->refitter, &job->judge, examples, error);
 }
 
-static bool weigh_channels(Job *job, Error *error) {
-    if (!job->tutor.student || job->has_weighed || KNOB("NOWEIGH", 0))
-        return true;
-    job->has_weighed = true;
-    subject_reset(&job->subject);
-    return tutor_weigh_channels(&job->tutor, examples_for(job, WEIGHING, 1), error);
-}
-
 bool job_order(Job *job, Bound bound, double limit, Bill *bill, Error *error) {
-    if (!(job->menu.harms || (weigh_channels(job, error) && write_menu(job, error))) ||
+    if (!(job->menu.harms || write_menu(job, error)) ||
         !menu_order(&job->menu, bound, limit, job->record->doses, bill, error))
         return false;
     job->record->harm = bill->harm;
@@ -70,15 +60,7 @@ bool job_measure(Job *job, PruneMethod method, Attempt *attempt, Error *error) {
     if (!timing_compare(subject, &job->target, &dense, &sparse, error))
         return false;
     attempt->speedup = method == METHOD_DENSE ? 1 : dense.seconds / sparse.seconds;
-    bool ok = !job->has_examples || judge_assess(&job->judge, SIZE_MAX, &attempt->verdict, error);
-    if (getenv("TRACE"))
-        fprintf(stderr,
-                "[%.0fs] method %d sparsity %.3f speedup %.2f distortion %.5f agree %.3f acc %.4f "
-                "loss %.4f +- %.4f\n",
-                clock_seconds() - job->pace.start, method, attempt->sparsity, attempt->speedup,
-                attempt->verdict.distortion, attempt->verdict.agreement, attempt->verdict.accuracy,
-                attempt->verdict.loss.mean, attempt->verdict.loss.standard_error);
-    return ok;
+    return !job->has_examples || judge_assess(&job->judge, SIZE_MAX, &attempt->verdict, error);
 }
 
 bool job_attempt(Job *job, PruneMethod method, Error *error) {
@@ -109,8 +91,7 @@ static bool train(Job *job, Error *error) {
 }
 
 static bool find_means(Job *job, Error *error) {
-    return KNOB("NOMEAN", 0) ||
-           refit_find_means(&job->refitter, examples_for(job, CENTRING, 1), error);
+    return refit_find_means(&job->refitter, examples_for(job, CENTRING, 1), error);
 }
 
 static bool plan_lesson(Job *job, double seconds, Error *error) {
@@ -156,26 +137,15 @@ bool job_prune(Job *job, double training_share, Error *error) {
                job_attempt(job, METHOD_MAGNITUDE, error);
     }
     bool is_gradual = settings->lesson.ramp.kind != RAMP_NONE;
-    if (getenv("START")) {
-        Model *m = cleave_model_load(getenv("START"), nullptr, error);
-        for (size_t v = 0; v < m->graph.value_count; v++)
-            if (m->graph.values[v].is_weight)
-                memcpy(subject->sparse->graph.values[v].tensor.data, m->graph.values[v].tensor.data,
-                       tensor_bytes(&m->graph.values[v].tensor));
-        model_forget_packs(subject->sparse);
-        job_attempt(job, METHOD_REFIT, error);
-    } else if (!is_gradual &&
-               !(weigh_channels(job, error) &&
-                 refit_layers(&job->refitter, doses,
-                              (size_t)KNOB("EXAMPLES", examples_for(job, REFITTING, 1)), error) &&
-                 job_attempt(job, METHOD_REFIT, error)))
+    if (!is_gradual &&
+        !(refit_layers(&job->refitter, doses, examples_for(job, REFITTING, 1), error) &&
+          job_attempt(job, METHOD_REFIT, error)))
         return false;
     /* The report needs a few more measurements. */
     double seconds = training_share * (pace_left(&job->pace) - 3 * job->measuring_seconds);
     if (is_gradual)
         return plan_lesson(job, fmax(seconds, job->request_seconds), error) && train(job, error);
-    return KNOB("NOTRAIN", 0) || !job->tutor.student || !(seconds > 0) ||
-           train_after_refit(job, seconds, error);
+    return !job->tutor.student || !(seconds > 0) || train_after_refit(job, seconds, error);
 }
 
 bool job_resume(Job *job, bool *has_resumed, Error *error) {

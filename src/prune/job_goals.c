@@ -1,6 +1,5 @@
 /* The search for the doses that meet each kind of goal. */
 #include "prune/job.h"
-#include "prune/knob.h"
 
 #define MISS(miss, ...) error_set(miss, CLEAVE_ERROR_LIMIT, __VA_ARGS__)
 

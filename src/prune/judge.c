@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "graph/number.h"
-#include "prune/rivals.h"
 
 static bool run_example(const Judge *judge, Runner *runner, size_t index, Error *error) {
     Feed *feed = judge->feed;
@@ -86,6 +85,38 @@ static void compare_outputs(Spread *spread, const Tensor *dense, const Tensor *s
     bool fits = shape_equal(&dense->shape, &sparse->shape);
     for (size_t i = 0, count = shape_count(&dense->shape); i < count; i++)
         spread_add(spread, ((const float *)dense->data)[i], fits ? tensor_real(sparse, i) : 0);
+}
+
+enum { MOST_RIVALS = 8 };
+
+/* The few classes that a classifier's answer lies between. Accuracy depends only on how their
+ * scores differ, while most of the scores, and of their error, belong to the others. */
+typedef struct {
+    size_t count;
+    size_t classes[MOST_RIVALS];
+} Rivals;
+
+static Rivals rivals_of(const float *scores, size_t classes) {
+    Rivals rivals = {};
+    for (size_t c = 0; c < classes; c++) {
+        size_t place = rivals.count;
+        rivals.count += rivals.count < MOST_RIVALS;
+        for (; place > 0 && scores[rivals.classes[place - 1]] < scores[c]; place--)
+            if (place < MOST_RIVALS)
+                rivals.classes[place] = rivals.classes[place - 1];
+        if (place < MOST_RIVALS)
+            rivals.classes[place] = c;
+    }
+    return rivals;
+}
+
+/* Takes the mean from one number for each rival. */
+static void rivals_centre(const Rivals *rivals, double *numbers) {
+    double sum = 0;
+    for (size_t r = 0; r < rivals->count; r++)
+        sum += numbers[r];
+    for (size_t r = 0; r < rivals->count; r++)
+        numbers[r] -= sum / (double)rivals->count;
 }
 
 static void compare_scores(Spread *spread, const Reference *reference, const Tensor *sparse) {

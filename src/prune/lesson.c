@@ -1,6 +1,5 @@
 #include "prune/lesson.h"
 
-#include "prune/knob.h"
 #include "train/checkpoint.h"
 
 enum { WARM_UP_STEPS = 20 };
@@ -28,8 +27,7 @@ static bool set_masks(const Classroom *classroom, const Lesson *lesson, double s
 
 bool lesson_give(const Classroom *classroom, Lesson *lesson, Error *error) {
     Tutor *tutor = classroom->tutor;
-    double start = clock_seconds() - lesson->seconds_done, saved = clock_seconds(), loss = 0,
-           mean = 0;
+    double start = clock_seconds() - lesson->seconds_done, saved = clock_seconds(), loss = 0;
     bool ok = lesson->steps_done > 0 || tutor_start_optimizer(tutor, lesson->optimizer, error);
     while (ok && share_done(lesson) < 1) {
         pace_tell(classroom->pace, classroom->note.data ? "training" : "trying settings",
@@ -38,9 +36,6 @@ bool lesson_give(const Classroom *classroom, Lesson *lesson, Error *error) {
              tutor_step(tutor, &lesson->random, &loss, error);
         if (!ok || (lesson->has_diverged = !isfinite(loss)))
             break;
-        mean += loss;
-        if (getenv("TRACE") && lesson->steps_done % 50 == 49)
-            fprintf(stderr, "step %zu loss %.4f\n", lesson->steps_done, mean / 50), mean = 0;
         tutor_descend(tutor, rate_now(lesson));
         lesson->steps_done++;
         lesson->seconds_done = clock_seconds() - start;

@@ -1,10 +1,9 @@
 /* Chooses a lesson's rate and schedule by trying them on a small scale. */
-#include "prune/knob.h"
 #include "prune/lesson.h"
 
 /* Of the lesson, for each trial. */
 static const double TRIAL_SHARE = 0.04;
-#define FIRST_ADAMW_RATE KNOB("RATE", 3e-3)
+constexpr double FIRST_ADAMW_RATE = 3e-3;
 static const double FIRST_SGD_RATE = 1e-3, RATE_FACTOR = 3;
 
 /* Where a ramp may end, as a share of the steps. The first is taken if there is no time to try. */
@@ -50,9 +49,6 @@ static bool try_lesson(const Tuning *tuning, Lesson lesson, double ramp_end, dou
         !judge_assess(judge, tuning->steps * tuning->classroom.tutor->batch / 4, &verdict, error))
         return false;
     *grade = lesson.has_diverged ? INFINITY : lesson_grade(judge, &verdict);
-    if (getenv("TRACE"))
-        fprintf(stderr, "tune rate %g ramp %d %g: %g\n", lesson.rate, lesson.ramp.kind, ramp_end,
-                *grade);
     return true;
 }
 
@@ -95,7 +91,8 @@ static bool choose_ramp(const Tuning *tuning, Lesson *lesson, double *end, doubl
 static bool time_step(Tutor *tutor, double *seconds, Error *error) {
     enum { MOST_STEPS = 20 };
     Random random = {};
-    double loss, steps = 0;
+    double loss;
+    int steps = 0;
     bool ok = tutor_step(tutor, &random, &loss, error);
     double start = clock_seconds();
     for (; ok && steps < MOST_STEPS && clock_seconds() - start < 1; steps++)

@@ -1,7 +1,5 @@
 #include "prune/menu.h"
 
-#include "prune/knob.h"
-
 static const double SURVEYED[] = {0.2, 0.35, 0.5, 0.6, 0.7, 0.78, 0.85, 0.9, 0.94, 0.97, 0.99};
 enum { SURVEYED_COUNT = COUNT_OF(SURVEYED), PROBED_LEVEL = 5 };
 
@@ -148,12 +146,6 @@ bool menu_order(const Menu *menu, Bound bound, double limit, Dose *doses, Bill *
     ok = ok && bill_at(menu, bound == BOUND_COST ? high : low, doses, harms, bill, error) &&
          (!menu->target || drop_useless(menu, doses, harms, bill, error));
     bill->cost /= whole;
-    if (getenv("TRACE")) {
-        for (size_t l = 0; l < menu->subject->layer_count; l++)
-            fprintf(stderr, "%.0f%s(%.1f) ", 100 * doses[l].sparsity,
-                    doses[l].pattern.block > 1 ? "b" : "", 1e4 * harms[l]);
-        fprintf(stderr, "\nharm %g cost %g\n", bill->harm, bill->cost);
-    }
     pool_free(&pool);
     return ok;
 }

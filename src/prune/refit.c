@@ -96,7 +96,7 @@ static Regression regression_of(Pass *pass, WeightMatrix weights, size_t group, 
     weights.rows /= layer->groups;
     weights.data += group * matrix_count(weights);
     size_t row = group * weights.rows;
-    return (Regression){&pass->refitter->algebra, weights, layer->importance + row,
+    return (Regression){&pass->refitter->algebra, weights,
                         moments_finish(&pass->moments, group, bias ? bias + row : nullptr)};
 }
 
@@ -137,16 +137,17 @@ static bool solve_layer(Pass *pass, size_t l, Dose dose, const Survey *survey, E
     for (size_t group = 0; group < layer->groups; group++) {
         Regression regression = regression_of(pass, weights, group, bias.data);
         size_t rows = regression.weights.rows;
-        if (layer->owns_bias && survey)
-            shift_bias(moments, group, regression.weights, 1, bias.data);
-        for (size_t row = 0; layer->owns_bias && !survey && row < rows; row++)
-            ((float *)bias.data)[group * rows + row] =
+        float *own_bias = layer->owns_bias ? bias.data : nullptr;
+        if (own_bias && survey)
+            shift_bias(moments, group, regression.weights, 1, own_bias);
+        for (size_t row = 0; own_bias && !survey && row < rows; row++)
+            own_bias[group * rows + row] =
                 (float)moments_mean(moments, group, moments->depth + row);
         if (!(survey ? solver_survey(regression, &survey->grid, survey_errors(survey, l), error)
                      : solver_prune(regression, dose.pattern, dose.sparsity, error)))
             return FAIL_IN(error, "%s", subject_layer_text(subject, layer).text);
-        if (layer->owns_bias)
-            shift_bias(moments, group, regression.weights, -1, bias.data);
+        if (own_bias)
+            shift_bias(moments, group, regression.weights, -1, own_bias);
     }
     if (layer->owns_bias)
         tensor_convert(&subject->sparse->graph.values[layer->bias].tensor, &bias);

@@ -1,22 +1,18 @@
 #include "prune/solver.h"
 
-#include "prune/knob.h"
-
-/* Inputs are scaled to unit variance, and rows by their importance. So the size of a weight says
- * what it does, and these constants hold for every layer. */
+/* Inputs are scaled to unit variance, and outputs to about the same as each other. So the size of a
+ * weight says what it does, and these constants hold for every layer. */
 
 /* An input that was quiet in the sample may not be elsewhere: each gets this share of the mean. */
-#define LEAST_VARIANCE KNOB("FLOOR", 0.01)
+constexpr double LEAST_VARIANCE = 0.01;
 
 /* The pull toward the dense weights. It grows where there are few samples for each weight. */
-#define LEAST_DAMPING KNOB("DAMP", 0.002)
-#define DAMPING_PER_UNKNOWN KNOB("DAMPN", 0.3)
+constexpr double LEAST_DAMPING = 0.002;
+constexpr double DAMPING_PER_UNKNOWN = 0.3;
 
-/* The pull toward the masked weights. A weak one lets the mask change, and a strong one settles it.
- */
-#define PULL KNOB("PULL", 0.3)
-#define STAGE_STEPS (size_t)KNOB("STAGE", 8)
-enum { STAGES = 2, POLISH_STEPS = 6, SURVEY_STEPS = 2 };
+/* The pull toward the masked weights. A weak one lets the mask change; a strong one settles it. */
+static const float FIRST_PULL = 0.3F, PULL_GROWTH = 3, SURVEY_PULL = 0.5F;
+enum { STAGES = 2, STAGE_STEPS = 8, POLISH_STEPS = 6, SURVEY_STEPS = 2 };
 
 typedef struct {
     Regression regression;
@@ -45,19 +41,23 @@ static void multiply(const Solver *solver, const float *weights, const float *sq
                                                                   depth});
 }
 
-static float row_scale(const Solver *solver, size_t row) { return solver->row_scales[row]; }
+static double dot(const float *a, const float *b, size_t count) {
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += a[i] * b[i];
+    return sum;
+}
 
-static double dot(const float *a, const float *b, size_t count);
+/* A quiet output may stand for something that the examples lack, so it counts nearly as much. */
 static void find_row_scales(Solver *solver) {
-    WeightMatrix w = solver->regression.weights;
-    multiply(solver, w.data, solver->gram, solver->right);
-    double mean = dot(w.data, solver->right, solver->count) / (double)w.rows;
-    for (size_t row = 0; row < w.rows; row++) {
-        double variance =
-            dot(w.data + row * solver->depth, solver->right + row * solver->depth, solver->depth);
+    constexpr double LEAST_SHARE = 0.1;
+    WeightMatrix weights = solver->regression.weights;
+    multiply(solver, weights.data, solver->gram, solver->right);
+    double mean = dot(weights.data, solver->right, solver->count) / (double)weights.rows;
+    for (size_t row = 0, first = 0; row < weights.rows; row++, first += solver->depth) {
+        double variance = dot(weights.data + first, solver->right + first, solver->depth);
         solver->row_scales[row] =
-            (float)sqrt(pow(solver->regression.importance[row], KNOB("FISHER", 1)) *
-                        pow(fmax(variance / mean, 0) + KNOB("RFLOOR", 0.1), -KNOB("ROWS", 0)));
+            (float)(1 / sqrt(LEAST_SHARE + (mean > 0 ? fmax(variance / mean, 0) : 1)));
     }
 }
 
@@ -80,7 +80,7 @@ static void normalise(Solver *solver) {
     }
     const float *targets = regression->covariance.targets;
     for (size_t row = 0, i = 0; row < regression->weights.rows; row++) {
-        float scale = row_scale(solver, row);
+        float scale = solver->row_scales[row];
         for (size_t k = 0; k < depth; k++, i++) {
             float weight = regression->weights.data[i];
             solver->dense[i] = scale * weight * scales[k];
@@ -89,11 +89,8 @@ static void normalise(Solver *solver) {
                     scale * (targets[i] + floor * weight) / scales[k] + damping * solver->dense[i];
         }
     }
-    multiply(solver, solver->dense, gram, solver->right);
-    float alpha = targets ? (float)KNOB("ALPHA", 1) : 0;
-    for (size_t i = 0; i < solver->count; i++)
-        solver->targets[i] = targets ? alpha * solver->targets[i] + (1 - alpha) * solver->right[i]
-                                     : solver->right[i];
+    if (!targets)
+        multiply(solver, solver->dense, gram, solver->targets);
 }
 
 static bool solver_start(Solver *solver, Regression regression, Error *error) {
@@ -154,13 +151,6 @@ static bool fit_and_mask(Solver *solver, Pattern pattern, double sparsity, Error
     return true;
 }
 
-static double dot(const float *a, const float *b, size_t count) {
-    double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += a[i] * b[i];
-    return sum;
-}
-
 /* One step of conjugate gradients for a row, whose zeros are those of `residual`'s mask. */
 static void polish_row(const Solver *solver, size_t first, float *residual, float *direction,
                        const float *curved) {
@@ -192,24 +182,10 @@ static void polish(const Solver *solver) {
     }
 }
 
-/* Least squares shrinks what it cannot explain, and a Relu then cuts off more: layer after layer,
- * the rare features that tell classes apart would fade. So each row gets its gain back. */
-static void restore_gains(const Solver *solver) {
-    constexpr double LEAST_GAIN = 0.6;
-    multiply(solver, solver->dense, solver->gram, solver->right);
-    for (size_t first = 0; first < solver->count; first += solver->depth) {
-        double whole = dot(solver->dense + first, solver->right + first, solver->depth);
-        double gain = dot(solver->sparse + first, solver->right + first, solver->depth) / whole;
-        float factor = gain < 1 ? (float)pow(fmax(gain, LEAST_GAIN), -KNOB("GAIN", 1)) : 1;
-        for (size_t k = 0; k < solver->depth; k++)
-            solver->sparse[first + k] *= factor;
-    }
-}
-
 static bool write_weights(const Solver *solver, Error *error) {
     WeightMatrix weights = solver->regression.weights;
     for (size_t row = 0, i = 0; row < weights.rows; row++) {
-        float scale = row_scale(solver, row);
+        float scale = solver->row_scales[row];
         for (size_t k = 0; k < solver->depth; k++, i++)
             if (!isfinite(weights.data[i] = solver->sparse[i] / (scale * solver->scales[k])))
                 return INVALID(error, "its inputs or weights are too large to refit");
@@ -222,13 +198,13 @@ static bool solve(Solver *solver, Pattern pattern, double sparsity, Error *error
     Ramp ramp = {RAMP_POLYNOMIAL, .end_step = STAGE_STEPS, .frequency = 1, .power = 3};
     for (size_t step = 0; sparsity > 0 && step < STAGES * STAGE_STEPS; step++) {
         if (step % STAGE_STEPS == 0)
-            set_pull(solver, step ? solver->pull * (float)KNOB("GROW", 3) : (float)PULL);
+            set_pull(solver, step ? solver->pull * PULL_GROWTH : FIRST_PULL);
         double share = ramp_share(&ramp, MIN(step + 1, ramp.end_step));
         if (!fit_and_mask(solver, pattern, share * sparsity, error))
             return false;
     }
     polish(solver);
-    restore_gains(solver);
+
     return write_weights(solver, error);
 }
 
@@ -251,7 +227,7 @@ bool solver_survey(Regression regression, const SurveyGrid *grid, double *errors
     bool ok = solver_start(&solver, regression, error);
     if (ok) {
         restart(&solver);
-        set_pull(&solver, (float)KNOB("SPULL", 0.5));
+        set_pull(&solver, SURVEY_PULL);
     }
     for (size_t p = 0; ok && p < grid->pattern_count; p++) {
         restart(&solver);

@@ -16,9 +16,9 @@ typedef struct {
 
 typedef struct {
     const Algebra *algebra;
-    WeightMatrix weights;    /* the dense ones */
-    const float *importance; /* for each row: how much its squared error counts */
-    Covariance covariance;   /* which the solver overwrites */
+    WeightMatrix weights; /* the dense ones */
+
+    Covariance covariance; /* which the solver overwrites */
 } Regression;
 
 /* Replaces the weights. */

@@ -125,11 +125,9 @@ bool subject_start(Subject *subject, NamePatterns included, NamePatterns exclude
         Prunable layer = subject->layers[l];
         if (!is_chosen[l])
             continue;
-        if (!check_finite(subject, &layer, error) ||
-            !(layer.importance = POOL_NEW(pool, float, layer.shape.rows, error)))
+        if (!check_finite(subject, &layer, error))
             return false;
-        for (size_t row = 0; row < layer.shape.rows; row++)
-            layer.importance[row] = 1;
+
         layer.first_sparsity = subject_layer_sparsity(subject->dense, &layer);
         subject->layers[subject->layer_count++] = layer;
         subject->weight_count += matrix_count(layer.shape);

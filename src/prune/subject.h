@@ -13,7 +13,7 @@ typedef struct {
     WeightMatrix shape; /* without data */
     size_t groups;
     double first_sparsity;
-    float *importance;  /* for each output channel: how much its squared error counts */
+
     float *input_means; /* for each group and column; null until training needs them */
 } Prunable;
 

@@ -1,16 +1,15 @@
 #include "prune/tutor.h"
 
 #include "prune/centring.h"
-#include "prune/knob.h"
-#include "prune/rivals.h"
+
 #include "train/loss.h"
 
 /* With this many examples, changing them no longer helps. */
 static const double AMPLE_EXAMPLES = 20000, MOST_AUGMENTED = 0.9;
 
-#define TEMPERATURE (float)KNOB("TEMP", 2)
-#define SOFT_WEIGHT (float)KNOB("SOFT", 0.1)
-#define LABEL_WEIGHT (float)KNOB("LABEL", 1)
+/* Each tap's squared error counts 1. But most of the logits' belongs to classes that play no part.
+ */
+static const float LOGITS_WEIGHT = 0.2F, SOFT_WEIGHT = 0.1F, TEMPERATURE = 2;
 
 static void add_tap(Tutor *tutor, int value) {
     const Tensor *tensor = &tutor->subject->shapes[value];
@@ -53,9 +52,6 @@ static void choose_taps(Tutor *tutor, const Judge *judge) {
     int features = last_feature_map(subject);
     if (features != NONE && features != subject->network.inputs.ids[0])
         add_tap(tutor, features);
-    for (char *names = getenv("TAPS") ? strdup(getenv("TAPS")) : nullptr, *n;
-         (n = strsep(&names, ","));)
-        add_tap(tutor, graph_find(&subject->dense->graph, n));
 }
 
 bool tutor_start(Tutor *tutor, const Judge *judge, size_t batch, Error *error) {
@@ -162,12 +158,12 @@ static bool ask_teacher(const Tutor *tutor, size_t row, float *input, Error *err
     return true;
 }
 
-static bool fill_batch(const Tutor *tutor, Random *random, bool needs_targets, Error *error) {
+static bool fill_batch(const Tutor *tutor, Random *random, Error *error) {
     Variable input = tutor->student->input;
     for (size_t row = 0; row < tutor->batch; row++) {
         float *data = input.values + row * (input.count / tutor->batch);
         if (!draw_row(tutor, random, data, &tutor->labels[row], error) ||
-            (needs_targets && !ask_teacher(tutor, row, data, error)))
+            !ask_teacher(tutor, row, data, error))
             return false;
     }
     return backprop_forward(tutor->student, error);
@@ -188,18 +184,17 @@ static double relative_error(Variable output, const float *targets, double weigh
 }
 
 bool tutor_step(Tutor *tutor, Random *random, double *loss, Error *error) {
-    if (!fill_batch(tutor, random, true, error))
+    if (!fill_batch(tutor, random, error))
         return false;
     const Variable *outputs = tutor->student->outputs;
     *loss = 0;
     for (size_t t = 0; t < tutor->tap_count; t++)
         *loss += relative_error(outputs[t], tutor->targets[t],
-                                t == 0 ? KNOB("LOGW", 1) : KNOB("FEATW", 1));
+                                t == 0 && tutor->has_logits ? LOGITS_WEIGHT : 1);
     if (tutor->has_logits)
-        *loss +=
-            SOFT_WEIGHT * loss_distillation(*outputs, tutor->batch, *tutor->targets, TEMPERATURE,
-                                            SOFT_WEIGHT) +
-            LABEL_WEIGHT * loss_cross_entropy(*outputs, tutor->batch, tutor->labels, LABEL_WEIGHT);
+        *loss += SOFT_WEIGHT * loss_distillation(*outputs, tutor->batch, *tutor->targets,
+                                                 TEMPERATURE, SOFT_WEIGHT) +
+                 loss_cross_entropy(*outputs, tutor->batch, tutor->labels, 1);
     return backprop_backward(tutor->student, error);
 }
 
@@ -207,70 +202,4 @@ void tutor_descend(Tutor *tutor, float rate) {
     centring_enter(tutor->subject, tutor->student);
     optimizer_step(&tutor->optimizer, rate);
     centring_leave(tutor->subject, tutor->student);
-}
-
-static void add_squared_gradients(const Prunable *layer, const Backprop *student) {
-    for (size_t p = 0; p < student->parameter_count; p++) {
-        const float *gradients = student->parameters[p].gradients;
-        for (size_t row = 0;
-             student->parameters[p].value == layer->weight && row < layer->shape.rows; row++)
-            for (size_t k = 0; k < matrix_depth(layer->shape); k++) {
-                float gradient = gradients[prunable_index(layer, row, k)];
-                layer->importance[row] += gradient * gradient;
-            }
-    }
-}
-
-/* A channel that mattered little in the sample may matter elsewhere; and a class always does. */
-static void normalise_importance(const Prunable *layer, bool gives_classes) {
-    const float least = (float)KNOB("IFLOOR", 0.1);
-    double sum = 0;
-    for (size_t row = 0; row < layer->shape.rows; row++)
-        sum += layer->importance[row];
-    double mean = sum / (double)layer->shape.rows;
-    for (size_t row = 0; row < layer->shape.rows; row++)
-        layer->importance[row] =
-            isnormal(mean) && !gives_classes ? least + (float)(layer->importance[row] / mean) : 1;
-}
-
-static float random_sign(Random *random) { return random_below(random, 2) ? 1 : -1; }
-
-static void shake_outputs(const Tutor *tutor, Random *random) {
-    const Variable *outputs = tutor->student->outputs;
-    for (size_t t = 0; t < tutor->tap_count; t++)
-        for (size_t i = 0; i < outputs[t].count; i++)
-            outputs[t].gradients[i] = tutor->has_logits ? 0 : random_sign(random);
-    size_t classes = outputs->count / tutor->batch;
-    for (size_t first = 0; tutor->has_logits && first < outputs->count; first += classes) {
-        Rivals rivals = rivals_of(outputs->values + first, classes);
-        double signs[MOST_RIVALS];
-        for (size_t r = 0; r < rivals.count; r++)
-            signs[r] = random_sign(random);
-        rivals_centre(&rivals, signs);
-        for (size_t r = 0; r < rivals.count; r++)
-            outputs->gradients[first + rivals.classes[r]] = (float)signs[r];
-    }
-}
-
-/* Gradients of random signs at the output give the diagonal of Gauss and Newton's matrix. */
-bool tutor_weigh_channels(Tutor *tutor, size_t examples, Error *error) {
-    const Subject *subject = tutor->subject;
-    const Backprop *student = tutor->student;
-    Random random = {};
-    for (size_t l = 0; l < subject->layer_count; l++)
-        memset(subject->layers[l].importance, 0, subject->layers[l].shape.rows * sizeof(float));
-    for (size_t done = 0; done < examples; done += tutor->batch) {
-        if (!fill_batch(tutor, &random, false, error))
-            return false;
-        shake_outputs(tutor, &random);
-        if (!backprop_backward(tutor->student, error))
-            return false;
-        for (size_t l = 0; l < subject->layer_count; l++)
-            add_squared_gradients(&subject->layers[l], student);
-    }
-    for (size_t l = 0; l < subject->layer_count; l++)
-        normalise_importance(&subject->layers[l],
-                             tutor->has_logits && subject->layers[l].shape.rows ==
-                                                      student->outputs->count / tutor->batch);
-    return true;
 }

@@ -38,6 +38,3 @@ bool tutor_step(Tutor *tutor, Random *random, double *loss, Error *error);
 
 /* Moves the weights along those gradients. */
 void tutor_descend(Tutor *tutor, float rate);
-
-/* Sets the layers' importance of each channel: how strongly the dense model's output follows it. */
-bool tutor_weigh_channels(Tutor *tutor, size_t examples, Error *error);

@@ -74,7 +74,7 @@ static TilePlan plan_tiles(const Step *step, const Convolution *conv) {
     size_t weight_bytes = WINOGRAD_POSITIONS * conv->channels * conv->outputs * sizeof(float);
     size_t each = weight_bytes > 4 * machine->l2_bytes ? LARGE_BLOCK : SMALL_BLOCK;
     TilePlan plan = {conv, winograd_tile_count(step, conv)};
-    plan.blocks = MIN(round_up(divide_up(plan.tiles, each), machine->threads), plan.tiles);
+    plan.blocks = MAX(MIN(round_up(divide_up(plan.tiles, each), machine->threads), plan.tiles), 1);
     each = divide_up(plan.tiles, plan.blocks);
     plan.input_stride = staggered(each * conv->channels);
     plan.product_stride = staggered(each * step->kernels->gemm_columns);

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from binding import ON_DEVICE, CleaveError, Model, Session
-from helpers import assert_close, cleave_json, expected_outputs
+from helpers import Builder, assert_close, cleave_json, expected_outputs
 from random_networks import RandomNetwork
 
 SEEDS = range(int(os.environ.get("CLEAVE_TEST_SEEDS", "120")))
@@ -38,7 +38,6 @@ def test_the_networks_reach_every_kernel():
     assert {kernel for kernel, _ in kernels} >= {
         "dense pointwise",
         "dense direct",
-        "dense winograd 2x2",
         "dense winograd 4x4",
         "dense gemm",
         "dense planes",
@@ -50,6 +49,16 @@ def test_the_networks_reach_every_kernel():
     assert kernels >= {
         (kernel, layout) for kernel in ("depthwise", "pool") for layout in ("HWC", "CHW")
     }
+
+
+def test_small_images_reach_the_smaller_winograd():
+    """Narrow vectors prefer the larger one on every random network."""
+    net = Builder()
+    feed = {f"x{side}": net.noise(1, 128, side, side) for side in (2, 5, 6, 10)}
+    path = net.save(*(net.conv(net.input(x, feed[x].shape), 128, 120, 3) for x in feed))
+    (inspection,) = cleave_json("inspect", path)
+    assert "dense winograd 2x2" in {layer["kernel"] for layer in inspection["layers"]}
+    assert_close(Session(Model(path), 2).run(feed), expected_outputs(path, feed))
 
 
 @pytest.mark.parametrize("seed", SEEDS[:60])

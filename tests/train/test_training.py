@@ -14,6 +14,18 @@ NETWORKS = [*convolutions(14), *single_layers(), *blocks()]
 BATCH, STEP = 3, 2e-4
 
 
+def miss(trainer, weight, gradient, random, labels, teacher):
+    """How far the gradient is from the loss's slope in a random direction."""
+    values = trainer.values[weight]
+    start, direction = values.copy(), random.normal(size=values.size)
+    losses = []
+    for step in (STEP, -STEP):
+        values[:] = start + step * direction
+        losses.append(trainer.step(labels, 0, teacher, 2))
+    values[:] = start
+    return abs(gradient @ direction - (losses[0] - losses[1]) / (2 * STEP))
+
+
 @pytest.mark.parametrize(("name", "network"), NETWORKS, ids=[name for name, _ in NETWORKS])
 def test_gradients_match_finite_differences(name, network):
     random, path = np.random.default_rng(1), Path("network.onnx")
@@ -33,13 +45,8 @@ def test_gradients_match_finite_differences(name, network):
         largest = max(np.linalg.norm(array) for array in gradients.values())
         assert largest > 0.01
         for weight, gradient in gradients.items():
-            values = trainer.values[weight]
-            start, direction = values.copy(), random.normal(size=values.size)
-            losses = []
-            for step in (STEP, -STEP, 0):
-                values[:] = start + step * direction
-                losses.append(trainer.step(labels, 0, teacher, 2) if step else 0)
-            slope = (losses[0] - losses[1]) / (2 * STEP)
+            # A Relu's input that lies next to zero spoils a difference now and then.
+            misses = (miss(trainer, weight, gradient, random, labels, teacher) for _ in range(3))
             size = max(np.linalg.norm(gradient), 0.2 * largest)
-            assert abs(gradient @ direction - slope) <= 0.03 * size, weight
+            assert np.median(list(misses)) <= 0.03 * size, weight
         trainer.close()
