@@ -2,6 +2,10 @@
 
 enum { X, WEIGHTS, LARGEST_WEIGHT = 127 };
 
+/* The most that a layer's steps differ by. ONNX Runtime turns a bias into an int32 of such steps,
+ * which would overflow in a channel whose weights are nearly all zero. */
+constexpr float WIDEST_STEP_RATIO = 1024;
+
 /* Of a value that is added for another: its name is that one's with the suffix. */
 static int add_value(Graph *graph, int like, const char *suffix, Error *error) {
     ShortText name = {""};
@@ -65,8 +69,11 @@ static bool round_weights(const Tensor *weights, size_t channels, size_t inner, 
             steps[run % channels] = MAX(steps[run % channels], fabsf(numbers[i]));
             are_finite &= isfinite(numbers[i]);
         }
+    float largest = 0;
     for (size_t c = 0; c < channels; c++)
-        steps[c] = fmaxf(steps[c] / LARGEST_WEIGHT, 1e-12F);
+        largest = fmaxf(largest, steps[c]);
+    for (size_t c = 0; c < channels; c++)
+        steps[c] = fmaxf(fmaxf(steps[c], largest / WIDEST_STEP_RATIO) / LARGEST_WEIGHT, 1e-12F);
     for (size_t run = 0; are_finite && run < runs; run++)
         for (size_t i = run * inner; i < (run + 1) * inner; i++)
             bytes[i] = (int8_t)lrintf(numbers[i] / steps[run % channels]);

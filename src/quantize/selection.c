@@ -79,23 +79,27 @@ static bool is_gate(const Graph *graph, int value, int gated) {
            node->inputs.ids[0] != gated;
 }
 
-/* A pool or a join then only moves bytes, if its inputs have the range of its output. */
-static void share_range(Selection *selection, const Graph *graph, const Node *node) {
+/* A pool or a join then only moves bytes, if its inputs have the range of its output. An input with
+ * other readers keeps its own: a pool's would clip it, and a join's may be far too wide. */
+static void share_range(Selection *selection, const Graph *graph, const Node *node,
+                        const size_t *uses) {
     int output = node->outputs.ids[0];
     for (size_t i = 0; selection->treatments[output] == FOR_ALL && i < node->inputs.count; i++) {
         int input = node->inputs.ids[i];
         if (selection->treatments[input] != KEPT_FLOAT || graph->values[input].is_weight)
             continue;
         selection->treatments[input] = FOR_ALL;
-        selection->range_of[input] = selection->range_of[output];
+        if (uses[input] == 1)
+            selection->range_of[input] = selection->range_of[output];
     }
 }
 
-static void treat_inputs(Selection *selection, const Graph *graph, const Node *node) {
+static void treat_inputs(Selection *selection, const Graph *graph, const Node *node,
+                         const size_t *uses) {
     const int *inputs = node->inputs.ids;
     Treatment *treatments = selection->treatments;
     if (is_type(node, "MaxPool") || is_type(node, "Concat")) {
-        share_range(selection, graph, node);
+        share_range(selection, graph, node, uses);
     } else if (is_type(node, "GlobalAveragePool") || is_type(node, "ReduceMean")) {
         if (follows_conv(selection, graph, inputs[X]))
             treatments[inputs[X]] = FOR_ALL;
@@ -116,7 +120,8 @@ bool selection_make(Selection *selection, const Graph *graph, const Part *whole,
     *selection = (Selection){.is_layer = POOL_NEW(pool, bool, graph->node_count, error),
                              POOL_NEW(pool, Treatment, graph->value_count, error),
                              POOL_NEW(pool, int, graph->value_count, error)};
-    if (!selection->is_layer || !selection->treatments || !selection->range_of ||
+    const size_t *uses = part_count_uses(whole, graph, pool, error);
+    if (!uses || !selection->is_layer || !selection->treatments || !selection->range_of ||
         !id_list_create(&selection->layers, graph->node_count, pool, error) ||
         !id_list_create(&selection->measured, graph->value_count, pool, error) ||
         !find_layers(selection, graph, whole, excluded, pool, error))
@@ -129,7 +134,7 @@ bool selection_make(Selection *selection, const Graph *graph, const Part *whole,
         *treatment = is_type(node, "Conv") || *treatment == FOR_ALL ? FOR_ALL : FOR_PRODUCTS;
     }
     for (size_t i = whole->nodes.count; i-- > 0;)
-        treat_inputs(selection, graph, &graph->nodes[whole->nodes.ids[i]]);
+        treat_inputs(selection, graph, &graph->nodes[whole->nodes.ids[i]], uses);
     for (size_t v = 0; v < graph->value_count; v++)
         if (selection->treatments[v] && selection->range_of[v] == (int)v)
             id_list_tally(&selection->measured, (int)v);

@@ -11,10 +11,19 @@ from PIL import Image
 from binding import Model, Session
 from helpers import DEMO_IMAGE, DEMO_MODEL, Builder, cleave, cleave_json, expected_outputs, refusal
 from quantized_networks import unoptimised
-from reference import relative_error
+from reference import relative_error, worst_error
 
 SHAPE = (1, 3, 12, 12)
 ARGUMENTS = ("model.onnx", "--data", "data", "--output", "small.onnx", "--threads", "1")
+
+
+def save_with_examples(b, *outputs, count=12):
+    """Gives inputs that are not among the examples."""
+    onnx.save(onnx.shape_inference.infer_shapes(b.model(*outputs)), "model.onnx")
+    Path("data").mkdir()
+    for i in range(count):
+        np.save(f"data/{i}.npy", b.noise(*SHAPE))
+    return {"x": b.noise(*SHAPE)}
 
 
 def make_files(opset=20, count=12):
@@ -24,11 +33,7 @@ def make_files(opset=20, count=12):
     y = b.op("Relu", b.op("Add", b.conv(x, 16, 16, 3, sparsity=0.5), b.conv(x, 16, 16)))
     y = b.op("Concat", y, b.conv(x, 16, 16, 3, group=16), axis=1)
     y = b.op("Gemm", b.op("Flatten", b.conv(y, 32, 4)), b.weight(144, 10), b.weight(10))
-    onnx.save(onnx.shape_inference.infer_shapes(b.model(y)), "model.onnx")
-    Path("data").mkdir()
-    for i in range(count):
-        np.save(f"data/{i}.npy", b.noise(*SHAPE))
-    return {"x": b.noise(*SHAPE)}
+    return save_with_examples(b, y, count=count)
 
 
 def weights_of(path):
@@ -60,6 +65,35 @@ def test_the_result_is_plain_onnx_that_runs_in_bytes_and_keeps_its_zeros(opset):
     heavy = [layer for layer in layers if layer["op"] in ("Conv", "Gemm", "MaxPool", "Concat")]
     assert all(layer["kernel"].startswith("int8") for layer in heavy)
     assert not any(layer["kernel"] == "int8 table" for layer in layers)
+
+
+def test_other_readers_do_not_get_the_range_of_a_pool_or_a_join():
+    b = Builder()
+    x = b.input("x", SHAPE)
+    pooled, joined = b.conv(x, 3, 8), b.conv(x, 3, 8)
+    large = b.op("Mul", b.conv(x, 3, 8), b.constant(np.float32(100)))
+    inputs = save_with_examples(
+        b,
+        b.conv(b.op("MaxPool", pooled, kernel_shape=[4, 4], strides=[4, 4]), 8, 8),
+        b.conv(b.op("Concat", joined, large, axis=1), 16, 8),
+        b.op("Neg", pooled),
+        b.op("Neg", joined),
+    )
+    inputs["x"] = inputs["x"].clip(-2, 2)  # within the examples' range
+    cleave("quantize", *ARGUMENTS)
+    actual = Session(Model("small.onnx"), 1).run(inputs)
+    assert worst_error(actual, expected_outputs("model.onnx", inputs)) < 0.05
+
+
+def test_a_dead_channel_keeps_its_bias_in_onnx_runtime():
+    b = Builder()
+    weights = b.noise(8, 3, 1, 1)
+    weights[2], weights[3] = 0, 1e-9
+    y = b.op("Conv", b.input("x", SHAPE), b.constant(weights), b.constant(np.full(8, 3, "f")))
+    inputs = save_with_examples(b, b.op("MaxPool", y, kernel_shape=[1, 1]), b.conv(y, 8, 8))
+    cleave("quantize", *ARGUMENTS)
+    actual, _ = expected_outputs("small.onnx", inputs)
+    np.testing.assert_allclose(actual[:, 2:4], 3, atol=0.1)
 
 
 def test_an_outlier_does_not_set_the_range():
