@@ -58,12 +58,19 @@ INLINE Bytes bytes_load_partial(const uint8_t *from, size_t count) {
 INLINE void bytes_store_partial(uint8_t *to, Bytes v, size_t count) { memcpy(to, &v, count); }
 #endif
 
+#ifndef HAS_SHORT_LOAD
+/* The bytes for up to DOT_VECTORS vectors of sums. A copy through memory can stall the load. */
+INLINE Bytes bytes_load_short(const uint8_t *from, const int vectors) {
+    return bytes_load_partial(from, (size_t)vectors * LANES);
+}
+#endif
+
 /* `count` bytes, which is often all of `vectors` times LANES. The others load as zero. */
 INLINE Bytes bytes_load_first(const uint8_t *from, size_t count, const int vectors) {
     const size_t whole = (size_t)vectors * LANES;
     if (count < whole)
         return bytes_load_partial(from, count);
-    return vectors == QUAD ? bytes_load(from) : bytes_load_partial(from, whole);
+    return vectors == QUAD ? bytes_load(from) : bytes_load_short(from, vectors);
 }
 
 INLINE void bytes_store_first(uint8_t *to, Bytes v, size_t count, const int vectors) {

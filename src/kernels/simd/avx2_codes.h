@@ -13,7 +13,10 @@ INLINE DotWeights dot_weights(Bytes v) {
     return (DotWeights){_mm256_srai_epi16(_mm256_slli_epi16((__m256i)v, 8), 8),
                         _mm256_srai_epi16((__m256i)v, 8)};
 }
+
+/* Without the empty statement, GCC masks a broadcast's source as a scalar, and broadcasts twice. */
 INLINE DotCodes dot_codes(Bytes v) {
+    __asm__("" : REGISTER_CONSTRAINT(v));
     return (DotCodes){(__m256i)((VecBits)v & 0x00FF00FFU), _mm256_srli_epi16((__m256i)v, 8)};
 }
 
@@ -30,6 +33,13 @@ INLINE Bytes bytes_max(Bytes a, Bytes b) { return (Bytes)_mm256_max_epu8((__m256
 INLINE Bytes bytes_evens(Bytes v) {
     __m256i evens = (__m256i)((VecBits)v & 0x00FF00FFU);
     return (Bytes)_mm256_permute4x64_epi64(_mm256_packus_epi16(evens, evens), 0xd8);
+}
+
+#define HAS_SHORT_LOAD
+INLINE Bytes bytes_load_short(const uint8_t *from, const int vectors) {
+    static_assert(DOT_VECTORS == 2);
+    return (Bytes)_mm256_zextsi128_si256(vectors == 2 ? _mm_loadu_si128((const void *)from)
+                                                      : _mm_loadu_si64(from));
 }
 
 #define HAS_MIXED_LANES
