@@ -56,6 +56,8 @@ static void print_report(const QuantizeReport *report, size_t bytes_before) {
                report->labelled_count == report->held_out_count
                    ? ""
                    : ", estimated where there is no label");
+    if (report->after.seconds > report->before.seconds)
+        puts("It is smaller, but slower on this CPU, which may have no dot product of bytes.");
     if (!report->is_per_channel)
         puts("Each layer's weights share one scale. From opset 13 on, each channel gets its own.");
     if (report->is_classifier ? verdict->loss.mean > NOTABLE_LOSS
