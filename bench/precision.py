@@ -1,25 +1,26 @@
 """Prints Cleave's latency in int8 and bf16 beside that of ONNX Runtime and OpenVINO.
 
-For int8, each model is quantised twice from the same photos: by ONNX Runtime's quantiser, and by
-`cleave quantize`. Every engine runs both files and gets its better time. An engine is timed on a
-file only if its outputs stay about as near the float model's as ONNX Runtime's do.
+For int8, each model is quantised from the same photos by `cleave quantize`, and by ONNX Runtime's
+quantiser with weights of 8 bits and of 7, which it advises for a CPU without VNNI. Every engine
+runs every file and gets its best time. An engine is timed on a file only if its outputs stay about
+as near the float model's as those of the file's own nodes, run one by one in float.
 """
 
 import argparse
 import logging
 import statistics
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import onnxruntime
 from onnxruntime import quantization
 from PIL import Image
 
-from binding import COMMAND, Array, Model, Session
+from binding import Array, Model, Session, command_json
 from reference import open_reference
 from timing import interleaved_medians
 
@@ -52,8 +53,16 @@ def cleave(path: Path, threads: int, precision: str = "fp32") -> Entrant:
     )
 
 
-def onnx_runtime(path: Path, threads: int) -> Entrant:
-    session = open_reference(path, threads)
+def onnx_runtime(
+    path: Path, threads: int, mode: Literal["default", "precise", "literal"] = "default"
+) -> Entrant:
+    """Without VNNI its default int8 kernels saturate, and its "precise" ones do not."""
+    options = onnxruntime.SessionOptions()
+    if mode == "precise":
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    elif mode == "literal":
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = open_reference(path, threads, options)
 
     def run(x: Array) -> Array:
         return np.asarray(session.run(None, {"input": x})[0])
@@ -85,23 +94,24 @@ class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 def quantised_files(path: Path, photos: list[Array], folder: Path) -> list[Path]:
-    theirs, ours = folder / f"{path.stem}_ort.onnx", folder / f"{path.stem}_cleave.onnx"
+    theirs = {bits: folder / f"{path.stem}_ort{bits}.onnx" for bits in (8, 7)}
+    ours = folder / f"{path.stem}_cleave.onnx"
     examples = folder / "examples"
     examples.mkdir(parents=True, exist_ok=True)
     for index, photo in enumerate(photos):
         np.save(examples / f"{index}.npy", photo)
-    if not theirs.exists():
-        quantization.quantize_static(
-            path,
-            theirs,
-            Calibration(photos),
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
-    if not ours.exists():
-        command = [COMMAND, "quantize", path, "--data", examples, "--output", ours]
-        subprocess.run(list(map(str, command)), check=True, capture_output=True)
-    return [theirs, ours]
+    for bits, file in theirs.items():
+        if not file.exists():
+            quantization.quantize_static(
+                path,
+                file,
+                Calibration(photos),
+                per_channel=True,
+                reduce_range=bits == 7,
+                activation_type=quantization.QuantType.QUInt8,
+            )
+    command_json("quantize", path, "--data", examples, "--output", ours)
+    return [*theirs.values(), ours]
 
 
 def error_of(entrant: Entrant, photos: list[Array], expected: Array) -> float:
@@ -120,7 +130,7 @@ def right_ones(
         elif entrant.engine == "Cleave":
             raise SystemExit(f"Cleave is off by {error:.3f} on {path}")
         else:
-            print(f"({entrant.engine} is off by {error:.3f} on {path.name}, and is not timed)")
+            print(f"(Not timed: {entrant.engine} on {path.name}, off by {error:.2f} > {most:.2f})")
     return kept
 
 
@@ -134,15 +144,17 @@ def compare(path: Path, photos: list[Array], arguments: argparse.Namespace) -> d
         entrants = right_ones(both, path, checked, expected, MOST_BF16_ERROR)
     else:
         for file in quantised_files(path, photos, arguments.folder):
-            reference = onnx_runtime(file, threads)
-            most = INT8_ERROR_RATIO * error_of(reference, checked, expected)
-            others = [
+            literal = onnx_runtime(file, threads, "literal")
+            most = INT8_ERROR_RATIO * error_of(literal, checked, expected)
+            everyone = [
                 cleave(file, threads),
+                onnx_runtime(file, threads),
+                onnx_runtime(file, threads, "precise"),
                 *(open_vino(file, threads, p) for p in ("f32", "bf16")),
             ]
-            entrants += [reference, *right_ones(others, file, checked, expected, most)]
-    float_model.engine = "ONNX Runtime fp32"
-    entrants.append(float_model)
+            entrants += right_ones(everyone, file, checked, expected, most)
+    for entrant in (cleave(path, threads), float_model):
+        entrants.append(replace(entrant, engine=f"{entrant.engine} fp32"))
     times = interleaved_medians([e.bind(photos[0]) for e in entrants], arguments.rounds)
     best: dict[str, float] = {}
     for entrant, time in zip(entrants, times, strict=True):
@@ -166,14 +178,15 @@ def main() -> None:
     photos = [photo_tensor(p) for p in sorted(arguments.photos.glob("*.jpg"))[:CALIBRATION_PHOTOS]]
     peers = ["OpenVINO"] if arguments.precision == "bf16" else ["ONNX Runtime", "OpenVINO"]
     print(f"Median ms. ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino.__version__}.\n")
-    titles = ["Cleave", *peers, "over the best peer", "over ONNX Runtime fp32"]
+    engines = ["Cleave", *peers, "Cleave fp32", "ONNX Runtime fp32"]
+    titles = [*engines, "over the best peer"]
     print(f"| model | {' | '.join(titles)} |\n| --- |{' ---: |' * len(titles)}")
     leads = []
     for path in arguments.models:
         times = compare(path, photos, arguments)
         leads.append(min(times.get(peer, np.inf) for peer in peers) / times["Cleave"])
-        cells = [f"{times.get(engine, np.nan):.2f}" for engine in ("Cleave", *peers)]
-        cells += [f"{leads[-1]:.2f}x", f"{times['ONNX Runtime fp32'] / times['Cleave']:.1f}x"]
+        cells = [f"{times[engine]:.2f}" if engine in times else "wrong" for engine in engines]
+        cells.append(f"{leads[-1]:.2f}x")
         print(f"| {path.stem} | {' | '.join(cells)} |", flush=True)
     print(f"\nGeometric mean over the best peer: {statistics.geometric_mean(leads):.2f}x")
 

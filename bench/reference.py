@@ -15,10 +15,12 @@ def decompressed(path: Path) -> bytes:
     return subprocess.check_output(["zstd", "--decompress", "--stdout", path])
 
 
-def open_reference(model: Path | bytes, threads: int = 2) -> onnxruntime.InferenceSession:
+def open_reference(
+    model: Path | bytes, threads: int = 2, options: onnxruntime.SessionOptions | None = None
+) -> onnxruntime.InferenceSession:
     if isinstance(model, Path) and model.suffix == ".zst":
         model = decompressed(model)
-    options = onnxruntime.SessionOptions()
+    options = options or onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
