@@ -58,6 +58,7 @@ ifneq ($(shell uname -m),aarch64)
 		-DCMAKE_C_COMPILER=clang-22 -DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu \
 		-DCMAKE_C_FLAGS=-flax-vector-conversions=none -DCMAKE_EXE_LINKER_FLAGS=-static)
 	qemu-aarch64 -cpu cortex-a72 build/aarch64/tests/check_kernels
+	qemu-aarch64 -cpu max build/aarch64/tests/check_kernels
 endif
 
 lint: strict .venv/tests.installed

@@ -85,7 +85,7 @@ def pytorch_step(
     def step() -> float:
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(forward(images), labels)
-        loss.backward()
+        torch.autograd.backward(loss)
         optimizer.step()
         return float(loss.detach())
 

@@ -21,7 +21,7 @@ def conv(a: Attributes, x: Tensor, weights: Tensor, bias: Tensor | None = None) 
     )
 
 
-def pool_window(a: Attributes) -> tuple[Any, ...]:
+def pool_window(a: Attributes) -> tuple[Any, Any, Any]:
     return a["kernel_shape"], a.get("strides", 1), a.get("pads", [0, 0])[:2]
 
 

@@ -99,8 +99,8 @@ static const char *describe_matrix(Coded *state, const Layer *layer, const Shape
 /* Gives why the layer cannot run on codes, or else null and its sizes and weights. */
 static const char *describe(Coded *state, const Layer *layer, const Stored *stored) {
     const Tensor *bytes = stored->bytes;
-    if ((bytes->type != CLEAVE_INT8 && bytes->type != CLEAVE_UINT8) || tensor_bytes(bytes) == 0 ||
-        layer_is_empty(layer))
+    if (!bytes || (bytes->type != CLEAVE_INT8 && bytes->type != CLEAVE_UINT8) ||
+        tensor_bytes(bytes) == 0 || layer_is_empty(layer))
         return "in float, as its weights are not bytes";
     const char *obstacle =
         (is_conv(layer) ? describe_conv : describe_matrix)(state, layer, &bytes->shape);
@@ -141,8 +141,8 @@ static void fill_factors(Coder *coder, Coded *state, const Layer *layer, const S
     bool is_float = is_float_product(layer), is_gemm = layer->op == &op_gemm;
     float alpha = is_gemm ? ((const Product *)layer->state)->alpha : 1;
     float beta = is_gemm ? ((const Product *)layer->state)->beta : 1;
-    const Tensor *bias =
-        layer_input(layer, is_float ? BIAS : ((const QuantizedInputs *)layer->variant)->bias);
+    const QuantizedInputs *at = is_float ? nullptr : layer->variant;
+    const Tensor *bias = layer_input(layer, at ? at->bias : BIAS);
     for (size_t c = 0; c < count; c++) {
         float step = state->input.step * (float)parameter_of(stored->scale, c);
         float given =

@@ -3,8 +3,8 @@
 
 /* Of the lesson, for each trial. */
 static const double TRIAL_SHARE = 0.04;
-constexpr double FIRST_ADAMW_RATE = 3e-3;
-static const double FIRST_SGD_RATE = 1e-3, RATE_FACTOR = 3;
+
+static const double FIRST_RATE = 1e-3, RATE_FACTOR = 3;
 
 /* Where a ramp may end, as a share of the steps. The first is taken if there is no time to try. */
 static const double RAMP_ENDS[] = {0.6, 0.3};
@@ -113,8 +113,9 @@ bool lesson_tune(const Classroom *classroom, Lesson *lesson, bool may_ramp, Erro
     bool tries_rates = lesson->rate == 0 && tuning.steps >= FEWEST_TRIAL_STEPS;
     bool tries_ramps = (may_ramp || lesson->ramp.kind == RAMP_POLYNOMIAL) &&
                        lesson->ramp.end_step == 0 && tuning.steps >= FEWEST_RAMP_STEPS;
+    /* Refitted weights are near their best already. */
     if (lesson->rate == 0)
-        lesson->rate = lesson->optimizer == OPTIMIZER_ADAMW ? FIRST_ADAMW_RATE : FIRST_SGD_RATE;
+        lesson->rate = FIRST_RATE * (lesson->ramp.kind == RAMP_NONE ? 1 : RATE_FACTOR);
     ok = ok &&
          (!(tries_rates || tries_ramps) || try_lesson(&tuning, *lesson, end, &grade, error)) &&
          (!tries_rates || choose_rate(&tuning, lesson, &grade, error)) &&

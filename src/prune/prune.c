@@ -87,15 +87,27 @@ static bool hire_tutor(Job *job, Error *error) {
     return true;
 }
 
-/* A fit would remove the classes that the examples lack, or have too little of. */
-static void spare_class_layer(const Job *job) {
+static size_t pixels_of(const Subject *subject, const Prunable *layer) {
+    const Node *node = &subject->dense->graph.nodes[layer->node];
+    return shape_count(&subject->shapes[node->outputs.ids[0]].shape) / layer->shape.rows;
+}
+
+/* A network's last stage has features for single classes. To a fit, those of the classes that the
+ * examples lack are noise, which it would filter out. */
+static void spare_unseen_classes(const Job *job) {
     enum { EXAMPLES_PER_CLASS = 10 };
     const Subject *subject = &job->subject;
-    size_t classes = job->judge.baseline.class_count;
-    Prunable *last = &subject->layers[subject->layer_count - 1];
-    if (job->judge.is_classifier && last->shape.rows == classes &&
-        range_size(job->feed.fitting) < EXAMPLES_PER_CLASS * classes)
-        last->can_refit = false;
+    size_t classes = job->judge.baseline.class_count, pixels = 1;
+    if (!job->judge.is_classifier || range_size(job->feed.fitting) >= EXAMPLES_PER_CLASS * classes)
+        return;
+    for (size_t l = subject->layer_count; l-- > 0;) {
+        Prunable *layer = &subject->layers[l];
+        if (pixels > 1 && pixels_of(subject, layer) > pixels)
+            break;
+        pixels = MAX(pixels, pixels_of(subject, layer));
+        layer->keeps_function = true;
+        layer->can_refit &= l + 1 < subject->layer_count || layer->shape.rows != classes;
+    }
 }
 
 static bool start_examples(Job *job, Error *error) {
@@ -104,7 +116,7 @@ static bool start_examples(Job *job, Error *error) {
     if (!judge_start(&job->judge, &job->subject, &job->feed, settings->memory / 2, error))
         return false;
     job->request_seconds = (clock_seconds() - start) / (double)job->judge.count;
-    spare_class_layer(job);
+    spare_unseen_classes(job);
     return (settings->goal != PRUNE_TO_LOSS || check_loss_can_show(job, error)) &&
            check_examples(job, error) && hire_tutor(job, error);
 }

@@ -63,7 +63,7 @@ static bool find_target(Pass *pass, int output, int shortcut, Tensor *target, Er
 static bool add_example(Pass *pass, const Prunable *layer, int shortcut, Error *error) {
     const Node *node = &pass->dense.model->graph.nodes[layer->node];
     int input = node->inputs.ids[0], output = node->outputs.ids[0];
-    if (!pass->sparse.model)
+    if (!pass->moments.has_targets)
         return moments_add(&pass->moments, &pass->dense.values[input], nullptr, error);
     const Tensor *given = &pass->sparse.values[input];
     Tensor target;
@@ -73,7 +73,7 @@ static bool add_example(Pass *pass, const Prunable *layer, int shortcut, Error *
 
 static bool gather(Pass *pass, const Prunable *layer, Error *error) {
     Refitter *refitter = pass->refitter;
-    bool has_targets = pass->sparse.model != nullptr;
+    bool has_targets = pass->sparse.model && !layer->keeps_function;
     size_t position = refitter->trail.position_of[layer->node];
     size_t enough = SAMPLES_PER_UNKNOWN * matrix_depth(layer->shape);
     int shortcut = has_targets ? find_shortcut(pass, layer) : NONE;
@@ -138,9 +138,9 @@ static bool solve_layer(Pass *pass, size_t l, Dose dose, const Survey *survey, E
         Regression regression = regression_of(pass, weights, group, bias.data);
         size_t rows = regression.weights.rows;
         float *own_bias = layer->owns_bias ? bias.data : nullptr;
-        if (own_bias && survey)
+        if (own_bias && !moments->has_targets)
             shift_bias(moments, group, regression.weights, 1, own_bias);
-        for (size_t row = 0; own_bias && !survey && row < rows; row++)
+        for (size_t row = 0; own_bias && moments->has_targets && row < rows; row++)
             own_bias[group * rows + row] =
                 (float)moments_mean(moments, group, moments->depth + row);
         if (!(survey ? solver_survey(regression, &survey->grid, survey_errors(survey, l), error)
@@ -170,7 +170,8 @@ bool refit_layers(Refitter *refitter, const Dose *doses, size_t examples, Error 
         const Prunable *layer = &subject->layers[l];
         pace_tell(refitter->pace, "refitting layers", (double)l / (double)subject->layer_count);
         /* A layer that stays dense still makes up for those before it. */
-        if (!(has_changed |= doses[l].sparsity > 0))
+        has_changed |= doses[l].sparsity > 0;
+        if (layer->keeps_function ? doses[l].sparsity == 0 : !has_changed)
             continue;
         ok = !layer->can_refit || gather(&pass, layer, error);
         ok = ok && (layer->can_refit && has_samples(&pass)

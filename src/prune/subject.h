@@ -6,11 +6,12 @@
 
 typedef struct {
     int node, weight;
-    int bias;           /* or NONE */
-    bool is_transposed; /* the file has a column for each output */
-    bool owns_bias;     /* no other node reads it */
-    bool can_refit;     /* its output is its weights times its input, and they are its alone */
-    WeightMatrix shape; /* without data */
+    int bias;            /* or NONE */
+    bool is_transposed;  /* the file has a column for each output */
+    bool owns_bias;      /* no other node reads it */
+    bool can_refit;      /* its output is its weights times its input, and they are its alone */
+    bool keeps_function; /* it is fitted to what its own weights give, and makes up for no others */
+    WeightMatrix shape;  /* without data */
     size_t groups;
     double first_sparsity;
 

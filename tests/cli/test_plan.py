@@ -1,5 +1,4 @@
 import csv
-import json
 import signal
 import subprocess
 import time

@@ -205,7 +205,8 @@ def test_images_in_class_folders_train_a_convolutional_network():
         Image.fromarray(moved).save(f"data/9/{index}.png")
     report = prune(DEMO_MODEL, "--sparsity", 0.9, "--data", "data", "--steps", 5, "--batch", 4)
     assert report["labelled"] == report["held_out"] == 6
-    assert report["after"]["output_error"] < report["magnitude"]["output_error"] / 2
+    errors = {attempt["method"]: attempt["output_error"] for attempt in report["attempts"]}
+    assert errors["trained"] < errors["refitted"] < errors["magnitude"]
     assert cleave_json("run", "pruned.onnx", DEMO_IMAGE)[0]["top"][0]["class"] == 9
 
 
