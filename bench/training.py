@@ -85,7 +85,7 @@ def pytorch_step(
     def step() -> float:
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(forward(images), labels)
-        torch.autograd.backward(loss)
+        loss.backward()
         optimizer.step()
         return float(loss.detach())
 
@@ -104,7 +104,7 @@ def compare(name: str, arguments: argparse.Namespace) -> str:
     )
     trainer.input[:] = images.numpy().ravel()
     our_labels = labels.numpy().astype(np.int32)
-    rivals = [lambda: trainer.step(our_labels, RATE)]
+    rivals: list[Callable[[], float]] = [lambda: trainer.step(our_labels, RATE)]
     rivals += [pytorch_step(network, case, images, labels, s) for s in arguments.settings]
     losses = [rival() for rival in rivals]
     if not np.allclose(losses, losses[0], 1e-3):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 from skl2onnx import to_onnx
 from sklearn.impute import SimpleImputer
@@ -175,10 +176,9 @@ def test_a_quantised_model(form):
             activation_type=unsigned,
             weight_type=unsigned,
         )
-    (ours,), (theirs,) = (
-        Session(Model(Path("bytes.onnx"))).run(feed),
-        expected_outputs("bytes.onnx", feed),
-    )
+    (ours,) = Session(Model(Path("bytes.onnx"))).run(feed)
+    # Without VNNI, ONNX Runtime's sums saturate.
+    (theirs,) = ReferenceEvaluator("bytes.onnx").run(None, feed)
     # A sum that lies on the edge between two bytes may round either way.
     assert np.abs(ours - theirs).max() <= np.ptp(theirs) / 250
 
