@@ -123,6 +123,10 @@ bool file_stamp_equal(FileStamp a, FileStamp b) { return memcmp(&a, &b, sizeof a
 
 static bool open_with_mode(AtomicFile *file, const char *path, mode_t mode, Error *error) {
     file->stream = nullptr;
+    /* Renaming would replace a pipe or a device, /dev/null too. */
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return INVALID(error, "cannot write %s: it is not a regular file", path);
     unsigned long long unique;
     if (getentropy(&unique, sizeof unique) != 0)
         return FAIL_ERRNO(error, "cannot name a temporary file");

@@ -41,6 +41,9 @@ Tensor *sample_shapes(const Model *model, Options *options, Error *error);
 bool check_output(const Options *options, Flag flag, Error *error);
 bool check_not_overwritten(const char *input, const Options *options, Flag flag, Error *error);
 
+/* Neither --output nor --html is a file of the external data of the model, the first operand. */
+bool check_weights_kept(const Model *model, const Options *options, Error *error);
+
 /* A line on stderr. */
 [[gnu::format(printf, 1, 2)]]
 void print_note(const char *format, ...);

@@ -32,8 +32,8 @@ static bool add_examples(Buffer *examples, const char *folder, int label, Pool *
 
 static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
 
-static bool add_subfolders(Buffer *examples, const char *folder, const Model *model, Pool *pool,
-                           Error *error) {
+static bool add_subfolders(Buffer *examples, size_t *classless, const char *folder,
+                           const Model *model, Pool *pool, Error *error) {
     struct dirent **entries;
     int count = scandir(folder, &entries, is_visible, alphasort);
     if (count < 0)
@@ -45,7 +45,9 @@ static bool add_subfolders(Buffer *examples, const char *folder, const Model *mo
         ok = ok && path_format(&path, error, "%s/%s", folder, entries[i]->d_name);
         if (ok && stat(path.text, &status) == 0 && S_ISDIR(status.st_mode)) {
             int label = class_named(entries[i]->d_name, model);
+            size_t before = examples->size;
             ok = add_examples(examples, path.text, MAX(label, NONE), pool, error);
+            *classless += label == NOT_A_CLASS && examples->size > before;
         }
         free(entries[i]);
     }
@@ -124,7 +126,7 @@ static bool read_lines(const LabelledFiles *dataset, char *text, const json_t *i
     return has_match || INVALID(error, "no line starts with the name of an input");
 }
 
-static bool read_label_table(const LabelledFiles *dataset, const char *folder, const Model *model,
+static bool read_label_table(LabelledFiles *dataset, const char *folder, const Model *model,
                              Pool *pool, Error *error) {
     static const char *const NAMES[] = {"labels.tsv", "labels.csv"};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
@@ -133,6 +135,7 @@ static bool read_label_table(const LabelledFiles *dataset, const char *folder, c
             return false;
         if (access(path.text, F_OK) != 0)
             continue;
+        dataset->classless_folders = 0;
         char *text = read_text(path.text, pool, error);
         json_t *index = index_names(dataset, folder);
         bool ok =
@@ -157,11 +160,12 @@ static void shuffle(const LabelledFiles *dataset) {
 bool dataset_list(LabelledFiles *dataset, const char *folder, const Model *model, Pool *pool,
                   Error *error) {
     Buffer list = {};
+    size_t classless = 0;
     bool ok = add_examples(&list, folder, NONE, pool, error) &&
-              add_subfolders(&list, folder, model, pool, error) &&
+              add_subfolders(&list, &classless, folder, model, pool, error) &&
               (list.size || INVALID(error, "the folder %s has no JPEG, PNG or .npy files", folder));
     *dataset = (LabelledFiles){ok ? pool_copy(pool, list.data, list.size, error) : nullptr,
-                               list.size / sizeof(Example)};
+                               list.size / sizeof(Example), classless};
     buffer_free(&list);
     if (!dataset->examples || !read_label_table(dataset, folder, model, pool, error))
         return false;

@@ -11,6 +11,7 @@ typedef struct {
 typedef struct {
     Example *examples;
     size_t count;
+    size_t classless_folders; /* that hold examples, if no table labels them */
 } LabelledFiles;
 
 /* The files in the folder and its subfolders, shuffled the same way each time. */

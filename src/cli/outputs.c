@@ -24,8 +24,25 @@ bool check_output(const Options *options, Flag flag, Error *error) {
     struct stat status;
     if (stat(output, &status) == 0 && S_ISDIR(status.st_mode))
         return USAGE(error, "--%s must name a file, but %s is a folder", flag_name(flag), output);
+    if (path_is_same_file(output, "/dev/stdout"))
+        return USAGE(error, "--%s must name a file, but %s is the standard output", flag_name(flag),
+                     output);
     AtomicFile file;
     bool ok = atomic_file_open(&file, output, error);
     atomic_file_close(&file);
     return ok;
+}
+
+bool check_weights_kept(const Model *model, const Options *options, Error *error) {
+    const char *input = options->operands.items[0];
+    for (size_t v = 0; v < model->graph.value_count; v++) {
+        const char *location = model->graph.values[v].location;
+        Path path;
+        if (location && !(path_format(&path, error, "%.*s%s", (int)(path_name(input) - input),
+                                      input, location) &&
+                          check_not_overwritten(path.text, options, FLAG_OUTPUT, error) &&
+                          check_not_overwritten(path.text, options, FLAG_HTML, error)))
+            return false;
+    }
+    return true;
 }

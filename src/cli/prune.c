@@ -3,6 +3,8 @@
 
 #include "cli/example_files.h"
 #include "cli/pruning.h"
+#include "graph/external_data.h"
+#include "graph/onnx_file.h"
 #include "graph/onnx_save.h"
 
 static void tell(const char *stage, double share, double seconds_left) {
@@ -31,7 +33,7 @@ static bool conclude(Outcome *outcome, const Options *options, Error *error) {
         *error = *miss;
         return false;
     }
-    outcome->bytes_before = (size_t)file_stamp(input).size;
+    outcome->bytes_before = external_data_model_bytes(&outcome->model->graph, input);
     if (!onnx_save_model(&outcome->model->graph, input, output,
                          option_text(options, FLAG_SPARSE_INITIALIZERS), &outcome->bytes_after,
                          error) ||
@@ -45,22 +47,37 @@ static bool conclude(Outcome *outcome, const Options *options, Error *error) {
            FAIL(error, miss->status, "%s; the last try is in %s", miss->message, output);
 }
 
+static bool open_examples(ExampleFiles *examples, ExampleSource *source, Options *options,
+                          Error *error) {
+    if (!example_files_open(examples, source, options, error))
+        return false;
+    /* One such folder is most likely not meant as a class. */
+    if (examples->dataset.classless_folders > 1)
+        print_note("%zu subfolders are not named for a class, so their files have no label: name "
+                   "them by index, or give the classes' names with --labels",
+                   examples->dataset.classless_folders);
+    return true;
+}
+
 static bool prune(Model *dense, Model *sparse, PruneSettings settings, Options *options,
                   Error *error) {
     ExampleFiles examples = {dense, option_text(options, FLAG_DATA)};
     ExampleSource source;
-    Outcome outcome = {sparse};
+    const char *output = option_text(options, FLAG_OUTPUT);
+    Outcome outcome = {sparse, settings.goal,
+                       !onnx_name_is_compressed(output) &&
+                           !option_text(options, FLAG_SPARSE_INITIALIZERS)};
     Path checkpoint;
     settings.checkpoint = checkpoint.text;
     settings.tell = tell;
     bool ok =
-        path_format(&checkpoint, error, "%s.checkpoint", option_text(options, FLAG_OUTPUT)) &&
-        (examples.folder ? example_files_open(&examples, &source, options, error)
+        path_format(&checkpoint, error, "%s.checkpoint", output) &&
+        (examples.folder ? open_examples(&examples, &source, options, error)
                          : (settings.shapes = sample_shapes(dense, options, error)) != nullptr) &&
         prune_model(dense, sparse, examples.folder ? &source : nullptr, &settings, &outcome.report,
                     error) &&
         conclude(&outcome, options, error);
-    if (outcome.bytes_after > 0 && outcome.report.lesson.steps_done > 0)
+    if (outcome.bytes_after > 0 && outcome.report.has_trained)
         unlink(checkpoint.text);
     request_free(&examples.request);
     pool_free(&outcome.report.pool);
@@ -76,7 +93,8 @@ static bool run(Options *options, Error *error) {
               check_output(options, FLAG_HTML, error) &&
               check_not_overwritten(option_text(options, FLAG_OUTPUT), options, FLAG_HTML, error) &&
               profile_open(&profile, option_text(options, FLAG_PROFILE), error) &&
-              (dense = open_model(options, error)) && (sparse = open_model(options, error));
+              (dense = open_model(options, error)) && check_weights_kept(dense, options, error) &&
+              (sparse = open_model(options, error));
     settings.profile = &profile;
     ok = ok && prune(dense, sparse, settings, options, error);
     cleave_model_free(sparse);

@@ -4,6 +4,8 @@
 /* Standard errors, for a 95% interval. */
 static const double INTERVAL = 1.96;
 
+static const double NOTABLE_SPEEDUP = 1.1, NOTABLE_SPARSITY = 0.2;
+
 const char *method_name(PruneMethod method) {
     static const char *const NAMES[] = {"dense", "magnitude", "refitted", "trained"};
     return NAMES[method];
@@ -29,7 +31,7 @@ double attempt_quality(const PruneReport *report, const Attempt *attempt) {
     const Verdict *verdict = &attempt->verdict;
     return 100 * (report->labelled_count  ? verdict->accuracy
                   : report->is_classifier ? verdict->agreement
-                                          : sqrt(verdict->distortion));
+                                          : verdict->output_error);
 }
 
 const char *quality_name(const PruneReport *report) {
@@ -85,6 +87,9 @@ static void add_accuracy_lines(Summary *summary, const Outcome *outcome) {
                  : report->is_flat
                      ? ", counting any change of class where there is no label"
                      : ", estimated from the dense model's scores where there is no label");
+    if (report->is_flat && !report->labelled_count)
+        END_LINE(summary,
+                 "If the outputs are not scores of classes, only the output error counts.");
     if (report->baseline.method == METHOD_MAGNITUDE)
         END_LINE(summary, "One-shot magnitude pruning to this sparsity has %s %.1f%%.",
                  quality_name(report), attempt_quality(report, &report->baseline));
@@ -106,10 +111,18 @@ void summarise(Summary *summary, const Outcome *outcome) {
     if (report->held_out_count)
         add_numbers(summary, quality_name(report), 1, "%", attempt_quality(report, dense),
                     attempt_quality(report, result));
+    /* An embedding or a row of readings looks just like scores. */
+    if (report->is_classifier && !report->labelled_count)
+        add_numbers(summary, "output error", 1, "%", 0, 100 * result->verdict.output_error);
     add_numbers(summary, "latency", report->after.seconds < 1e-4 ? 4 : 2, " ms",
                 1e3 * report->before.seconds, 1e3 * report->after.seconds);
-    add_bytes(summary, "weight memory", report->before.weight_bytes, report->after.weight_bytes);
-    add_bytes(summary, "working memory", report->before.working_bytes, report->after.working_bytes);
+    /* The layers of subgraphs are not counted, and some models have no others. */
+    if (report->before.weight_bytes > 0) {
+        add_bytes(summary, "weight memory", report->before.weight_bytes,
+                  report->after.weight_bytes);
+        add_bytes(summary, "working memory", report->before.working_bytes,
+                  report->after.working_bytes);
+    }
     add_bytes(summary, "file", outcome->bytes_before, outcome->bytes_after);
     END_LINE(summary, "It is %.2fx as fast, %s, on %zu thread%s.", result->speedup,
              report->is_measured_here ? "as measured here"
@@ -120,8 +133,10 @@ void summarise(Summary *summary, const Outcome *outcome) {
     else
         END_LINE(summary, "Accuracy is unmeasured, and magnitude pruning can ruin it: "
                           "give --data to refit the layers and measure.");
-    if ((double)outcome->bytes_after > 0.9 * (double)outcome->bytes_before &&
-        result->sparsity > 0.2)
+    if (outcome->goal == PRUNE_TO_SPARSITY && result->speedup < NOTABLE_SPEEDUP)
+        END_LINE(summary,
+                 "For speed, give --speedup or --max-loss: they prune where the time goes.");
+    if (outcome->stores_zeros && result->sparsity > NOTABLE_SPARSITY)
         END_LINE(summary, "The file stores its zeros: name it .onnx.zst to shrink it.");
 }
 
@@ -146,7 +161,7 @@ static json_t *attempt_json(const PruneReport *report, const Attempt *attempt) {
     return json_pack("{ss, sf, sf, sf, so, so, so, so, so}", "method", method_name(attempt->method),
                      "sparsity", attempt->sparsity, "speedup", attempt->speedup, "latency_ms",
                      1e3 * report->before.seconds / attempt->speedup, "output_error",
-                     real_if(report->held_out_count, sqrt(verdict->distortion)), "agreement",
+                     real_if(report->held_out_count, verdict->output_error), "agreement",
                      real_if(report->is_classifier, verdict->agreement), "accuracy",
                      real_if(report->labelled_count, verdict->accuracy), "loss",
                      real_if(report->is_classifier, verdict->loss.mean), "standard_error",

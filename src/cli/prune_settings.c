@@ -24,7 +24,8 @@ static bool read_real(double *number, const Options *options, Flag flag, double 
 static bool read_count(size_t *count, const Options *options, Flag flag, long most, Error *error) {
     const char *text = option_text(options, flag);
     long number = 0;
-    if (!(flag == FLAG_BEGIN_STEP && text && text_equal(text, "0")) &&
+    bool may_be_zero = flag == FLAG_BEGIN_STEP || flag == FLAG_SEED;
+    if (!(may_be_zero && text && text_equal(text, "0")) &&
         !option_number(&number, options, flag, most, error))
         return false;
     *count = (size_t)number;
@@ -48,7 +49,8 @@ static bool read_pattern(Pattern *pattern, const Options *options, Error *error)
         return USAGE(error,
                      "--pattern must be N:M like 2:4, with N below M and M up to %d, not '%s'",
                      MAX_PATTERN_GROUP, text);
-    return !pattern->block++ || USAGE(error, "give --pattern or --block, not both");
+    pattern->block = 1;
+    return !option_text(options, FLAG_BLOCK) || USAGE(error, "give --pattern or --block, not both");
 }
 
 static bool read_goal(PruneSettings *settings, const Options *options, Error *error) {
@@ -122,7 +124,7 @@ static bool read_lesson(PruneSettings *settings, const Options *options, Error *
         !read_ramp(&lesson->ramp, settings, options, error))
         return false;
     lesson->optimizer = optimizer ? OPTIMIZER_SGD : OPTIMIZER_ADAMW;
-    lesson->random.state = MAX(seed, 1);
+    lesson->random.state = option_text(options, FLAG_SEED) ? seed : 1;
     return lesson->steps == 0 ||
            MAX(lesson->ramp.begin_step, lesson->ramp.end_step) <= lesson->steps ||
            USAGE(error, "the schedule goes past --steps");
@@ -137,7 +139,8 @@ static bool check_all_count(const PruneSettings *settings, const Options *option
     RampKind kind = settings->lesson.ramp.kind;
     for (size_t i = kind == RAMP_CONSTANT; kind != RAMP_POLYNOMIAL && i < COUNT_OF(OF_RAMP); i++)
         if (option_text(options, OF_RAMP[i]))
-            return USAGE(error, "--%s needs --schedule polynomial", flag_name(OF_RAMP[i]));
+            return USAGE(error, "--%s needs --schedule polynomial%s", flag_name(OF_RAMP[i]),
+                         OF_RAMP[i] == FLAG_BEGIN_STEP ? " or constant" : "");
     bool has_data = option_text(options, FLAG_DATA);
     for (size_t i = 0; (!has_data || settings->is_magnitude_only) && i < COUNT_OF(OF_TRAINING); i++)
         if (option_text(options, OF_TRAINING[i]))

@@ -8,6 +8,8 @@ bool read_prune_settings(PruneSettings *settings, const Options *options, Error 
 
 typedef struct {
     const Model *model;
+    PruneGoal goal;
+    bool stores_zeros; /* the output does */
     PruneReport report;
     size_t bytes_before, bytes_after; /* of the files */
 } Outcome;
@@ -25,7 +27,7 @@ double attempt_quality(const PruneReport *report, const Attempt *attempt);
 const char *quality_name(const PruneReport *report);
 
 /* The report's figures as text, for the terminal and the page alike. */
-enum { MOST_REPORT_ROWS = 8, MOST_REPORT_LINES = 8 };
+enum { MOST_REPORT_ROWS = 8, MOST_REPORT_LINES = 10 };
 typedef struct {
     struct {
         const char *name;

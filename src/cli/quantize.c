@@ -3,6 +3,7 @@
 #include "base/cpu_budget.h"
 #include "base/file.h"
 #include "cli/example_files.h"
+#include "graph/external_data.h"
 
 /* Standard errors, for a 95% interval. */
 static const double INTERVAL = 1.96;
@@ -68,7 +69,7 @@ static bool quantize(Model *model, QuantizeSettings *settings, Options *options,
     ExampleFiles examples = {model, option_text(options, FLAG_DATA)};
     ExampleSource source;
     QuantizeReport report;
-    size_t bytes_before = (size_t)file_stamp(settings->input_path).size;
+    size_t bytes_before = external_data_model_bytes(&model->graph, settings->input_path);
     bool ok = example_files_open(&examples, &source, options, error) &&
               quantize_model(model, &source, settings, &report, error);
     if (ok && option_text(options, FLAG_JSON))
@@ -93,7 +94,8 @@ static bool run(Options *options, Error *error) {
     bool ok = read_threads(&threads, options, error) && check_output(options, FLAG_OUTPUT, error) &&
               profile_this_machine(&profile, error) && (model = open_model(options, error));
     settings.target.threads = (size_t)(threads ? threads : cpu_budget());
-    ok = ok && quantize(model, &settings, options, error);
+    ok = ok && check_weights_kept(model, options, error) &&
+         quantize(model, &settings, options, error);
     cleave_model_free(model);
     profile_free(&profile);
     return ok;

@@ -67,3 +67,10 @@ bool external_data_load(Graph *graph, const char *model_path, Error *error) {
     }
     return true;
 }
+
+size_t external_data_model_bytes(const Graph *graph, const char *model_path) {
+    size_t bytes = (size_t)file_stamp(model_path).size;
+    for (const Value *value = graph->values; value < graph->values + graph->value_count; value++)
+        bytes += value->location ? tensor_bytes(&value->tensor) : 0;
+    return bytes;
+}

@@ -21,6 +21,8 @@ const char *onnx_extension(const char *name) {
     return plain ? plain : find_suffix(name, ".onnx.zst");
 }
 
+bool onnx_name_is_compressed(const char *name) { return find_suffix(name, ".zst") != nullptr; }
+
 static bool is_compressed(const Buffer *bytes) {
     uint32_t magic = 0;
     memcpy(&magic, bytes->data, MIN(bytes->size, sizeof magic));
@@ -90,6 +92,6 @@ static bool compress(Buffer *bytes, Error *error) {
 }
 
 bool onnx_file_write(const char *path, Buffer *bytes, Error *error) {
-    return (!find_suffix(path, ".zst") || compress(bytes, error)) &&
+    return (!onnx_name_is_compressed(path) || compress(bytes, error)) &&
            file_write(path, bytes->data, bytes->size, error);
 }

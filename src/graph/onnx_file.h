@@ -8,6 +8,7 @@
 
 /* Where ".onnx" or ".onnx.zst" starts at the end of a name, in either case; or null. */
 const char *onnx_extension(const char *name);
+bool onnx_name_is_compressed(const char *name);
 
 /* A compressed file is known by its first bytes, and may unpack to MAX_MODEL_BYTES. */
 bool onnx_file_read(const char *path, Buffer *bytes, Error *error);

@@ -6,13 +6,6 @@ typedef struct {
     bool enters;
 } Centring;
 
-static const Variable *find_parameter(const Backprop *student, int weight) {
-    for (size_t p = 0; p < student->parameter_count; p++)
-        if (student->parameters[p].value == weight)
-            return &student->parameters[p];
-    return nullptr;
-}
-
 /* With several sums the compiler may use vectors. */
 static float dot(const float *weights, size_t step, const float *means, size_t count) {
     enum { SUMS = 16 };
@@ -31,8 +24,8 @@ static float dot(const float *weights, size_t step, const float *means, size_t c
 static void centre_layer(const void *job, size_t task, size_t) {
     const Centring *centring = job;
     const Prunable *layer = &centring->subject->layers[task];
-    const Variable *weights = find_parameter(centring->student, layer->weight);
-    const Variable *bias = find_parameter(centring->student, layer->bias);
+    const Variable *weights = backprop_find_parameter(centring->student, layer->weight);
+    const Variable *bias = backprop_find_parameter(centring->student, layer->bias);
     size_t rows = layer->shape.rows, depth = matrix_depth(layer->shape);
     size_t step = prunable_index(layer, 0, 1);
     for (size_t row = 0; layer->input_means && weights && bias && row < rows; row++) {

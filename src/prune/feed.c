@@ -56,9 +56,10 @@ static Tensor *first_input(const Feed *feed) {
 }
 
 bool feed_can_vary(const Feed *feed) {
+    if (!feed->gave_image)
+        return false;
     const Tensor *image = first_input(feed);
-    return feed->gave_image && image->type == CLEAVE_FLOAT32 && image->shape.rank == 4 &&
-           image->shape.dims[0] == 1;
+    return image->type == CLEAVE_FLOAT32 && image->shape.rank == 4 && image->shape.dims[0] == 1;
 }
 
 static ImageAxes image_axes(const Recipe *recipe, const Shape *shape) {

@@ -83,8 +83,12 @@ static bool train(Job *job, Error *error) {
     Classroom classroom = classroom_of(job);
     Lesson *lesson = &job->record->lesson;
     job->record->seconds_spent = clock_seconds() - job->pace.start - lesson->seconds_done;
+    job->has_trained = true;
+    /* Where the user chose nothing of the training, the refitted model is there to go back to. */
+    const Lesson *asked = &job->settings->lesson;
+    bool may_diverge = asked->rate == 0 && asked->ramp.kind == RAMP_NONE;
     return lesson_give(&classroom, lesson, error) &&
-           (!lesson->has_diverged ||
+           (!lesson->has_diverged || may_diverge ||
             INVALID(error, "training diverged after %zu steps: give a --rate below %g",
                     lesson->steps_done, lesson->rate)) &&
            job_attempt(job, METHOD_TRAINED, error);
@@ -109,14 +113,26 @@ static bool plan_lesson(Job *job, double seconds, Error *error) {
            lesson_tune(&classroom, lesson, lesson->ramp.kind == RAMP_NONE, error);
 }
 
+static bool refit(Job *job, Error *error) {
+    return refit_layers(&job->refitter, job->record->doses, examples_for(job, REFITTING, 1),
+                        error) &&
+           job_attempt(job, METHOD_REFIT, error);
+}
+
+static bool training_did_harm(const Job *job) {
+    const Attempt *trained = job_last_attempt(job), *before = trained - 1;
+    return before->method == METHOD_REFIT &&
+           (job->record->lesson.has_diverged || lesson_grade(&job->judge, &trained->verdict) >
+                                                    lesson_grade(&job->judge, &before->verdict));
+}
+
 /* Training that does no good is undone. */
 static bool train_after_refit(Job *job, double seconds, Error *error) {
     Attempt refitted = *job_last_attempt(job);
     Buffer kept = {};
     bool ok = subject_keep(&job->subject, &kept, error) && plan_lesson(job, seconds, error) &&
               train(job, error);
-    if (ok && lesson_grade(&job->judge, &job_last_attempt(job)->verdict) >
-                  lesson_grade(&job->judge, &refitted.verdict)) {
+    if (ok && training_did_harm(job)) {
         Attempt *last = &job->record->attempts[job->record->attempt_count - 1];
         subject_restore(&job->subject, &kept);
         last[-1] = *last;
@@ -137,9 +153,7 @@ bool job_prune(Job *job, double training_share, Error *error) {
                job_attempt(job, METHOD_MAGNITUDE, error);
     }
     bool is_gradual = settings->lesson.ramp.kind != RAMP_NONE;
-    if (!is_gradual &&
-        !(refit_layers(&job->refitter, doses, examples_for(job, REFITTING, 1), error) &&
-          job_attempt(job, METHOD_REFIT, error)))
+    if (!is_gradual && !refit(job, error))
         return false;
     /* The report needs a few more measurements. */
     double seconds = training_share * (pace_left(&job->pace) - 3 * job->measuring_seconds);
@@ -167,8 +181,11 @@ bool job_resume(Job *job, bool *has_resumed, Error *error) {
         return true;
     }
     *has_resumed = true;
+    /* The time may have allowed another number of held-out examples. */
+    saved->attempts[0] = job->record->attempts[0];
     job->record = saved;
     job->pace.start = clock_seconds() - saved->seconds_spent - saved->lesson.seconds_done;
     pace_remark(&job->pace, "resuming from the checkpoint");
-    return find_means(job, error) && train(job, error);
+    return find_means(job, error) && train(job, error) &&
+           (!training_did_harm(job) || refit(job, error));
 }

@@ -27,7 +27,7 @@ typedef struct {
     size_t record_bytes;
 
     /* With examples. The tutor has a student only if the model can be trained. */
-    bool has_examples;
+    bool has_examples, has_trained;
     Feed feed;
     Judge judge;
     Tutor tutor;

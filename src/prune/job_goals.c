@@ -72,6 +72,10 @@ static bool reach_amount(Job *job, bool has_resumed, Error *miss, Error *error) 
                     settings->amount, 100 * result->sparsity, result->speedup);
     if (is_for_speed && result->speedup < settings->amount)
         MISS(miss, "the model is %.2fx as fast, not %gx", result->speedup, settings->amount);
+    /* N:M falls short where the channels are no multiple of M. */
+    if (!is_for_speed && !settings->pattern.of && result->sparsity < settings->amount - 1e-6)
+        MISS(miss, "the sparsity is %.1f%%, not %g%%", 100 * result->sparsity,
+             100 * settings->amount);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "graph/number.h"
 
 static bool run_example(const Judge *judge, Runner *runner, size_t index, Error *error) {
@@ -48,13 +49,16 @@ static void find_scores(Judge *judge) {
     }
 }
 
-bool judge_start(Judge *judge, Subject *subject, Feed *feed, size_t memory, Error *error) {
+bool judge_start(Judge *judge, Subject *subject, Feed *feed, JudgeLimits limits, Error *error) {
     *judge = (Judge){subject, feed};
     size_t count = range_size(feed->held_out);
     Runner *runner = runner_create(subject->dense, subject->workers, subject->network.inputs,
                                    subject->network.outputs, error);
     bool ok = runner && (judge->exhibits = POOL_NEW(&judge->pool, Exhibit, count, error));
-    for (size_t i = 0; ok && i < count && (i == 0 || judge->pool.bytes < memory); i++) {
+    double end = clock_seconds() + limits.seconds;
+    for (size_t i = 0; ok && i < count && (i == 0 || judge->pool.bytes < limits.memory); i++) {
+        if (i >= limits.fewest && clock_seconds() > end)
+            break;
         ok = run_example(judge, runner, i, error);
         if (ok && i == 0)
             find_scores(judge);
@@ -154,27 +158,29 @@ bool judge_assess(Judge *judge, size_t count, Verdict *verdict, Error *error) {
     Runner *runner = spreads ? runner_create(subject->sparse, subject->workers,
                                              subject->network.inputs, outputs, error)
                              : nullptr;
+    Spread of_rivals = {};
     Tally tally = {};
     size_t labelled = 0, right = 0;
     bool ok = runner != nullptr;
     for (size_t e = 0; ok && e < MIN(count, judge->count); e++) {
         Exhibit *exhibit = &judge->exhibits[e];
         ok = run_example(judge, runner, e, error);
-        for (size_t i = 0; ok && !judge->is_classifier && i < outputs.count; i++)
+        for (size_t i = 0; ok && i < outputs.count; i++)
             if (type_is_real(values[outputs.ids[i]].type))
                 compare_outputs(&spreads[i], &exhibit->outputs[i], &values[outputs.ids[i]]);
         if (!ok || !judge->is_classifier)
             continue;
         const Tensor *scores = &values[outputs.ids[judge->scores_output]];
-        compare_scores(spreads, &exhibit->reference, scores);
+        compare_scores(&of_rivals, &exhibit->reference, scores);
         tally_add(&tally, &exhibit->reference, scores);
         exhibit->top = scores_odds(scores).top;
         labelled += exhibit->reference.label >= 0;
         right += exhibit->reference.label == (int)exhibit->top;
     }
-    if (ok)
-        *verdict = (Verdict){mean_distortion(spreads, outputs.count)};
+    double whole = ok ? mean_distortion(spreads, outputs.count) : 0;
+    *verdict = (Verdict){whole, sqrt(whole)};
     if (ok && judge->is_classifier) {
+        verdict->distortion = mean_distortion(&of_rivals, 1);
         verdict->agreement = (double)tally.agreed / (double)tally.count;
         verdict->accuracy = (double)right / (double)MAX(labelled, 1);
         verdict->loss = tally_loss(&tally, &judge->baseline);

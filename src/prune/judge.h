@@ -8,6 +8,7 @@ typedef struct {
     /* The squared error of the outputs, or of a classifier's rivals, over their variance. It is far
      * less noisy than accuracy. */
     double distortion;
+    double output_error; /* the root of that, of the whole outputs even for a classifier */
     /* For a classifier. The second is of the labelled examples. */
     double agreement, accuracy;
     AccuracyLoss loss;
@@ -30,8 +31,14 @@ typedef struct {
     Baseline baseline;
 } Judge;
 
-/* It holds out fewer examples than the feed if their outputs outgrow `memory`. */
-bool judge_start(Judge *judge, Subject *subject, Feed *feed, size_t memory, Error *error);
+/* It holds out fewer examples than the feed if their outputs outgrow the memory, or if running
+ * more than the fewest takes too long. */
+typedef struct {
+    size_t memory, fewest;
+    double seconds;
+} JudgeLimits;
+
+bool judge_start(Judge *judge, Subject *subject, Feed *feed, JudgeLimits limits, Error *error);
 void judge_free(Judge *judge);
 
 /* On the first `count` examples at most. */

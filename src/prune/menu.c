@@ -18,7 +18,9 @@ static double interpolate(const double *errors, double sparsity) {
     while (high + 1 < SURVEYED_COUNT && SURVEYED[high] < sparsity)
         high++;
     double share = (sparsity - SURVEYED[high - 1]) / (SURVEYED[high] - SURVEYED[high - 1]);
-    return pow(fmax(errors[high - 1], 1e-30), 1 - share) * pow(fmax(errors[high], 1e-30), share);
+    /* The lower level costs nothing in a layer that was pruned before. */
+    double low = fmax(errors[high - 1], 1e-3 * errors[high]);
+    return pow(fmax(low, 1e-30), 1 - share) * pow(fmax(errors[high], 1e-30), share);
 }
 
 typedef struct {
@@ -28,13 +30,13 @@ typedef struct {
 } Probing;
 
 /* Turns a layer's own errors into the model's, by trying one of them. */
-static bool probe(void *state, size_t layer, Error *error) {
+static bool probe(void *state, size_t layer, size_t level, Error *error) {
     const Probing *probing = state;
     Verdict verdict;
     if (!judge_assess(probing->judge, probing->examples, &verdict, error))
         return false;
     double *errors = survey_errors(&probing->survey, layer);
-    double factor = fmin(verdict.distortion, 1e3) / fmax(errors[PROBED_LEVEL], 1e-30);
+    double factor = fmin(verdict.distortion, 1e3) / fmax(errors[level], 1e-30);
     for (size_t i = 0; i < probing->survey.grid.pattern_count * SURVEYED_COUNT; i++)
         errors[i] *= factor;
     return true;

@@ -10,6 +10,9 @@ enum { CHUNK = 768, CHUNK_STRIDE = CHUNK + 16 };
 /* Neighbouring pixels tell much the same, so a large image gives only so many. */
 enum { MOST_SAMPLES_PER_REQUEST = 1024 };
 
+/* Of the mean square. Taking the means from float sums leaves noise where inputs hardly vary. */
+constexpr double ROUNDING_SHARE = 1e-4;
+
 bool moments_start(LayerMoments *moments, const Algebra *algebra, const Graph *graph,
                    const Prunable *layer, bool has_targets, Error *error) {
     size_t depth = matrix_depth(layer->shape);
@@ -98,8 +101,9 @@ static bool find_volume(Volume *volume, const LayerMoments *moments, const Shape
     *volume = (Volume){{unit, unit, unit}, .positions = 1, .input_pixels = 1, .output_pixels = 1};
     Layer layer = {.node = &moments->graph->nodes[moments->layer->node]};
     Shape output;
-    return weights->rank == 2 || volume_infer(volume, &output, input, &layer, weights->dims + 2,
-                                              (size_t)weights->rank - 2, error);
+    return !text_equal(layer.node->type, "Conv") ||
+           volume_infer(volume, &output, input, &layer, weights->dims + 2,
+                        (size_t)weights->rank - 2, error);
 }
 
 bool moments_add(LayerMoments *moments, const Tensor *input, const Tensor *target, Error *error) {
@@ -139,7 +143,9 @@ Covariance moments_finish(LayerMoments *moments, size_t group, const float *bias
     size_t depth = moments->depth, height = moments->height;
     float *products = moments->products + group * height * depth;
     const double *sums = moments->sums + group * height;
-    double share = 1 / (double)MAX(moments->samples, 1);
+    double share = 1 / (double)MAX(moments->samples, 1), squares = 0;
+    for (size_t k = 0; k < depth; k++)
+        squares += share * products[k * depth + k];
     for (size_t row = 0; row < height; row++) {
         double centre = moments->layer->owns_bias ? share * sums[row]
                         : bias && row >= depth    ? bias[row - depth]
@@ -150,5 +156,5 @@ Covariance moments_finish(LayerMoments *moments, size_t group, const float *bias
     }
     algebra_mirror(products, depth);
     return (Covariance){products, moments->has_targets ? products + depth * depth : nullptr,
-                        moments->samples};
+                        moments->samples, ROUNDING_SHARE * squares / (double)depth};
 }

@@ -12,8 +12,7 @@ typedef struct {
     size_t *made_at, *read_until; /* for each value: it is live from the one to the other */
     size_t *position_of;          /* for each node of the graph: just before it */
     const size_t *uses;           /* for each value */
-    size_t
-        *bytes_ahead; /* for each position: the most that is live there or later, for one example */
+    size_t *bytes_ahead;          /* for each position: one example's most, there or later */
 } Trail;
 
 bool trail_start(Trail *trail, Subject *subject, Feed *feed, Error *error);

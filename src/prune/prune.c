@@ -3,6 +3,10 @@
 
 #include "prune/job.h"
 
+/* Of the time: for comparing latencies and for scoring, each time; for reading all examples, once.
+ */
+static const double TIMING_SHARE = 0.02, SCORING_SHARE = 0.03, CHECKING_SHARE = 0.1;
+
 /* Every input gets data, since requests are timed on them: the first example's, or else zeros. */
 static bool take_shapes(Job *job, Error *error) {
     Subject *subject = &job->subject;
@@ -30,7 +34,7 @@ static bool find_target(Job *job, Error *error) {
         ok && text_equal(profile_identity(&here).text, profile_identity(settings->profile).text);
     size_t threads = is_here || settings->threads ? workers_count(job->subject.workers)
                                                   : settings->profile->cores;
-    job->target = (Target){settings->profile, threads, is_here};
+    job->target = (Target){settings->profile, threads, is_here, TIMING_SHARE * settings->seconds};
     profile_free(&here);
     return ok;
 }
@@ -39,9 +43,10 @@ static bool find_target(Job *job, Error *error) {
 static bool check_examples(Job *job, Error *error) {
     const ExampleSource *source = job->feed.source;
     size_t classes = job->judge.baseline.class_count;
+    double end = clock_seconds() + CHECKING_SHARE * job->pace.seconds;
     for (size_t e = job->judge.count; e < source->count; e++) {
         pace_tell(&job->pace, "reading examples", (double)e / (double)source->count);
-        if (!feed_load(&job->feed, e, error))
+        if (clock_seconds() < end && !feed_load(&job->feed, e, error))
             return false;
         if (job->judge.is_classifier && source->labels[e] >= (int)classes)
             return INVALID(error, "%s: its label is %d, but the model's classes are 0 to %zu",
@@ -82,7 +87,7 @@ static bool hire_tutor(Job *job, Error *error) {
     tutor_free(&job->tutor);
     if (error->status != CLEAVE_ERROR_UNSUPPORTED || job->settings->lesson.ramp.kind != RAMP_NONE)
         return false;
-    error_prefix(error, "the layers will be refitted but not trained");
+    error_prefix(error, "the model will be refitted but not trained");
     pace_remark(&job->pace, error->message);
     return true;
 }
@@ -98,15 +103,64 @@ static void spare_class_layer(const Job *job) {
         last->can_refit = false;
 }
 
+/* While there is still time to stop, and mend the labels or the recipe. */
+static void remark_on_labels(const Job *job) {
+    const ExampleSource *source = job->feed.source;
+    const Baseline *baseline = &job->judge.baseline;
+    bool has_labels = false;
+    for (size_t e = 0; e < source->count; e++)
+        has_labels |= source->labels[e] >= 0;
+    Error problem;
+    if (has_labels && !job->judge.is_classifier)
+        pace_remark(&job->pace, "the labels are not used: that needs a model that gives one row "
+                                "of scores for each file");
+    else if ((double)baseline->labelled >= loss_fewest_inputs(1) &&
+             !baseline_check(baseline, &problem))
+        pace_remark(&job->pace, problem.message);
+}
+
+static JudgeLimits judge_limits(const PruneSettings *settings) {
+    /* With the fewest that can show a loss, its standard error would use up all of the goal. */
+    enum { FEWEST = 250, LOSS_MARGIN = 5 };
+    double for_loss =
+        settings->goal == PRUNE_TO_LOSS ? LOSS_MARGIN * loss_fewest_inputs(settings->amount) : 0;
+    return (JudgeLimits){settings->memory / 2, (size_t)CLAMP(for_loss, FEWEST, MOST_HELD_OUT),
+                         SCORING_SHARE * settings->seconds};
+}
+
 static bool start_examples(Job *job, Error *error) {
     const PruneSettings *settings = job->settings;
     double start = clock_seconds();
-    if (!judge_start(&job->judge, &job->subject, &job->feed, settings->memory / 2, error))
+    if (!judge_start(&job->judge, &job->subject, &job->feed, judge_limits(settings), error))
         return false;
     job->request_seconds = (clock_seconds() - start) / (double)job->judge.count;
     spare_class_layer(job);
-    return (settings->goal != PRUNE_TO_LOSS || check_loss_can_show(job, error)) &&
-           check_examples(job, error) && hire_tutor(job, error);
+    if (settings->goal == PRUNE_TO_LOSS && !check_loss_can_show(job, error))
+        return false;
+    remark_on_labels(job);
+    return check_examples(job, error) && hire_tutor(job, error);
+}
+
+/* Nobody should believe that more was done than was. */
+static void remark_on_layers(const Job *job) {
+    const Subject *subject = &job->subject;
+    const PruneSettings *settings = job->settings;
+    size_t unfit = 0;
+    for (size_t l = 0; l < subject->layer_count; l++)
+        unfit += !subject->layers[l].can_refit;
+    ShortText remarks[2] = {};
+    if (subject->unprunable_count)
+        text_append(remarks[0].text, sizeof *remarks,
+                    "layers with quantised, computed or batched weights stay, uncounted: %zu",
+                    subject->unprunable_count);
+    if (unfit && job->has_examples && !settings->is_magnitude_only &&
+        settings->lesson.ramp.kind == RAMP_NONE)
+        text_append(remarks[1].text, sizeof *remarks,
+                    "%zu of %zu layers cannot be refitted, and go by magnitude", unfit,
+                    subject->layer_count);
+    for (size_t i = 0; i < COUNT_OF(remarks); i++)
+        if (*remarks[i].text)
+            pace_remark(&job->pace, remarks[i].text);
 }
 
 static uint32_t add_text(uint32_t sum, const char *text) {
@@ -157,8 +211,10 @@ static bool start(Job *job, const ExampleSource *examples, Error *error) {
     if (!(subject->workers = workers_create(settings->threads, error)) ||
         !find_target(job, error) ||
         !subject_start(subject, settings->included, settings->excluded, error) ||
-        (examples && !feed_start(&job->feed, examples, subject, error)) ||
-        !take_shapes(job, error) || !trail_start(&refitter->trail, subject, &job->feed, error) ||
+        (examples && !feed_start(&job->feed, examples, subject, error)))
+        return false;
+    remark_on_layers(job);
+    if (!take_shapes(job, error) || !trail_start(&refitter->trail, subject, &job->feed, error) ||
         !algebra_start(&refitter->algebra, subject->dense->kernels, subject->workers,
                        &subject->pool, error) ||
         (examples && !start_examples(job, error)))
@@ -215,6 +271,7 @@ static bool report_on(Job *job, PruneReport *report, Error *error) {
     memcpy(report->attempts, record->attempts, sizeof record->attempts);
     report->attempt_count = record->attempt_count;
     report->lesson = record->lesson;
+    report->has_trained = job->has_trained;
     report->is_measured_here = job->target.is_here;
     report->threads = job->target.threads;
     report->is_classifier = judge->is_classifier;

@@ -62,8 +62,9 @@ typedef struct {
     size_t worst_count;
     PrunedLayer *layers;
     size_t layer_count;
-    Lesson lesson; /* of the result, if it was trained */
-    Error miss;    /* its status is not CLEAVE_OK if the goal was missed */
+    Lesson lesson;    /* of the result, if it was trained */
+    bool has_trained; /* this or another attempt, so any checkpoint is this job's */
+    Error miss;       /* its status is not CLEAVE_OK if the goal was missed */
 } PruneReport;
 
 /* Changes the weights of `sparse`, which is the same file as `dense`; neither has run yet.

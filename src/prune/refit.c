@@ -200,7 +200,17 @@ static bool survey_magnitudes(Subject *subject, const Prunable *layer, const Sur
                               (Dose){grid->sparsities[grid->kept_level], *grid->patterns}, error);
 }
 
-bool refit_survey(Refitter *refitter, const Survey *survey, size_t examples, Error *error) {
+/* A trial that takes hardly a weight would say nothing of what the layer matters. */
+static Survey survey_of_layer(Survey survey, const Prunable *layer) {
+    constexpr double MOST_KEPT = 0.7;
+    SurveyGrid *grid = &survey.grid;
+    while (grid->kept_level + 1 < grid->sparsity_count &&
+           1 - grid->sparsities[grid->kept_level] > MOST_KEPT * (1 - layer->first_sparsity))
+        grid->kept_level++;
+    return survey;
+}
+
+bool refit_survey(Refitter *refitter, const Survey *whole, size_t examples, Error *error) {
     Subject *subject = refitter->subject;
     Pass pass = {refitter, .examples = examples};
     subject_reset(subject);
@@ -208,13 +218,14 @@ bool refit_survey(Refitter *refitter, const Survey *survey, size_t examples, Err
     for (size_t l = 0; ok && l < subject->layer_count; l++) {
         const Prunable *layer = &subject->layers[l];
         pace_tell(refitter->pace, "weighing layers", (double)l / (double)subject->layer_count);
+        Survey survey = survey_of_layer(*whole, layer);
         bool uses_data = examples > 0 && layer->can_refit;
         ok = !uses_data || gather(&pass, layer, error);
-        ok = ok &&
-             (uses_data && has_samples(&pass) ? solve_layer(&pass, l, (Dose){}, survey, error)
-                                              : survey_magnitudes(subject, layer, &survey->grid,
-                                                                  survey_errors(survey, l), error));
-        ok = ok && (!survey->probe || survey->probe(survey->state, l, error));
+        ok = ok && (uses_data && has_samples(&pass)
+                        ? solve_layer(&pass, l, (Dose){}, &survey, error)
+                        : survey_magnitudes(subject, layer, &survey.grid, survey_errors(&survey, l),
+                                            error));
+        ok = ok && (!survey.probe || survey.probe(survey.state, l, survey.grid.kept_level, error));
         subject_reset_layer(subject, layer);
     }
     pass_free(&pass);

@@ -10,8 +10,7 @@ typedef struct {
     Trail trail;
     Algebra algebra;
     Pace *pace;
-    size_t
-        memory; /* for the examples' tensors; early layers, with large ones, get fewer examples */
+    size_t memory; /* for the examples' tensors; layers with large ones get fewer examples */
 } Refitter;
 
 /* Prunes the sparse model from the dense weights. Each layer is fitted to give the dense model's
@@ -21,8 +20,9 @@ bool refit_layers(Refitter *refitter, const Dose *doses, size_t examples, Error 
 typedef struct {
     SurveyGrid grid;
     double *errors; /* for each layer, pattern and sparsity; zeroed */
-    /* Or null. Called for each layer, while it alone is pruned, to the grid's kept level. */
-    bool (*probe)(void *state, size_t layer, Error *error);
+    /* Or null. Called for each layer, while it alone is pruned, to the grid's kept level; or to
+     * a higher one, if it has most of those zeros already. */
+    bool (*probe)(void *state, size_t layer, size_t level, Error *error);
     void *state;
 } Survey;
 
@@ -32,7 +32,7 @@ static inline double *survey_errors(const Survey *survey, size_t layer) {
 
 /* Finds each layer's own error at each sparsity, if all others were dense. With no examples, its
  * inputs are taken to be uncorrelated. */
-bool refit_survey(Refitter *refitter, const Survey *survey, size_t examples, Error *error);
+bool refit_survey(Refitter *refitter, const Survey *whole, size_t examples, Error *error);
 
 /* Sets the input means of the layers that have a bias of their own. */
 bool refit_find_means(Refitter *refitter, size_t examples, Error *error);

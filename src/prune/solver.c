@@ -68,7 +68,8 @@ static void normalise(Solver *solver) {
     double trace = 0;
     for (size_t k = 0; k < depth; k++)
         trace += fmaxf(gram[k * depth + k], 0);
-    float floor = (float)fmax(LEAST_VARIANCE * trace / (double)depth, 1e-20);
+    float floor = (float)fmax(LEAST_VARIANCE * trace / (double)depth,
+                              regression->covariance.rounding + 1e-20);
     float damping = (float)(LEAST_DAMPING + DAMPING_PER_UNKNOWN * (double)depth /
                                                 (double)regression->covariance.samples);
     for (size_t k = 0; k < depth; k++)
@@ -133,7 +134,6 @@ static void set_pull(Solver *solver, float pull) {
 
 static bool fit_and_mask(Solver *solver, Pattern pattern, double sparsity, Error *error) {
     float *sparse = solver->sparse, *debt = solver->debt, pull = solver->pull;
-
     for (size_t i = 0; i < solver->count; i++)
         solver->left[i] = solver->targets[i] + pull * (sparse[i] - debt[i]);
     multiply(solver, solver->left, solver->inverse, solver->right);
@@ -204,7 +204,6 @@ static bool solve(Solver *solver, Pattern pattern, double sparsity, Error *error
             return false;
     }
     polish(solver);
-
     return write_weights(solver, error);
 }
 

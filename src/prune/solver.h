@@ -12,12 +12,12 @@ typedef struct {
     float *inputs;  /* x x^T, depth by depth */
     float *targets; /* y x^T, laid out as the weights; null if y is what the weights give */
     size_t samples;
+    double rounding; /* a variance below this may be no more than the sums' rounding */
 } Covariance;
 
 typedef struct {
     const Algebra *algebra;
-    WeightMatrix weights; /* the dense ones */
-
+    WeightMatrix weights;  /* the dense ones */
     Covariance covariance; /* which the solver overwrites */
 } Regression;
 

@@ -8,6 +8,7 @@ typedef struct {
     int node, weight;
     int bias;           /* or NONE */
     bool is_transposed; /* the file has a column for each output */
+    bool reads_columns; /* so has what the node gets, after any Transpose */
     bool owns_bias;     /* no other node reads it */
     bool can_refit;     /* its output is its weights times its input, and they are its alone */
     WeightMatrix shape; /* without data */
@@ -42,8 +43,9 @@ typedef struct {
     Part network; /* without image layers */
     Prunable *layers;
     size_t layer_count, weight_count;
-    Tensor *shapes; /* for each value; the inputs' are those of a typical request */
-    double macs;    /* of that request */
+    size_t unprunable_count; /* of layers whose weights are quantised, computed or in batches */
+    Tensor *shapes;          /* for each value; the inputs' are those of a typical request */
+    double macs;             /* of that request */
     Buffer matrix, scores;
 } Subject;
 

@@ -39,7 +39,8 @@ static bool time_turn(Runner *runner, Tensor *values, double *seconds, Error *er
     return ok;
 }
 
-static bool measure(const Subject *subject, Footprint *footprints[2], Error *error) {
+static bool measure(const Subject *subject, double seconds, Footprint *footprints[2],
+                    Error *error) {
     enum { FEWEST_TURNS = 5, MOST_TURNS = 101 };
     static const double ENOUGH_SECONDS = 2;
     Model *models[] = {subject->dense, subject->sparse};
@@ -51,7 +52,8 @@ static bool measure(const Subject *subject, Footprint *footprints[2], Error *err
     for (size_t m = 0; ok && m < 2; m++)
         ok = (runners[m] = runner_create(models[m], subject->workers, subject->network.inputs,
                                          subject->network.outputs, error));
-    double times[2][MOST_TURNS], end = clock_seconds() + ENOUGH_SECONDS;
+    double times[2][MOST_TURNS],
+        end = clock_seconds() + (seconds > 0 ? fmin(seconds, ENOUGH_SECONDS) : ENOUGH_SECONDS);
     size_t turns = 0;
     for (; ok && turns < MOST_TURNS && (turns < FEWEST_TURNS || clock_seconds() < end); turns++)
         for (size_t m = 0; ok && m < 2; m++)
@@ -72,7 +74,8 @@ bool timing_compare(const Subject *subject, const Target *target, Footprint *den
               foresee(&forecasts[1], subject, subject->sparse, target, sparse, error);
     forecast_free(&forecasts[0]);
     forecast_free(&forecasts[1]);
-    return ok && (!target->is_here || measure(subject, (Footprint *[]){dense, sparse}, error));
+    return ok && (!target->is_here || measure(subject, target->measuring_seconds,
+                                              (Footprint *[]){dense, sparse}, error));
 }
 
 /* Zeros are taken to fall at random, within the pattern's blocks. */
@@ -80,7 +83,7 @@ static Census expected_census(const Prunable *layer, Dose dose) {
     double count = (double)matrix_count(layer->shape);
     double sparsity = fmax(dose.sparsity, layer->first_sparsity);
     double empty = pow(sparsity, fmax(SPARSE_BLOCK_ROWS / (double)dose.pattern.block, 1));
-    bool has_blocks = layer->shape.rows % SPARSE_BLOCK_ROWS == 0 && !layer->is_transposed;
+    bool has_blocks = layer->shape.rows % SPARSE_BLOCK_ROWS == 0 && !layer->reads_columns;
     return (Census){(size_t)(count * (1 - sparsity)),
                     has_blocks ? (size_t)(count / SPARSE_BLOCK_ROWS * (1 - empty)) : 0, true};
 }

@@ -7,7 +7,8 @@
 typedef struct {
     const Profile *profile;
     size_t threads;
-    bool is_here; /* the profile is of this machine, so times can be measured */
+    bool is_here;             /* the profile is of this machine, so times can be measured */
+    double measuring_seconds; /* for one comparison; 0 is as long as it needs */
 } Target;
 
 typedef struct {

@@ -1,7 +1,6 @@
 #include "prune/tutor.h"
 
 #include "prune/centring.h"
-
 #include "train/loss.h"
 
 /* With this many examples, changing them no longer helps. */
@@ -54,6 +53,21 @@ static void choose_taps(Tutor *tutor, const Judge *judge) {
         add_tap(tutor, features);
 }
 
+/* The student takes a cast or transposed weight for a constant, and would not see it change. */
+static bool check_sees_weights(const Tutor *tutor, Error *error) {
+    const Subject *subject = tutor->subject;
+    for (const Prunable *l = subject->layers; l < subject->layers + subject->layer_count; l++) {
+        IdList inputs = subject->dense->graph.nodes[l->node].inputs;
+        const int origins[] = {l->weight, l->bias};
+        for (size_t i = 0; i < COUNT_OF(origins); i++)
+            if (origins[i] != NONE && origins[i] != inputs.ids[1 + i] &&
+                !backprop_find_parameter(tutor->student, origins[i]))
+                return UNSUPPORTED(error, "%s gets its weights through a Cast or a Transpose",
+                                   subject_layer_text(subject, l).text);
+    }
+    return true;
+}
+
 bool tutor_start(Tutor *tutor, const Judge *judge, size_t batch, Error *error) {
     Subject *subject = judge->subject;
     *tutor = (Tutor){subject, judge->feed, .batch = batch};
@@ -69,6 +83,7 @@ bool tutor_start(Tutor *tutor, const Judge *judge, size_t batch, Error *error) {
     BackpropSetup setup = {batch, inputs.ids[0], input->shape, taps};
     if (!(tutor->student =
               backprop_create_part(&subject->sparse->graph, &setup, subject->workers, error)) ||
+        !check_sees_weights(tutor, error) ||
         !(tutor->teacher = runner_create(subject->dense, subject->workers, inputs, taps, error)))
         return false;
     for (size_t t = 0; t < taps.count; t++) {
@@ -101,10 +116,13 @@ bool tutor_start_optimizer(Tutor *tutor, OptimizerKind kind, Error *error) {
     optimizer->workers = subject->workers;
     for (size_t p = 0; p < student->parameter_count; p++) {
         const Variable *parameter = &student->parameters[p];
-        WeightMatrix dense = {subject->dense->graph.values[parameter->value].tensor.data, 1,
-                              parameter->count, 1};
+        const Tensor *original = &subject->dense->graph.values[parameter->value].tensor;
+        WeightMatrix dense = {original->data, 1, parameter->count, 1};
         double size = fmax(sqrt(matrix_squares(dense) / (double)parameter->count), LEAST_SIZE);
         optimizer->rate_scales[p] = kind == OPTIMIZER_ADAMW ? (float)size : 1;
+        /* A layer that is left out may have been pruned before. */
+        optimizer->keeps_zeros[p] = original->shape.rank > 1 && matrix_zeros(dense) > 0 &&
+                                    matrix_zeros(dense) < parameter->count;
         for (size_t l = 0; l < subject->layer_count; l++)
             optimizer->keeps_zeros[p] |= subject->layers[l].weight == parameter->value;
     }

@@ -21,7 +21,6 @@ typedef struct {
     size_t tap_count;
     float *targets[MOST_TAPS];
     int *labels;
-
 } Tutor;
 
 /* Fails as unsupported if the model cannot be trained. Free it even on failure. */

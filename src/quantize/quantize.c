@@ -98,7 +98,7 @@ static bool measure(Quantizer *q, Error *error) {
     const Baseline *baseline = &q->judge.baseline;
     size_t value_count = MAX(subject->dense->graph.value_count, subject->sparse->graph.value_count);
     if (!(q->feed.values = POOL_NEW(&subject->pool, Tensor, value_count, error)) ||
-        !judge_start(&q->judge, subject, &q->feed, JUDGE_BYTES, error) ||
+        !judge_start(&q->judge, subject, &q->feed, (JudgeLimits){JUDGE_BYTES, SIZE_MAX}, error) ||
         !judge_assess(&q->judge, q->judge.count, &report->verdict, error))
         return false;
     report->held_out_count = q->judge.count;

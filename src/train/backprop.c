@@ -34,7 +34,7 @@ static bool publish(Backprop *backprop, Error *error) {
     for (size_t i = 0; i < outputs.count; i++)
         is_affected |= tape->outputs[i]->has_gradients;
     return backprop->outputs && backprop->parameters && backprop->statistics &&
-           (is_affected || INVALID(error, "no weight affects the output"));
+           (is_affected || UNSUPPORTED(error, "no weight affects the output"));
 }
 
 static bool build(Backprop *backprop, const BackpropSetup *setup, Workers *workers, bool is_inner,
@@ -118,4 +118,11 @@ bool backprop_backward(Backprop *backprop, Error *) {
         step_pour(step, step->of_residual, step->of_output, step->output->count, 1);
     }
     return true;
+}
+
+const Variable *backprop_find_parameter(const Backprop *backprop, int weight) {
+    for (size_t p = 0; p < backprop->parameter_count; p++)
+        if (backprop->parameters[p].value == weight)
+            return &backprop->parameters[p];
+    return nullptr;
 }

@@ -53,3 +53,6 @@ bool backprop_forward(Backprop *backprop, Error *error);
 
 /* From the outputs' gradients, which it may change, to the parameters', which it overwrites. */
 bool backprop_backward(Backprop *backprop, Error *error);
+
+/* Null if that value of the graph is not trained. */
+const Variable *backprop_find_parameter(const Backprop *backprop, int weight);
