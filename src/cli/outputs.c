@@ -4,9 +4,20 @@
 #include "base/file.h"
 #include "cli/commands.h"
 
+/* Neither need exist yet. */
+static bool is_same_place(const char *a, const char *b) {
+    Path folders[2];
+    Error ignored;
+    return text_equal(path_name(a), path_name(b)) &&
+           path_format(&folders[0], &ignored, "%.*s.", (int)(path_name(a) - a), a) &&
+           path_format(&folders[1], &ignored, "%.*s.", (int)(path_name(b) - b), b) &&
+           path_is_same_file(folders[0].text, folders[1].text);
+}
+
 bool check_not_overwritten(const char *input, const Options *options, Flag flag, Error *error) {
     const char *output = option_text(options, flag);
-    return !input || !output || !(text_equal(output, input) || path_is_same_file(output, input)) ||
+    return !input || !output ||
+           !(is_same_place(output, input) || path_is_same_file(output, input)) ||
            USAGE(error, "--%s would overwrite %s", flag_name(flag), input);
 }
 

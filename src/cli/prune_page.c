@@ -27,15 +27,19 @@ static double tick_for(double span) {
     return unit * (share <= 1 ? 1 : share <= 2 ? 2 : share <= 5 ? 5 : 10);
 }
 
+/* The baseline is often ruined, and to make room for it would crowd all the others together. */
 static Axes axes_for(const PruneReport *report) {
     Axes axes = {0, 100, 0};
-    for (const Attempt *a = report->attempts; a < report->attempts + report->attempt_count; a++)
-        axes =
-            (Axes){fmax(axes.slowest, milliseconds_of(report, a)),
-                   fmin(axes.least, quality_of(report, a)), fmax(axes.most, quality_of(report, a))};
+    for (const Attempt *a = report->attempts; a < report->attempts + report->attempt_count; a++) {
+        axes.slowest = fmax(axes.slowest, milliseconds_of(report, a));
+        if (a->method == METHOD_MAGNITUDE && report->baseline.method == METHOD_MAGNITUDE)
+            continue;
+        axes.least = fmin(axes.least, quality_of(report, a));
+        axes.most = fmax(axes.most, quality_of(report, a));
+    }
     double tick = tick_for(fmax(axes.most - axes.least, 1));
-    return (Axes){1.1 * axes.slowest, tick * floor(axes.least / tick),
-                  tick * fmax(ceil(axes.most / tick), floor(axes.least / tick) + 1)};
+    return (Axes){1.1 * axes.slowest, fmax(tick * (floor(axes.least / tick) - 1), 0),
+                  fmin(tick * (ceil(axes.most / tick) + 1), 100)};
 }
 
 static double x_of(Axes axes, double milliseconds) {
@@ -43,7 +47,7 @@ static double x_of(Axes axes, double milliseconds) {
 }
 
 static double y_of(Axes axes, double quality) {
-    return TOP + HEIGHT * (axes.most - quality) / (axes.most - axes.least);
+    return TOP + HEIGHT * CLAMP((axes.most - quality) / (axes.most - axes.least), 0, 1);
 }
 
 static void draw_axes(FILE *page, Axes axes) {
@@ -56,10 +60,43 @@ static void draw_axes(FILE *page, Axes axes) {
                 y_of(axes, i * up), WIDTH, LEFT - 8, y_of(axes, i * up) + 4, i * up);
 }
 
+/* Whether its label would run into an earlier one. The table has the figures anyway. */
+static bool is_crowded(const PruneReport *report, Axes axes, const Attempt *attempt) {
+    enum { LABEL_WIDTH = 44, LABEL_HEIGHT = 12 };
+    double x = x_of(axes, milliseconds_of(report, attempt));
+    double y = y_of(axes, quality_of(report, attempt));
+    for (const Attempt *a = report->attempts; a < attempt; a++)
+        if (fabs(x_of(axes, milliseconds_of(report, a)) - x) < LABEL_WIDTH &&
+            fabs(y_of(axes, quality_of(report, a)) - y) < LABEL_HEIGHT)
+            return true;
+    return false;
+}
+
+static void draw_attempt(FILE *page, const PruneReport *report, Axes axes, const Attempt *attempt) {
+    double quality = attempt_quality(report, attempt);
+    double x = x_of(axes, milliseconds_of(report, attempt));
+    double y = y_of(axes, quality_of(report, attempt));
+    fprintf(page, "<circle class=%s cx=%.1f cy=%.1f r=5 />", method_name(attempt->method), x, y);
+    if (quality < axes.least || quality > axes.most)
+        fprintf(page, "<text x=%.1f y=%.1f text-anchor=end>off the scale, at %.1f%%</text>", x - 11,
+                y - 4, quality);
+    if (!is_crowded(report, axes, attempt))
+        fprintf(page, "<text x=%.1f y=%.1f>%.0f%%</text>", x + 11, y + 4, 100 * attempt->sparsity);
+}
+
+static void list_attempts(FILE *page, const PruneReport *report) {
+    fprintf(page, "<table class=summary><tr><th>method<th>sparsity<th>%s<th>latency",
+            quality_name(report));
+    for (const Attempt *a = report->attempts; a < report->attempts + report->attempt_count; a++)
+        fprintf(page, "<tr><td>%s<td>%.1f%%<td>%.1f%%<td>%.3g ms", method_name(a->method),
+                100 * a->sparsity, attempt_quality(report, a), milliseconds_of(report, a));
+    fputs("</table>", page);
+}
+
 static void draw_plot(FILE *page, const PruneReport *report) {
     Axes axes = axes_for(report);
     fprintf(page,
-            "<h2>The models that were tried</h2><p>%s against latency, each with its "
+            "<h2>The models that were tried</h2><p>Their %s against latency, with their "
             "sparsity. The ring is the result.",
             quality_name(report));
     for (PruneMethod method = METHOD_DENSE; method <= METHOD_TRAINED; method++)
@@ -67,17 +104,12 @@ static void draw_plot(FILE *page, const PruneReport *report) {
     fprintf(page, "</p><svg width=%d viewBox='0 0 %d %d'>", LEFT + WIDTH + LEFT,
             LEFT + WIDTH + LEFT, TOP + HEIGHT + 30);
     draw_axes(page, axes);
-    for (const Attempt *a = report->attempts; a < report->attempts + report->attempt_count; a++) {
-        double x = x_of(axes, milliseconds_of(report, a)), y = y_of(axes, quality_of(report, a));
-        fprintf(page,
-                "<circle class=%s cx=%.1f cy=%.1f r=5><title>%.1f%%, %.3g ms</title></circle>"
-                "<text x=%.1f y=%.1f>%.0f%%</text>",
-                method_name(a->method), x, y, attempt_quality(report, a),
-                milliseconds_of(report, a), x + 11, y + 4, 100 * a->sparsity);
-    }
+    for (const Attempt *a = report->attempts; a < report->attempts + report->attempt_count; a++)
+        draw_attempt(page, report, axes, a);
     fprintf(page, "<circle class=result cx=%.1f cy=%.1f r=9 /></svg>",
             x_of(axes, milliseconds_of(report, &report->result)),
             y_of(axes, quality_of(report, &report->result)));
+    list_attempts(page, report);
 }
 
 static void draw_layers(FILE *page, const Outcome *outcome) {

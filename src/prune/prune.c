@@ -6,6 +6,7 @@
 /* Of the time: for comparing latencies and for scoring, each time; for reading all examples, once.
  */
 static const double TIMING_SHARE = 0.02, SCORING_SHARE = 0.03, CHECKING_SHARE = 0.1;
+constexpr double LEAST_TIMING_SECONDS = 0.5;
 
 /* Every input gets data, since requests are timed on them: the first example's, or else zeros. */
 static bool take_shapes(Job *job, Error *error) {
@@ -34,7 +35,8 @@ static bool find_target(Job *job, Error *error) {
         ok && text_equal(profile_identity(&here).text, profile_identity(settings->profile).text);
     size_t threads = is_here || settings->threads ? workers_count(job->subject.workers)
                                                   : settings->profile->cores;
-    job->target = (Target){settings->profile, threads, is_here, TIMING_SHARE * settings->seconds};
+    job->target = (Target){settings->profile, threads, is_here,
+                           fmax(TIMING_SHARE * settings->seconds, LEAST_TIMING_SECONDS)};
     profile_free(&here);
     return ok;
 }

@@ -217,11 +217,17 @@ def pointwise():
     return net.save(x)
 
 
+def idle_ms(model, profile):
+    """As a server's time, because a plan slows the device by this machine's load."""
+    (plan,) = cleave_json("plan", model, "--edge-profile", profile, "--uplink", "1Gbit")
+    return next(option["edge_ms"] for option in plan["candidates"] if option["cut"] == "edge")
+
+
 def test_a_speedup_is_met_on_another_machine_or_is_an_error():
     model, device = pointwise(), ["--profile", machine("device.json", 1e9)]
     report = prune(model, "--speedup", 2, *device)
-    before, after = (cleave_json("plan", path, *device)[0] for path in (model, "pruned.onnx"))
-    assert 1.99 <= before["predicted_ms"] / after["predicted_ms"] < 2.2
+    before, after = (idle_ms(path, device[1]) for path in (model, "pruned.onnx"))
+    assert 1.99 <= before / after < 2.2
     assert report["latency"] == "predicted"
     assert "out of reach" in refusal(
         "prune", model, "--speedup", 90, *device, "--output", "no.onnx"
@@ -251,6 +257,7 @@ def test_a_loss_is_kept_or_is_an_error(digits):
         ("--sparsity 0.5 --exclude nothing", 2, "'nothing' names no layer"),
         ("--sparsity 0.5 --exclude *", 1, "nothing to prune"),
         ("--sparsity 0.5 --html model.onnx", 2, "model.onnx"),
+        ("--sparsity 0.5 --html ./out.onnx", 2, "would overwrite out.onnx"),
         ("--sparsity 0.5 --data data", 1, "3.npy: it has numbers that are not finite"),
     ],
 )
