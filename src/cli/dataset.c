@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,8 +16,10 @@ static int class_named(const char *name, const Model *model) {
         if (text_is_same_name(name, model->labels[c]))
             return (int)c;
     char *end;
-    long index = *name ? strtol(name, &end, 10) : NONE;
-    return (*name && *end) || index < NONE || index > INT_MAX ? NOT_A_CLASS : (int)index;
+    /* NumPy, and pandas in a column with a gap, write 3 as 3.0. */
+    double index = *name ? strtod(name, &end) : NONE;
+    bool is_index = index >= NONE && index <= INT_MAX && index == floor(index);
+    return (*name && *end) || !is_index ? NOT_A_CLASS : (int)index;
 }
 
 static bool add_examples(Buffer *examples, const char *folder, int label, Pool *pool,

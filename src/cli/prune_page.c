@@ -140,7 +140,11 @@ bool write_prune_page(const Outcome *outcome, const char *path, Error *error) {
         fprintf(page, "<tr><td>%s<td>%s<td>%s", summary.rows[i].name, summary.rows[i].before.text,
                 summary.rows[i].after.text);
     fputs("</table><p>", page);
-    put_text(page, outcome->report.miss.message);
+    if (outcome->report.miss.status != CLEAVE_OK) {
+        fputs("<b>The goal was missed: ", page);
+        put_text(page, outcome->report.miss.message);
+        fputs(".</b>", page);
+    }
     for (size_t i = 0; i < summary.line_count; i++) {
         fputs("<br>", page);
         put_text(page, summary.lines[i].text);

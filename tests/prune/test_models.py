@@ -1,7 +1,6 @@
 """cleave prune on models and files as exporters and users leave them."""
 
 import os
-import stat
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from helpers import Builder, cleave, cleave_json, refusal
+from helpers import Builder, cleave, cleave_json, machine, refusal
 from reference import open_reference
 
 
@@ -131,11 +130,21 @@ def test_labels_that_do_no_good_are_told(names, note):
     assert note in cleave("prune", model, *flags).stderr
 
 
+def test_a_label_may_be_written_as_a_float():
+    net = Builder()
+    model, *_ = two_layers(net)
+    save_examples(net.noise(8, 16))
+    Path("data/labels.csv").write_text("".join(f"{index}.npy,3.0\n" for index in range(8)))
+    assert prune(model, "--sparsity", 0.5, "--data", "data", "--one-shot")["labelled"] == 2
+
+
 def test_external_data_is_counted_and_never_overwritten():
     model, *_ = two_layers(Builder())
     onnx.save(onnx.load(model), model, save_as_external_data=True, location="weights.bin")
     report = prune(model, "--sparsity", 0.5)
-    assert report["before"]["file_bytes"] == os.path.getsize(model) + os.path.getsize("weights.bin")
+    assert (
+        report["before"]["file_bytes"] == model.stat().st_size + Path("weights.bin").stat().st_size
+    )
     flags = ["--sparsity", 0.5, "--output", "weights.bin"]
     assert "overwrite" in refusal("prune", model, *flags, status=2)
 
@@ -144,4 +153,32 @@ def test_an_output_does_not_replace_a_pipe():
     model, *_ = two_layers(Builder())
     os.mkfifo("pipe")
     assert "not a regular file" in refusal("prune", model, "--sparsity", 0.5, "--output", "pipe")
-    assert stat.S_ISFIFO(os.stat("pipe").st_mode)
+    assert Path("pipe").is_fifo()
+
+
+def test_a_missed_goal_is_an_error_and_leaves_the_output_alone():
+    net = Builder()
+    model = net.save(
+        net.op("MatMul", net.input("x", [1, 2]), net.constant(9 * np.eye(2, dtype="f")))
+    )
+    save_examples(net.noise(120, 2))
+    Path("pruned.onnx").write_text("earlier")
+    flags = ["--data", "data", "--one-shot", "--profile", machine("device.json", 1e9)]
+    result = cleave("prune", model, "--max-loss", "5%", *flags, "--output", "pruned.onnx", status=1)
+    assert "missed-pruned.onnx" in result.stderr
+    assert zeros_of("missed-pruned.onnx")
+    assert Path("pruned.onnx").read_text() == "earlier"
+
+
+def test_batch_norm_that_was_not_folded_is_trained_through():
+    net = Builder()
+    x = net.conv(net.conv(net.input("x", ["batch", 3, 6, 6]), 3, 16), 16, 16, 3)
+    statistics = [net.constant(1 + 0.1 * net.noise(16)) for _ in range(4)]
+    model = net.save(net.op("Relu", net.op("BatchNormalization", x, *statistics)))
+    inputs = net.noise(64, 3, 6, 6)
+    save_examples(inputs[:32])
+    prune(model, "--sparsity", 0.7)
+    by_magnitude = output_error(model, inputs[32:])
+    flags = ["--data", "data", "--schedule", "constant", "--steps", 400, "--rate", 0.03]
+    prune(model, "--sparsity", 0.7, *flags, "--batch", 4)
+    assert output_error(model, inputs[32:]) < by_magnitude / 2

@@ -220,7 +220,7 @@ def pointwise():
 def idle_ms(model, profile):
     """As a server's time, because a plan slows the device by this machine's load."""
     (plan,) = cleave_json("plan", model, "--edge-profile", profile, "--uplink", "1Gbit")
-    return next(option["edge_ms"] for option in plan["candidates"] if option["cut"] == "edge")
+    return sum(layer["edge_ms"] for layer in plan["layers"])
 
 
 def test_a_speedup_is_met_on_another_machine_or_is_an_error():
