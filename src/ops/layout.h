@@ -22,8 +22,8 @@ static inline ImageSize image_size(const Shape *shape) {
 /* Whether the layouts differ for this tensor. All others are plain, even in a layer that is not. */
 static inline bool has_layouts(const Tensor *tensor) {
     const Shape *shape = &tensor->shape;
-    return (tensor->type == CLEAVE_FLOAT32 || tensor->is_codes) && (shape->rank == 3 || shape->rank == 4) &&
-           image_size(shape).pixels > 1;
+    return (tensor->type == CLEAVE_FLOAT32 || tensor->is_codes) &&
+           (shape->rank == 3 || shape->rank == 4) && image_size(shape).pixels > 1;
 }
 
 /* The tensor's axis that comes at this place in the pixels layout. */
@@ -46,7 +46,8 @@ static inline size_t plane_stride(size_t pixels, Layout layout) {
 
 static inline size_t tensor_plane_stride(const Tensor *tensor, Layout layout) {
     size_t pixels = image_size(&tensor->shape).pixels;
-    return tensor->is_codes ? element_plane_stride(pixels, 1, layout) : plane_stride(pixels, layout);
+    return tensor->is_codes ? element_plane_stride(pixels, 1, layout)
+                            : plane_stride(pixels, layout);
 }
 
 /* Elements that the tensor takes, padding included. */

@@ -110,8 +110,7 @@ static bool passes(Check *check, const Kernels *kernels, const char *name) {
     return true;
 }
 
-#define CHECK(name)                                                                                \
-    { #name, check_##name }
+#define CHECK(name) {#name, check_##name}
 
 static size_t count_code_failures(const CodeKernels *kernels) {
     static const struct {
