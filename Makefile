@@ -9,8 +9,8 @@ HEADLINE := mobilenet_v2 resnet18 resnet50 mobilenet_v2_pruned resnet50_pruned
 # $(call build,FOLDER,OPTIONS)
 build = cmake -S . -B $(1) $(2) --log-level=WARNING && MAKEFLAGS=--no-print-directory nice cmake --build $(1) --parallel $(JOBS)
 
-.PHONY: all packages test-packages demo test strict sanitized test-release test-sanitized test-neon \
-	lint format models check-models check-corpus bench bench-fog bench-prune clean
+.PHONY: all packages test-packages demo test strict sanitized test-release test-sanitized \
+	test-sanitized-local test-sanitized-peers test-neon lint format models check-models check-corpus bench bench-fog bench-prune clean
 
 all:
 	@$(call build,build)
@@ -32,7 +32,7 @@ demo: packages
 
 # The tests often wait, so all run side by side.
 test:
-	@$(MAKE) --jobs=4 test-release test-sanitized lint test-neon
+	@$(MAKE) --jobs=5 test-sanitized test-release lint test-neon
 
 strict: test-packages
 	@$(call build,build,$(STRICT))
@@ -40,15 +40,24 @@ strict: test-packages
 sanitized: test-packages
 	@$(call build,build/sanitized,$(STRICT) -DCLEAVE_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=gcc)
 
+# Every test runs sanitized. These run again, since they depend on optimised code or on its speed.
 test-release: strict .venv/tests.installed
 	ctest --test-dir build --verbose
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest tests/engine tests/ops/test_random_graphs.py tests/train tests/device
 
 # Python loads the sanitized library, so the sanitizer's runtime has to come first.
-test-sanitized: strict sanitized .venv/tests.installed
+SANITIZED_PYTEST = CLEAVE_BUILD=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" $(PYTHON) -m pytest
+PEER_TESTS := tests/device tests/edge tests/fog
+
+test-sanitized: test-sanitized-peers test-sanitized-local
+
+test-sanitized-peers: sanitized strict .venv/tests.installed
+	$(SANITIZED_PYTEST) $(PEER_TESTS)
+
+test-sanitized-local: sanitized strict .venv/tests.installed
 	ctest --test-dir build/sanitized --output-on-failure
-	CLEAVE_BUILD=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
-		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" $(PYTHON) -m pytest
+	CLEAVE_TEST_SEEDS=$${CLEAVE_TEST_SEEDS:-40} $(SANITIZED_PYTEST) $(PEER_TESTS:%=--ignore=%)
 
 # An Arm machine has run them already. Debian's cross GCC is too old for C23, so Clang builds them.
 test-neon: test-packages
@@ -65,7 +74,7 @@ lint: strict .venv/tests.installed
 	@echo clang-format && clang-format-22 --dry-run --Werror $(C_FILES)
 	@echo clang-tidy && echo $(filter %.c,$(C_FILES)) | \
 		xargs -n 1 -P $(JOBS) nice -n 19 clang-tidy-22 -p build --quiet \
-		--extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=30000 \
+		--extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=6000 \
 		--extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check

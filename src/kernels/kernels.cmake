@@ -12,7 +12,7 @@ function(add_build family source name isa)
   target_compile_options(${target} PRIVATE ${ARGN})
   if(CLEAVE_SANITIZE)
     # Checks on the tiles' own arrays would keep them out of registers, at thirty times the time.
-    target_compile_options(${target} PRIVATE -O2 -g1 --param=asan-stack=0
+    target_compile_options(${target} PRIVATE -O2 --param=asan-stack=0
                            -fno-sanitize-address-use-after-scope
                            -fno-sanitize=pointer-overflow,object-size,null,alignment)
   endif()

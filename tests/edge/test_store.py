@@ -87,7 +87,9 @@ def test_an_upload_goes_on_after_kill_9():
     before = stored_bytes()
     with serving(Path("store")) as server:
         report = model.run(server.url)
-    assert (report.placement, report.bytes_deployed) == (ON_EDGE, stored_bytes() - before)
+    assert report.placement == ON_EDGE
+    # A weight that had arrived but was not yet checked gets its last byte again.
+    assert report.bytes_deployed - (stored_bytes() - before) in (0, 1)
 
 
 def test_a_damaged_piece_costs_only_a_second_upload():

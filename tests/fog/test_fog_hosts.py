@@ -28,7 +28,9 @@ def spread():
 
     def spread_out(site):
         switch = add_host("switch")
-        ip(switch, "link add hub type bridge", "address add 10.9.0.1/24 dev hub", "link set hub up")
+        # With the address of one of its ports, the switch would still hear that host when cut off.
+        ip(switch, "link add hub address 02:00:00:00:00:01 type bridge")
+        ip(switch, "address add 10.9.0.1/24 dev hub", "link set hub up")
         site.prefixes["operator"] = ("ip", "netns", "exec", switch)
         with site.editing() as topology:
             topology["cloud"]["address"] = "10.9.0.1:7500"
