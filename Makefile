@@ -105,10 +105,13 @@ bench-fog: .venv/bench.installed all
 # DATA holds photos/a and photos/b. Each case but the size prunes for TIME.
 TIME := 45m
 bench-prune: .venv/bench.installed all
-	$(PYTHON) bench/models.py build/models resnet50 mobilenet_v2
+	$(PYTHON) bench/models.py build/models resnet50 resnet50_tv mobilenet_v2
 	$(PYTHON) bench/fashion.py build/fashion
 	for case in size fashion sparsity loss; do \
 		$(PYTHON) bench/pruning.py $(DATA) $$case --time $(TIME) || exit; done
+	$(PYTHON) bench/pruning.py $(DATA) sparsity --time $(TIME) --resnet build/models/resnet50_tv.onnx
+	$(PYTHON) bench/training_agreement.py
+	$(PYTHON) bench/training.py
 
 bench: .venv/bench.installed
 	@$(MAKE) all

@@ -41,6 +41,7 @@ class Trial:
     data: Path
     time: str
     pruned: Path | None
+    resnet: Path
 
     def say(self, line: str) -> None:
         print(line, flush=True)
@@ -95,8 +96,8 @@ def prune_and_score_resnet(trial: Trial, *flags: str) -> Path:
     with tempfile.TemporaryDirectory() as unlabelled:
         for photo in (trial.data / "photos/a").glob("*.jpg"):
             Path(unlabelled, photo.name).symlink_to(photo.resolve())
-        pruned = fit(trial, RESNET, Path(unlabelled), *flags)
-    score(trial, RESNET, pruned, labelled_photos(trial.data / "photos/b"))
+        pruned = fit(trial, trial.resnet, Path(unlabelled), *flags)
+    score(trial, trial.resnet, pruned, labelled_photos(trial.data / "photos/b"))
     return pruned
 
 
@@ -109,7 +110,7 @@ def loss_case(trial: Trial) -> None:
     trial.say("\n| threads | Cleave on the pruned, ms | ONNX Runtime on the dense | speed-up |")
     trial.say("| --- | ---: | ---: | ---: |")
     for threads in (1, 2):
-        trial.say(f"| {threads} | {compare(pruned, threads, 10, RESNET)} |")
+        trial.say(f"| {threads} | {compare(pruned, threads, 10, trial.resnet)} |")
 
 
 def fashion_case(trial: Trial) -> None:
@@ -164,6 +165,7 @@ def main() -> None:
     parser.add_argument("case", choices=CASES)
     parser.add_argument("--time", default="45m", help="the budget of cleave prune")
     parser.add_argument("--pruned", type=Path, help="only score this file")
+    parser.add_argument("--resnet", type=Path, default=RESNET, help="for sparsity and loss")
     trial = Trial(**vars(parser.parse_args()))
     RESULTS.mkdir(exist_ok=True)
     trial.say(f"\n## {trial.case}{f': {trial.pruned}' if trial.pruned else ''}\n")

@@ -196,7 +196,7 @@ static bool write_weights(const Solver *solver, Error *error) {
 static bool solve(Solver *solver, Pattern pattern, double sparsity, Error *error) {
     restart(solver);
     Ramp ramp = {RAMP_POLYNOMIAL, .end_step = STAGE_STEPS, .frequency = 1, .power = 3};
-    for (size_t step = 0; sparsity > 0 && step < STAGES * STAGE_STEPS; step++) {
+    for (size_t step = 0; sparsity > 0 && step / STAGE_STEPS < STAGES; step++) {
         if (step % STAGE_STEPS == 0)
             set_pull(solver, step ? solver->pull * PULL_GROWTH : FIRST_PULL);
         double share = ramp_share(&ramp, MIN(step + 1, ramp.end_step));
