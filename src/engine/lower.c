@@ -80,7 +80,7 @@ static bool lower_step(Lowering *lowering, Step *step) {
         if (*id != NONE && !find_slot(lowering, id, step_input_layout(step, i, &tensors[*id])))
             return false;
     }
-    if (layer->is_view) {
+    if (layer->is_view || (layer->is_view_of_pixels && layer->layout == LAYOUT_PIXELS)) {
         lowering->copies[step->outputs.ids[0]].slots[LAYOUT_PLAIN] = step->inputs.ids[0];
         return true;
     }

@@ -60,9 +60,10 @@ struct Layer {
     void *state;    /* the operator's own, zeroed */
 
     /* Set by infer. An output that it leaves undefined may not be used. */
-    Tensor *outputs;   /* at least FEWEST_OUTPUTS, whatever the node asks for */
-    bool is_view;      /* the output is the first input's bytes */
-    bool writes_plain; /* even if it reads another layout */
+    Tensor *outputs;        /* at least FEWEST_OUTPUTS, whatever the node asks for */
+    bool is_view;           /* the output is the first input's bytes */
+    bool is_view_of_pixels; /* it is if that lies as pixels */
+    bool writes_plain;      /* even if it reads another layout */
     unsigned fuses;
     int channel_axis;
     double macs, window_reads; /* the second for any other work beyond writing */

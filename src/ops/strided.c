@@ -42,9 +42,11 @@ static bool infer_transpose(Layer *layer, Error *error) {
                        input->rank);
     Shape shape = {.rank = input->rank};
     ptrdiff_t strides[MAX_RANK];
+    layer->is_view_of_pixels = has_layouts(layer->inputs[0]);
     for (int axis = 0; axis < shape.rank; axis++) {
         int source = order.is_given ? (int)order.items[axis] : shape.rank - 1 - axis;
         ((State *)layer->state)->order[axis] = source;
+        layer->is_view_of_pixels &= source == axis_in_pixels(axis, shape.rank);
         shape.dims[axis] = input->dims[source];
         strides[axis] = broadcast_stride(input, input->rank, source);
     }
@@ -52,7 +54,7 @@ static bool infer_transpose(Layer *layer, Error *error) {
     return set_walk(layer, &shape, strides);
 }
 
-/* It reads an image's pixels as they lie: turning them to channels-last is then only a copy. */
+/* It reads an image's pixels as they lie: turning them to channels-last then costs nothing. */
 static double cost_transpose(const Layer *layer, Layout layout) {
     return layout == LAYOUT_PIXELS && has_layouts(layer->inputs[0]) ? 0 : INFINITY;
 }

@@ -86,10 +86,16 @@ static void set_slot(const Recorder *r, int value, Store *store, Layout layout) 
 /* Null unless one node alone reads the value, and is still free to be fused. */
 static Layer *only_reader(const Recorder *r, int value) {
     IdList readers = r->readers[value];
-    if (readers.count != 1 || id_list_index(r->tape->part.outputs, value) != NONE)
+    size_t count = 0;
+    int node = NONE;
+    /* A layer that is computed already reads only the shape or the type. */
+    for (size_t i = 0; i < readers.count; i++)
+        if (!r->tape->layers[readers.ids[i]].outputs->data)
+            count++, node = readers.ids[i];
+    if (count != 1 || id_list_index(r->tape->part.outputs, value) != NONE)
         return nullptr;
-    const Group *group = &r->groups[readers.ids[0]];
-    Layer *reader = &r->tape->layers[readers.ids[0]];
+    const Group *group = &r->groups[node];
+    Layer *reader = &r->tape->layers[node];
     return group->first || group->is_absorbed || !gradient_find(reader) ? nullptr : reader;
 }
 
