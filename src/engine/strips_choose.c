@@ -92,6 +92,21 @@ static bool widens_for_one_reader(const Chooser *chooser, int writer) {
            shape_count(&layer->outputs->shape) >= 2 * shape_count(&layer->inputs[0]->shape);
 }
 
+/* Neighbouring strips compute some rows twice, and then are joined. That pays only for an input far
+ * larger than the cache, and for a window that is not as tall as a dilated one. */
+static size_t strips_for_cache(const Layer *layer, const Machine *machine) {
+    enum { FEWEST_BYTES = 2 << 20, ROWS_FOR_EACH_REPEAT = 8 };
+    size_t bytes = tensor_bytes(layer->inputs[0]), middle = height(layer) / 2;
+    if (bytes <= MAX(2 * machine->l2_bytes, (size_t)FEWEST_BYTES))
+        return 1;
+    size_t repeated =
+        range_size(range_overlap(layer->op->input_rows(layer, (Range){0, MAX(middle, 1)}),
+                                 layer->op->input_rows(layer, (Range){middle, height(layer)})));
+    size_t most =
+        1 + (size_t)layer->inputs[0]->shape.dims[2] / (ROWS_FOR_EACH_REPEAT * MAX(repeated, 1));
+    return MIN(divide_up(bytes, machine->l2_bytes), most);
+}
+
 static void refine(Chooser *chooser, size_t s) {
     const Step *step = &chooser->schedule->steps[s];
     const Machine *machine = chooser->machine;
@@ -109,9 +124,7 @@ static void refine(Chooser *chooser, size_t s) {
                (first_writer(chooser, &chooser->schedule->steps[writer]) == NONE ||
                 chooser->stripings[first_writer(chooser, &chooser->schedule->steps[writer])]
                         .reader == NONE)) {
-        /* Two strips save less than their overlap and their joining cost. */
-        size_t for_cache = divide_up(tensor_bytes(step->layer->inputs[0]), machine->l2_bytes);
-        for_cache = for_cache > 2 ? for_cache : 1;
+        size_t for_cache = strips_for_cache(step->layer, machine);
         size_t rounds = MIN(divide_up(for_cache, machine->threads),
                             most_strips(step->layer) / machine->threads);
         own->count = own->count ? rounds * machine->threads : 0;
