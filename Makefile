@@ -40,7 +40,7 @@ strict: test-packages
 sanitized: test-packages
 	@$(call build,build/sanitized,$(STRICT) -DCLEAVE_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=gcc)
 
-# Every test runs sanitized. These run again, since they depend on optimised code or on its speed.
+# All but the planner's brute force runs sanitized. These depend on optimised code or its speed.
 test-release: strict .venv/tests.installed
 	ctest --test-dir build --verbose
 	$(PYTHON) -m pytest tests/engine tests/ops/test_random_graphs.py tests/train tests/device
@@ -56,7 +56,7 @@ test-sanitized-peers: sanitized strict .venv/tests.installed
 	$(SANITIZED_PYTEST) $(PEER_TESTS)
 
 test-sanitized-local: sanitized strict .venv/tests.installed
-	ctest --test-dir build/sanitized --output-on-failure
+	ctest --test-dir build/sanitized --output-on-failure --exclude-regex '^test_plan$$'
 	CLEAVE_TEST_SEEDS=$${CLEAVE_TEST_SEEDS:-40} $(SANITIZED_PYTEST) $(PEER_TESTS:%=--ignore=%)
 
 # An Arm machine has run them already. Debian's cross GCC is too old for C23, so Clang builds them.

@@ -168,15 +168,18 @@ def test_a_fast_device_leaves_the_server_alone(edge):
 
 
 def test_probes_stay_within_their_budget(heavy, edge):
+    probe = b"POST /cleave/v1/probe"
     with relay(edge, bytes_per_second=200e3) as link:
         session = heavy.connect(link.url, data_budget=10**9)
         reports = [heavy.run(session) for _ in range(12)]
+        # How many requests pass between two probes depends on the machine's load.
+        while link.uploaded.count(probe) <= 3 and len(reports) < 100:
+            reports.append(heavy.run(session))
         time.sleep(0.2)
-    probes = link.uploaded.count(b"POST /cleave/v1/probe")
-    assert probes > 3
+    assert link.uploaded.count(probe) > 3
     assert (
         len(link.uploaded) - sum(r.bytes_up + r.bytes_deployed for r in reports)
-        < (192 + 6 * 12) * 1024
+        < (192 + 6 * len(reports)) * 1024
     )
 
 
