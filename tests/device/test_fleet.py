@@ -238,7 +238,8 @@ def test_it_drains_on_sigterm():
 def test_a_device_uses_the_nearest_server(slow_device, fast_edge):
     heavy = Heavy()
     Model(heavy.path).deploy(fast_edge)
-    with relay(fast_edge, delay=0.01) as far, relay(fast_edge) as near, absent_server() as absent:
+    # Far enough to outweigh the 15% that a change of server must gain, on a busy machine too.
+    with relay(fast_edge, delay=0.05) as far, relay(fast_edge) as near, absent_server() as absent:
         session = heavy.connect([absent, far.url, near.url])
         assert absent.encode() in heavy.run(session).warning
         # On a busy machine the device wins a race now and then.
