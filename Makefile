@@ -10,7 +10,7 @@ HEADLINE := mobilenet_v2 resnet18 resnet50 mobilenet_v2_pruned resnet50_pruned
 build = cmake -S . -B $(1) $(2) --log-level=WARNING && MAKEFLAGS=--no-print-directory nice cmake --build $(1) --parallel $(JOBS)
 
 .PHONY: all packages test-packages demo test strict sanitized test-release test-sanitized \
-	test-sanitized-local test-sanitized-peers test-neon lint format models check-models check-corpus bench bench-fog bench-prune clean
+	test-sanitized-local test-sanitized-peers test-alone test-neon lint format models check-models check-corpus bench bench-fog bench-prune clean
 
 all:
 	@$(call build,build)
@@ -30,9 +30,10 @@ demo: packages
 	$(PYTHON) -m pip install --quiet --requirement $<
 	@touch $@
 
-# The tests often wait, so all run side by side.
+# The tests often wait, so all run side by side, but for those that depend on who is faster.
 test:
 	@$(MAKE) --jobs=5 test-sanitized test-release lint test-neon
+	@$(MAKE) test-alone
 
 strict: test-packages
 	@$(call build,build,$(STRICT))
@@ -40,10 +41,10 @@ strict: test-packages
 sanitized: test-packages
 	@$(call build,build/sanitized,$(STRICT) -DCLEAVE_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=gcc)
 
-# All but the planner's brute force runs sanitized. These depend on optimised code or its speed.
+# All but the planner's brute force runs sanitized. These depend on optimised code.
 test-release: strict .venv/tests.installed
 	ctest --test-dir build --verbose
-	$(PYTHON) -m pytest tests/engine tests/ops/test_random_graphs.py tests/train tests/device
+	$(PYTHON) -m pytest tests/engine tests/ops/test_random_graphs.py tests/train
 
 # Python loads the sanitized library, so the sanitizer's runtime has to come first.
 SANITIZED_PYTEST = CLEAVE_BUILD=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
@@ -53,7 +54,10 @@ PEER_TESTS := tests/device tests/edge tests/fog
 test-sanitized: test-sanitized-peers test-sanitized-local
 
 test-sanitized-peers: sanitized strict .venv/tests.installed
-	$(SANITIZED_PYTEST) $(PEER_TESTS)
+	$(SANITIZED_PYTEST) -m "not alone" $(PEER_TESTS)
+
+test-alone: strict .venv/tests.installed
+	$(PYTHON) -m pytest -m alone $(PEER_TESTS)
 
 test-sanitized-local: sanitized strict .venv/tests.installed
 	ctest --test-dir build/sanitized --output-on-failure --exclude-regex '^test_plan$$'

@@ -11,6 +11,11 @@ os.environ.pop("LD_PRELOAD", None)
 os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = "exitcode=99"
 
 
+def pytest_itemcollected(item):
+    if "slow_device" in item.fixturenames:
+        item.add_marker("alone")
+
+
 @pytest.fixture(scope="session")
 def edge(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("store")) as server:

@@ -2,12 +2,15 @@
 
 #include "prune/augment.h"
 
-enum { FEWEST_EXAMPLES = 8 };
+enum { FEWEST_EXAMPLES = 8, THRIFTY_FEWEST = 100, THRIFTY_PERIOD = 10 };
 constexpr double PASTED_SHARE = 0.5;
 
-bool feed_start(Feed *feed, const ExampleSource *source, Subject *subject, Error *error) {
+bool feed_start(Feed *feed, const ExampleSource *source, Subject *subject, bool is_thrifty,
+                Error *error) {
     Model *model = subject->dense;
     size_t held_out = MIN(source->count / HELD_OUT_PERIOD, MOST_HELD_OUT);
+    if (is_thrifty)
+        held_out = MIN(held_out, MAX(source->count / THRIFTY_PERIOD, THRIFTY_FEWEST));
     *feed = (Feed){source, model, .held_out = {0, held_out}, .fitting = {held_out, source->count}};
     if (source->count < FEWEST_EXAMPLES)
         return INVALID(error, "pruning with data needs at least %d examples, but there are %zu",

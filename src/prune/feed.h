@@ -27,7 +27,9 @@ typedef struct {
     Buffer varied[2];
 } Feed;
 
-bool feed_start(Feed *feed, const ExampleSource *source, Subject *subject, Error *error);
+/* With `is_thrifty`, past the first hundred only one example in ten is held out. */
+bool feed_start(Feed *feed, const ExampleSource *source, Subject *subject, bool is_thrifty,
+                Error *error);
 void feed_free(Feed *feed);
 
 /* Sets the network's inputs in `values`, until the next call. */

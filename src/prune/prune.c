@@ -222,10 +222,12 @@ static bool start(Job *job, const ExampleSource *examples, Error *error) {
     Subject *subject = &job->subject;
     Refitter *refitter = &job->refitter;
     *refitter = (Refitter){subject, .pace = &job->pace, .memory = settings->memory};
+    /* A class whose only example is held out suffers most. But a goal of loss needs the measure. */
+    bool is_thrifty = settings->goal != PRUNE_TO_LOSS && !settings->is_magnitude_only;
     if (!(subject->workers = workers_create(settings->threads, error)) ||
         !find_target(job, error) ||
         !subject_start(subject, settings->included, settings->excluded, error) ||
-        (examples && !feed_start(&job->feed, examples, subject, error)))
+        (examples && !feed_start(&job->feed, examples, subject, is_thrifty, error)))
         return false;
     remark_on_layers(job);
     if (!take_shapes(job, error) || !trail_start(&refitter->trail, subject, &job->feed, error) ||

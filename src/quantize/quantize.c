@@ -133,7 +133,7 @@ bool quantize_model(Model *model, const ExampleSource *examples, const QuantizeS
     bool ok = (subject->workers = workers_create((int)settings->target.threads, error)) &&
               part_trace(&subject->network, graph, graph->inputs, graph->outputs, &subject->pool,
                          error) &&
-              feed_start(&q.feed, examples, subject, error) && make_quantized(&q, error) &&
+              feed_start(&q.feed, examples, subject, false, error) && make_quantized(&q, error) &&
               measure(&q, error) && save(&q, error);
     judge_free(&q.judge);
     feed_free(&q.feed);

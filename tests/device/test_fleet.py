@@ -235,24 +235,33 @@ def test_it_drains_on_sigterm():
         assert server.process.wait(20) == 0
 
 
-def test_a_device_uses_the_nearest_server(slow_device, fast_edge):
-    heavy = Heavy()
-    Model(heavy.path).deploy(fast_edge)
-    # Far enough to outweigh the 15% that a change of server must gain, on a busy machine too.
-    with relay(fast_edge, delay=0.05) as far, relay(fast_edge) as near, absent_server() as absent:
-        session = heavy.connect([absent, far.url, near.url])
-        assert absent.encode() in heavy.run(session).warning
-        # On a busy machine the device wins a race now and then.
-        assert [heavy.run(session).placement for _ in range(12)][-5:].count(ON_DEVICE) <= 2
+def small_device(urls):
+    """It cannot hold the model, so it never races a server."""
+    return Session(Model(DEMO_MODEL), 1, urls, device_memory=100_000)
+
+
+@pytest.mark.alone
+def test_a_device_uses_the_nearest_server(edge):
+    Model(DEMO_MODEL).deploy(edge)
+    with relay(edge, delay=0.1) as far, relay(edge) as near, absent_server() as absent:
+        session = small_device([absent, far.url, near.url])
+        assert absent.encode() in classify(session).warning
+        assert ON_DEVICE not in [classify(session).placement for _ in range(12)]
     assert far.uploaded.count(b"/run ") < near.uploaded.count(b"/run ") / 2
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("mishap", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_device_too_small_for_the_model_fails_over(mishap):
-    with serving(Path("first")) as first, serving(Path("second")) as second:
-        session = Session(Model(DEMO_MODEL), 1, [first.url, second.url], device_memory=100_000)
+    # Between two servers that are equally near, the device may change by itself.
+    with (
+        serving(Path("used")) as used,
+        serving(Path("spare")) as spare,
+        relay(spare.url, delay=0.05) as far,
+    ):
+        session = small_device([used.url, far.url])
         classify(session)
-        used, spare = (first, second) if requests_served(first.url) else (second, first)
+        assert requests_served(used.url) == 1
         used.process.send_signal(mishap)
         os.waitid(os.P_PID, used.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         report = classify(session)

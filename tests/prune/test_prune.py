@@ -136,7 +136,7 @@ def test_unlabelled_examples_win_back_what_magnitude_loses(digits):
     assert sparsity_of(*weights_of("pruned.onnx").values()) == pytest.approx(0.855, abs=0.006)
     assert digits.accuracy("pruned.onnx") > digits.accuracy(digits.model) - 0.02
     assert digits.accuracy("magnitude.onnx") < digits.accuracy(digits.model) - 0.1
-    assert (report["fitted"], report["held_out"], report["labelled"]) == (600, 200, 0)
+    assert (report["fitted"], report["held_out"], report["labelled"]) == (700, 100, 0)
     assert report["after"]["agreement"] > 0.95 > report["magnitude"]["agreement"]
     assert "<svg" in Path("report.html").read_text()
 
