@@ -21,6 +21,7 @@ class Pruning:
     sparsity: float
     pointwise_only: bool = False
     fully_connected: bool = False
+    block: int = 1  # of output channels
 
 
 POINTWISE = Pruning(0.85, pointwise_only=True)
@@ -32,7 +33,9 @@ NETWORKS = {
     "resnet18": CONVOLUTIONS,
     "resnet50": CONVOLUTIONS,
     "resnet50_tv": CONVOLUTIONS,
-    "mobilenet_v3_large": POINTWISE,
+    "resnet50_blocks": Pruning(0.9, block=4),
+    "mobilenet_v3_large": Pruning(0.8, pointwise_only=True),
+    "efficientnet_lite0": Pruning(0.8, pointwise_only=True),
     "efficientnet_b0": POINTWISE,
     "squeezenet1_1": CONVOLUTIONS,
     "googlenet": CONVOLUTIONS,
@@ -44,6 +47,8 @@ PRETRAINED = {
     "resnet18": "resnet18.a1_in1k",
     "resnet50": "resnet50.a1_in1k",
     "resnet50_tv": "resnet50.tv_in1k",
+    "resnet50_blocks": "resnet50.a1_in1k",
+    "efficientnet_lite0": "efficientnet_lite0.ra_in1k",
     "mobilenet_v2": "mobilenetv2_100.ra_in1k",
     "mobilenet_v3_large": "mobilenetv3_large_100.ra_in1k",
     "efficientnet_b0": "efficientnet_b0.ra_in1k",
@@ -70,7 +75,8 @@ def prune(network: nn.Module, pruning: Pruning) -> None:
     if pruning.fully_connected:
         layers += [m for m in network.modules() if isinstance(m, nn.Linear)]
     for layer in layers:
-        magnitude = layer.weight.abs()
+        blocks = layer.weight.abs().unflatten(0, (-1, pruning.block))
+        magnitude = blocks.sum(1).repeat_interleave(pruning.block, 0)
         threshold = magnitude.flatten().kthvalue(int(pruning.sparsity * magnitude.numel())).values
         layer.weight[magnitude <= threshold] = 0
 
@@ -148,7 +154,8 @@ def export_dense_and_pruned(name: str, folder: Path) -> None:
         network = seeded_network(name)
         set_statistics(network)
     properties = metadata(name, network)
-    export(network, properties, folder / f"{name}.onnx")
+    if NETWORKS[name].block == 1:  # the others repeat a dense network
+        export(network, properties, folder / f"{name}.onnx")
     prune(network, NETWORKS[name])
     set_statistics(network)
     # Pruned this far without retraining, a network no longer knows its classes.

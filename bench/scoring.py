@@ -50,7 +50,8 @@ def prepare(image: Image.Image, recipe: Recipe) -> Array:
         left, top = round((width - crop) / 2), round((height - crop) / 2)
         image = image.resize((width, height), Image.Resampling[recipe["filter"].upper()])
         image = image.crop((left, top, left + crop, top + crop))
-    pixels = (np.atleast_3d(np.asarray(image)) / 255 - recipe["mean"]) / recipe["std"]
+    mean, std = (np.array(recipe[key], np.float32) for key in ("mean", "std"))
+    pixels = (np.atleast_3d(np.asarray(image, np.float32)) / 255 - mean) / std
     return np.asarray(pixels.transpose(2, 0, 1)[None], np.float32)
 
 

@@ -3,8 +3,9 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
-TURN_SECONDS = 0.15
+TURN_SECONDS = 0.08
 
 
 def wait_until_idle() -> None:
@@ -16,15 +17,28 @@ def wait_until_idle() -> None:
             return
 
 
-def interleaved_medians(rivals: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    """In milliseconds. Each turn starts with an untimed call, which warms caches and threads."""
-    times: list[list[float]] = [[] for _ in rivals]
+def take_turn(rival: Callable[[], object]) -> list[float]:
+    """In seconds. The first call only warms caches and threads, unless it outlasts a turn."""
+    wait_until_idle()
+    start = time.perf_counter()
+    rival()
+    if (first := time.perf_counter() - start) > TURN_SECONDS:
+        return [first]
+    times, end = [], time.perf_counter() + TURN_SECONDS
+    while (start := time.perf_counter()) < end:
+        rival()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def medians_of_turns(turns: Sequence[Callable[[], list[float]]], rounds: int) -> list[float]:
+    """In milliseconds."""
+    times: list[list[float]] = [[] for _ in turns]
     for _ in range(rounds):
-        for rival, its_times in zip(rivals, times, strict=True):
-            wait_until_idle()
-            rival()
-            end = time.perf_counter() + TURN_SECONDS
-            while (start := time.perf_counter()) < end:
-                rival()
-                its_times.append(time.perf_counter() - start)
+        for turn, its_times in zip(turns, times, strict=True):
+            its_times += turn()
     return [1e3 * statistics.median(its_times) for its_times in times]
+
+
+def interleaved_medians(rivals: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    return medians_of_turns([partial(take_turn, rival) for rival in rivals], rounds)

@@ -23,7 +23,10 @@ def export(model: Any, name: str, sample: Array, path: Path) -> dict[str, Array]
 
 
 def vit(path: Path) -> dict[str, Array]:
-    model = transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
+    """With plain attention: MNN and ncnn cannot convert the default's guard against NaN."""
+    model = transformers.ViTForImageClassification.from_pretrained(
+        "google/vit-base-patch16-224", attn_implementation="eager"
+    )
     return export(model, "pixel_values", seeded_picture(0), path)
 
 

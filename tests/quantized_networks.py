@@ -33,9 +33,11 @@ class QuantizedBuilder(Builder):
     def byte_weights(self, *shape, sparsity=0.0, axis=0):
         """They keep a tensor's spread about the same."""
         kept = self.random.random((-(-shape[0] // 4), *shape[1:])) >= sparsity
-        numbers = self.random.integers(-128, 128, shape) * kept.repeat(4, 0)[: shape[0]]
+        # Weights up to 64 in size have kernels of their own.
+        low, high = self.pick((-128, 127), (-64, 64), (-64, 65), (-65, 64), (-64, 64))
+        numbers = self.random.integers(low, high + 1, shape) * kept.repeat(4, 0)[: shape[0]]
         depth = np.prod(shape) / shape[axis] * (1 - sparsity)
-        step = 2.0 ** -np.ceil(np.log2(74 * np.sqrt(max(depth, 1))))
+        step = 2.0 ** -np.ceil(np.log2(0.58 * high * np.sqrt(max(depth, 1))))
         steps = step * 2.0 ** self.random.integers(0, 2, self.pick((), shape[axis]))
         kind, zero = self.pick((np.int8, 0), (np.int8, 0), (np.uint8, 128))
         return self.op(

@@ -104,6 +104,8 @@ static const struct {
                                "how often training is saved, to resume from"},
     [FLAG_SPARSE_INITIALIZERS] = {"sparse-initializers", nullptr,
                                   "store the weights as ONNX's sparse tensors"},
+    [FLAG_WIDE_WEIGHTS] = {"wide-weights", nullptr,
+                           "weights up to 127, not 64: finer, but slower on x86 without VNNI"},
     [FLAG_TARGET] = {"target", "COLUMN[,...]", "what the actuators predict; may repeat"},
     [FLAG_INPUTS] = {"inputs", "A,B,...", "the sensors' columns (default: all that are fit)"},
     [FLAG_HIDDEN] = {"hidden", "8[,...]", "the neurons in each hidden layer (default: 8)"},

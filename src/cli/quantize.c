@@ -88,7 +88,8 @@ static bool run(Options *options, Error *error) {
     QuantizeSettings settings = {options->operands.items[0],
                                  option_text(options, FLAG_OUTPUT),
                                  {excluded.items, excluded.count},
-                                 {&profile, .is_here = true}};
+                                 {&profile, .is_here = true},
+                                 option_text(options, FLAG_WIDE_WEIGHTS)};
     if (!settings.output_path || !option_text(options, FLAG_DATA))
         return USAGE(error, "quantize needs --data DIR and --output FILE");
     int threads = 0;
@@ -103,7 +104,7 @@ static bool run(Options *options, Error *error) {
     return ok;
 }
 
-static const Flag LISTED[] = {FLAG_EXCLUDE, FLAG_HELP};
+static const Flag LISTED[] = {FLAG_EXCLUDE, FLAG_WIDE_WEIGHTS, FLAG_HELP};
 
 const Command command_quantize = {
     "quantize",

@@ -117,7 +117,7 @@ Layer *coder_add(Coder *coder, const Step *origin, const Operator *op, const Cod
         tensors[i] = &coder->tensors[ids[i] = inputs.ids[i]];
     ids[inputs.count] = output;
     *copy = *state;
-    copy->kernels = coder->kernels;
+    copy->kernels = code_kernels_for(coder->analysis->machine->kernels, state->census.is_narrow);
     layer->op = op;
     layer->machine = coder->analysis->machine;
     layer->state = copy;
@@ -552,11 +552,7 @@ bool schedule_use_codes(Schedule *schedule, Analysis *analysis, Pool *pool, Erro
     bool is_quantized = false;
     for (size_t s = 0; s < schedule->step_count; s++)
         is_quantized |= layer_has_byte_weights(analysis, schedule->steps[s].layer);
-    Coder coder = {analysis,
-                   schedule,
-                   code_kernels_for(analysis->machine->kernels),
-                   .value_count = schedule->value_count,
-                   .pool = pool,
+    Coder coder = {analysis, schedule, .value_count = schedule->value_count, .pool = pool,
                    .error = error};
     bool ok = !is_quantized || (start(&coder) && rewrite(&coder, schedule));
     buffer_free(&coder.steps);

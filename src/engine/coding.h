@@ -31,7 +31,6 @@ typedef struct {
 typedef struct {
     Analysis *analysis;
     const Schedule *fused;
-    const CodeKernels *kernels;
     Form *forms;
     bool *is_done;   /* for each fused step: it is taken into another */
     bool *is_taken;  /* for each node: a new step has its layer */

@@ -130,7 +130,8 @@ static void count_weights(Coder *coder, Coded *state, Layer *layer) {
     layer->weight_count =
         state->weights.outputs * state->weights.channels * state->weights.positions;
     layer->zero_count = layer->weight_count - state->census.nonzeros;
-    layer->choice.note = coder->kernels->note;
+    layer->choice.note =
+        code_kernels_for(coder->analysis->machine->kernels, state->census.is_narrow)->note;
 }
 
 static void fill_factors(Coder *coder, Coded *state, const Layer *layer, const Stored *stored) {

@@ -92,19 +92,39 @@ static bool widens_for_one_reader(const Chooser *chooser, int writer) {
            shape_count(&layer->outputs->shape) >= 2 * shape_count(&layer->inputs[0]->shape);
 }
 
-/* Neighbouring strips compute some rows twice, and then are joined. That pays only for an input far
- * larger than the cache, and for a window that is not as tall as a dilated one. */
-static size_t strips_for_cache(const Layer *layer, const Machine *machine) {
-    enum { FEWEST_BYTES = 2 << 20, ROWS_FOR_EACH_REPEAT = 8 };
+/* Whether the step, or a pointwise one after it, leaves little for the strips to be joined from. */
+static bool narrows_again(const Chooser *chooser, size_t s) {
+    const Step *steps = chooser->schedule->steps;
+    size_t bytes = tensor_bytes(steps[s].layer->outputs);
+    const Layer *next = s + 1 < chooser->schedule->step_count ? steps[s + 1].layer : nullptr;
+    if (next && next->op->needs_layout && can_divide(next) && reads_same_rows(next) &&
+        first_writer(chooser, &steps[s + 1]) == (int)s)
+        bytes = tensor_bytes(next->outputs);
+    return 3 * bytes <= tensor_bytes(steps[s].layer->inputs[0]);
+}
+
+/* The products for each output, zeros aside. */
+static size_t depth_of(const Layer *layer) {
+    size_t skipped = layer->layout == LAYOUT_PLANES ? layer->zero_count : 0;
+    return (layer->weight_count - skipped) / (size_t)layer->outputs->shape.dims[1];
+}
+
+/* Neighbouring strips compute some rows twice, and then are joined. That pays only for an input
+ * larger than the cache, by far if much is joined, and for layers that wait for memory. */
+static size_t strips_for_cache(const Layer *layer, const Layer *writer, bool joins_little) {
+    enum { FEWEST_BYTES = 2 << 20, DEEPEST_READER = 64, PRODUCTS_SAVED = 6 };
     size_t bytes = tensor_bytes(layer->inputs[0]), middle = height(layer) / 2;
-    if (bytes <= MAX(2 * machine->l2_bytes, (size_t)FEWEST_BYTES))
+    size_t cache = layer->machine->l2_bytes, caution = joins_little ? 1 : 2;
+    if (bytes <= (joins_little ? cache : MAX(2 * cache, (size_t)FEWEST_BYTES)) ||
+        depth_of(layer) > DEEPEST_READER)
         return 1;
     size_t repeated =
         range_size(range_overlap(layer->op->input_rows(layer, (Range){0, MAX(middle, 1)}),
                                  layer->op->input_rows(layer, (Range){middle, height(layer)})));
+    size_t rows_for_each_repeat = CLAMP(depth_of(writer) / PRODUCTS_SAVED + 1, 4 * caution, 16);
     size_t most =
-        1 + (size_t)layer->inputs[0]->shape.dims[2] / (ROWS_FOR_EACH_REPEAT * MAX(repeated, 1));
-    return MIN(divide_up(bytes, machine->l2_bytes), most);
+        1 + (size_t)layer->inputs[0]->shape.dims[2] / (rows_for_each_repeat * MAX(repeated, 1));
+    return MIN(divide_up(bytes, caution * cache / 2), most);
 }
 
 static void refine(Chooser *chooser, size_t s) {
@@ -124,7 +144,8 @@ static void refine(Chooser *chooser, size_t s) {
                (first_writer(chooser, &chooser->schedule->steps[writer]) == NONE ||
                 chooser->stripings[first_writer(chooser, &chooser->schedule->steps[writer])]
                         .reader == NONE)) {
-        size_t for_cache = strips_for_cache(step->layer, machine);
+        size_t for_cache = strips_for_cache(step->layer, chooser->schedule->steps[writer].layer,
+                                            narrows_again(chooser, s));
         size_t rounds = MIN(divide_up(for_cache, machine->threads),
                             most_strips(step->layer) / machine->threads);
         own->count = own->count ? rounds * machine->threads : 0;

@@ -9,6 +9,9 @@ const CodeKernels KERNELS_SYMBOL = {
     .name = KERNELS_NAME,
     .note = "quantised, on " KERNELS_NAME,
     .base = BASE_NAME,
+#ifdef HAS_NARROW_WEIGHTS
+    .is_narrow = true,
+#endif
     .lanes = LANES,
     .panel_columns = DOT_COLUMNS,
     .input_shift = DOT_INPUT_SHIFT,

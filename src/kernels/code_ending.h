@@ -84,10 +84,6 @@ INLINE size_t lanes_left(size_t count, int vector) {
     return count - MIN(count, (size_t)vector * LANES);
 }
 
-/* For a pointer to what a loop reads. Else the compiler holds all of it in registers, and spills.
- */
-#define READ_AFRESH(pointer) __asm__("" : "+r"(pointer))
-
 INLINE void finish_residual(const Finish *finish, Vec *x, size_t at, size_t count,
                             const bool is_mixed, const int vectors) {
     const Ending *ending = &finish->ending;

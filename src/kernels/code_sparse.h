@@ -4,8 +4,13 @@
 
 #include "kernels/code_ending.h"
 
+/* For the DOT_VECTORS vectors from `first` on, which are as many as have registers. */
 INLINE void sparse_block_sums(const CodeSparseJob *job, size_t block, const uint8_t *input,
-                              Ints sums[SPARSE_BLOCK_ROWS][QUAD]) {
+                              const int32_t *starts, Ints sums[SPARSE_BLOCK_ROWS][QUAD],
+                              const int first) {
+    UNROLLED
+    for (int i = 0; i < SPARSE_BLOCK_ROWS * DOT_VECTORS; i++)
+        sums[i / DOT_VECTORS][first + i % DOT_VECTORS] = starts[i / DOT_VECTORS] + (Ints){};
     const SparseQuad *end = job->quads + job->firsts[block + 1];
     for (const SparseQuad *quad = job->quads + job->firsts[block]; quad < end; quad++) {
         Bytes planes[QUAD], pixels[QUAD];
@@ -15,13 +20,13 @@ INLINE void sparse_block_sums(const CodeSparseJob *job, size_t block, const uint
             planes[k] = bytes_load(input + job->offsets[quad->columns[k]]);
         bytes_interleave(planes, pixels);
         UNROLLED
-        for (int v = 0; v < QUAD; v++)
+        for (int v = first; v < first + DOT_VECTORS; v++)
             codes[v] = dot_codes(pixels[v]);
         UNROLLED
         for (int r = 0; r < SPARSE_BLOCK_ROWS; r++) {
             DotWeights weights = dot_weights(bytes_splat_quad(quad->weights[r]));
             UNROLLED
-            for (int v = 0; v < QUAD; v++)
+            for (int v = first; v < first + DOT_VECTORS; v++)
                 sums[r][v] = dot_add(sums[r][v], codes[v], weights);
         }
     }
@@ -35,9 +40,9 @@ static void code_sparse(const CodeSparseJob *shared, const Ending *ending) {
         for (size_t pixel = job.pixels.begin; pixel < job.pixels.end; pixel += BYTE_LANES) {
             Ints sums[SPARSE_BLOCK_ROWS][QUAD];
             UNROLLED
-            for (int i = 0; i < SPARSE_BLOCK_ROWS * QUAD; i++)
-                sums[i / QUAD][i % QUAD] = finish.ending.starts[channel + i / QUAD] + (Ints){};
-            sparse_block_sums(&job, block, job.input + pixel, sums);
+            for (int first = 0; first < QUAD; first += DOT_VECTORS)
+                sparse_block_sums(&job, block, job.input + pixel, finish.ending.starts + channel,
+                                  sums, first);
             UNROLLED
             for (int r = 0; r < SPARSE_BLOCK_ROWS; r++) {
                 Factors factors;

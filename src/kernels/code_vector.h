@@ -65,7 +65,7 @@ INLINE Bytes bytes_load_short(const uint8_t *from, const int vectors) {
 }
 #endif
 
-/* `count` bytes, which is often all of `vectors` times LANES. The others load as zero. */
+/* `count` bytes, which is often all of `vectors` times LANES. The others load as anything. */
 INLINE Bytes bytes_load_first(const uint8_t *from, size_t count, const int vectors) {
     const size_t whole = (size_t)vectors * LANES;
     if (count < whole)

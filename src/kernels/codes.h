@@ -8,6 +8,9 @@
 
 enum { CODE_COUNT = 256, QUAD = 4, MOST_CODE_LANES = 64 };
 
+/* With weights up to this size, two products add up within 16 bits. */
+enum { LARGEST_NARROW_WEIGHT = 64 };
+
 /* How a tensor holds its numbers: as codes, or as floats if `step` is 0. */
 typedef struct {
     float step;
@@ -105,6 +108,7 @@ typedef struct {
 typedef struct {
     const char *name, *note; /* the second for `cleave inspect` */
     const char *base;        /* the name of the Kernels that it goes with */
+    bool is_narrow;          /* it takes only narrow weights */
     size_t lanes;            /* sums in a vector */
     size_t panel_columns;    /* the register tile */
     int32_t input_shift;     /* what products take from each code before they multiply it */
@@ -130,4 +134,4 @@ typedef struct {
 const CodeKernels *code_kernels_available(size_t index);
 
 /* The best that goes with the kernels. For another machine's, the nearest that this one has. */
-const CodeKernels *code_kernels_for(const Kernels *kernels);
+const CodeKernels *code_kernels_for(const Kernels *kernels, bool has_narrow_weights);

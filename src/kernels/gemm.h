@@ -10,6 +10,9 @@
 /* A narrow panel takes more rows, so that there are enough sums to hide their latency. */
 enum { GEMM_ROWS = 6, NARROW_ROWS = 8, GEMM_VECTORS = REGISTERS / 8 };
 
+/* With 32 registers, a step is long enough as it is. */
+enum { STEPS_AT_ONCE = REGISTERS == 16 ? 4 : 1 };
+
 /* Where the next tile is. */
 typedef struct {
     const float *line;
@@ -19,38 +22,29 @@ typedef struct {
     size_t prefetch_step;
 } GemmPlace;
 
-/* For a panel's last vector. Without partial vectors, a copy in each tile would be large. */
-#ifdef HAS_PARTIAL_VECTORS
-INLINE
-#else
-[[gnu::noinline]] static
-#endif
-void gemm_finish_partial(Vec sum, const float *residual, Clamp clamp, float *output, size_t lanes) {
-    sum = residual ? sum + vec_load_partial(residual, lanes) : sum;
-    vec_store_partial(output, vec_clamp(sum, clamp), lanes);
-}
-
 /* Row by row from moving pointers: else the compiler works out and spills every address. */
-INLINE void gemm_finish(const GemmJob *job, size_t offset, Vec sums[NARROW_ROWS][GEMM_VECTORS],
-                        const int rows, const int vectors, const bool adds) {
-    const Clamp clamp = job->clamp;
-    const size_t stride = job->output_stride, last_lanes = job->columns % LANES;
-    const float *residual = adds ? job->residual + offset : nullptr;
+INLINE void gemm_finish(const GemmJob *job, size_t offset, Vec *sums, const int rows,
+                        const int vectors) {
+    const size_t stride = job->output_stride, last = (size_t)(vectors - 1) * LANES;
+    const size_t last_lanes = job->columns - last;
+    if (job->residual) {
+        const float *residual = job->residual + offset;
+        UNROLLED
+        for (int r = 0; r < rows; r++, residual += stride) {
+            UNROLLED
+            for (int v = 0; v < vectors; v++)
+                sums[r * vectors + v] += vec_load_first(residual + (size_t)v * LANES,
+                                                        v + 1 < vectors ? LANES : last_lanes);
+        }
+    }
+    vec_clamp_all(sums, rows * vectors, &job->clamp);
     float *output = job->output + offset;
     UNROLLED
-    for (int r = 0; r < rows;
-         r++, output += stride, residual = adds ? residual + stride : nullptr) {
+    for (int r = 0; r < rows; r++, output += stride) {
         UNROLLED
-        for (int v = 0; v < vectors; v++) {
-            const size_t at = (size_t)v * LANES;
-            if (v + 1 == vectors && last_lanes)
-                gemm_finish_partial(sums[r][v], adds ? residual + at : nullptr, clamp, output + at,
-                                    last_lanes);
-            else
-                vec_store(
-                    output + at,
-                    vec_clamp(adds ? sums[r][v] + vec_load(residual + at) : sums[r][v], clamp));
-        }
+        for (int v = 0; v < vectors; v++)
+            vec_store_first(output + (size_t)v * LANES, sums[r * vectors + v],
+                            v + 1 < vectors ? LANES : last_lanes);
     }
 }
 
@@ -64,6 +58,21 @@ INLINE void gemm_fetch(const float *row, size_t stride, const int rows, const in
     }
 }
 
+INLINE void gemm_step(Vec *sums, const float *const *starts, size_t k, const float *panel,
+                      const int rows, const int vectors) {
+    Vec weights[GEMM_VECTORS];
+    UNROLLED
+    for (int v = 0; v < vectors; v++)
+        weights[v] = vec_load(panel + (size_t)v * LANES);
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        Vec x = vec_splat(starts[r][k]);
+        UNROLLED
+        for (int v = 0; v < vectors; v++)
+            sums[r * vectors + v] = GEMM_MULTIPLY_ADD(x, weights[v], sums[r * vectors + v]);
+    }
+}
+
 INLINE void gemm_tile(const GemmJob *job, GemmPlace *place, const int rows, const int vectors) {
     const float *starts[NARROW_ROWS];
     UNROLLED
@@ -74,42 +83,39 @@ INLINE void gemm_tile(const GemmJob *job, GemmPlace *place, const int rows, cons
     }
     if (job->residual)
         gemm_fetch(job->residual + place->offset, job->output_stride, rows, vectors);
-    Vec sums[NARROW_ROWS][GEMM_VECTORS];
+    Vec sums[GEMM_ROWS * GEMM_VECTORS];
     UNROLLED
     for (int v = 0; v < vectors; v++) {
         Vec bias = job->bias ? vec_load(job->bias + (size_t)v * LANES) : vec_splat(0);
         UNROLLED
         for (int r = 0; r < rows; r++)
-            sums[r][v] = bias;
+            sums[r * vectors + v] = bias;
     }
     const float *panel = job->panel;
     const char *prefetch = place->prefetch;
     const size_t prefetch_step = place->prefetch_step;
+    const bool is_usual = STEPS_AT_ONCE > 1 && vectors == GEMM_VECTORS && rows >= GEMM_ROWS - 1;
     for (size_t down = 0, across = 0; down < job->runs_down.count;) {
         const size_t begin = down * job->runs_down.stride + across * job->runs_across.stride;
         const size_t end = begin + job->run_length;
         if (++across == job->runs_across.count)
             across = 0, down++;
-        for (size_t k = begin; k < end; k++, panel += (size_t)vectors * LANES) {
-            Vec weights[GEMM_VECTORS];
+        size_t k = begin;
+        /* Fewer instructions count where another thread shares the core. */
+        for (; is_usual && k + STEPS_AT_ONCE <= end; k += STEPS_AT_ONCE) {
             UNROLLED
-            for (int v = 0; v < vectors; v++)
-                weights[v] = vec_load(panel + (size_t)v * LANES);
-            __builtin_prefetch(prefetch, 0, 2);
-            prefetch += prefetch_step;
-            UNROLLED
-            for (int r = 0; r < rows; r++) {
-                Vec x = vec_splat(starts[r][k]);
-                UNROLLED
-                for (int v = 0; v < vectors; v++)
-                    sums[r][v] = GEMM_MULTIPLY_ADD(x, weights[v], sums[r][v]);
+            for (size_t i = 0; i < STEPS_AT_ONCE; i++, panel += (size_t)vectors * LANES) {
+                gemm_step(sums, starts, k + i, panel, rows, vectors);
             }
+            __builtin_prefetch(prefetch, 0, 2);
+            prefetch += STEPS_AT_ONCE * prefetch_step;
+        }
+        for (; k < end; k++, panel += (size_t)vectors * LANES, prefetch += prefetch_step) {
+            gemm_step(sums, starts, k, panel, rows, vectors);
+            __builtin_prefetch(prefetch, 0, 2);
         }
     }
-    if (job->residual)
-        gemm_finish(job, place->offset, sums, rows, vectors, true);
-    else
-        gemm_finish(job, place->offset, sums, rows, vectors, false);
+    gemm_finish(job, place->offset, sums, rows, vectors);
     place->offset += rows * job->output_stride;
     place->prefetch = prefetch;
 }
@@ -154,9 +160,31 @@ INLINE void gemm_panel(const GemmJob *job, const int vectors) {
     }
 }
 
+/* Each weight is used once, and memory delivers several streams faster than one. */
+static void gemm_one_row(const GemmJob *job) {
+    enum { VECTORS = ROW_PANELS * GEMM_VECTORS, WIDTH = GEMM_VECTORS * LANES };
+    const size_t depth = job->run_length;
+    Vec sums[VECTORS];
+    UNROLLED
+    for (size_t v = 0; v < VECTORS; v++)
+        sums[v] = job->bias ? vec_load(job->bias + v * LANES) : vec_splat(0);
+    for (size_t k = 0; k < depth; k++) {
+        UNROLLED
+        for (size_t v = 0; v < VECTORS; v++) {
+            const float *panel = job->panel + v / GEMM_VECTORS * depth * WIDTH;
+            sums[v] =
+                GEMM_MULTIPLY_ADD(vec_splat(job->input[k]),
+                                  vec_load(panel + k * WIDTH + v % GEMM_VECTORS * LANES), sums[v]);
+        }
+    }
+    gemm_finish(job, 0, sums, 1, VECTORS);
+}
+
 static void gemm(const GemmJob *job) {
     size_t vectors = divide_up(job->columns, LANES);
-    if (vectors == GEMM_VECTORS)
+    if (vectors > GEMM_VECTORS)
+        gemm_one_row(job);
+    else if (vectors == GEMM_VECTORS)
         gemm_panel(job, GEMM_VECTORS);
     else if (GEMM_VECTORS > 3 && vectors == 3)
         gemm_panel(job, 3);

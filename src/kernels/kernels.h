@@ -91,12 +91,15 @@ static inline size_t window_span(const WindowAxis *axis) {
            1;
 }
 
+enum { ROW_PANELS = 4 };
+
 /* output = clamp(rows x panel + bias + residual).
  *
  * Row r starts at input + (r / line_rows) * line_stride + (r % line_rows) * row_stride, and is made
  * of a grid of runs of `run_length` floats: so a row can be an image patch, read in place.
  * The panel holds, for each float of a row, `columns` weights padded with zeros to whole vectors.
- * The bias is padded likewise. */
+ * The bias is padded likewise. The first row alone, if it is one run, may take ROW_PANELS whole
+ * panels at once. */
 typedef struct {
     const float *input;
     Range rows;
@@ -106,7 +109,7 @@ typedef struct {
     } runs_down, runs_across;
     size_t run_length;
     const float *panel;
-    size_t columns;        /* at most gemm_columns */
+    size_t columns;        /* at most gemm_columns for each panel */
     const float *bias;     /* or null */
     const float *residual; /* or null; laid out as the output */
     float *output;         /* of rows.begin */
@@ -115,29 +118,31 @@ typedef struct {
     bool prefetches; /* whether to fetch, meanwhile, the panel that lies after this one */
 } GemmJob;
 
-enum { SPARSE_BLOCK_ROWS = 4 };
+enum { SPARSE_BLOCK_ROWS = 4, SPARSE_GROUP_ROWS = 3 };
 
+/* Rows that take `count` steps together. A step of single rows takes an offset and a value for
+ * each. A block is SPARSE_BLOCK_ROWS rows from the first on, which share one offset. */
 typedef struct {
-    uint16_t index, count;
-} SparseRow;
+    uint16_t count, rows[SPARSE_GROUP_ROWS];
+} SparseGroup;
 
-/* output rows (+)= sparse matrix x input rows, where every row is `vectors` whole vectors.
- *
- * Each SparseRow stands for `block_rows` (1 or SPARSE_BLOCK_ROWS) output rows from `index` on, and
- * takes the next `count` of `columns`, which name input rows, and count * block_rows of `values`.
- */
+/* output = clamp(sparse matrix x input + (bias or sums) + residual), where every row is `vectors`
+ * whole vectors. An offset says where in the input a row starts: in floats, or else in strides. */
 typedef struct {
-    const SparseRow *rows;
-    size_t row_count, block_rows;
-    const uint16_t *columns;
+    const SparseGroup *groups;
+    size_t group_count, block_rows;
+    const uint16_t *offsets;
     const float *values;
     const float *input;
-    size_t input_stride, vectors;
-    const float *bias;     /* Null to add to what the output holds */
-    const float *residual; /* or null; laid out as the output, and added with the bias */
+    size_t input_stride;      /* or 0 */
+    size_t vectors;           /* at most sparse_tile_vectors */
+    const float *bias, *sums; /* the second if the first is null */
+    size_t sums_stride;
+    const float *residual; /* or null; laid out as the output */
     float *output;
     size_t output_stride;
     Clamp clamp;
+    bool prefetches; /* whether to fetch what follows the output's rows, and the residual's */
 } SparseJob;
 
 /* Copies what a run of output pixels reads from planes: one row of `vectors` vectors for each
@@ -147,6 +152,7 @@ typedef struct {
     const float *input;
     size_t plane_stride, channels, first_pixel, vectors;
     float *rows;
+    size_t row_stride;
 } PatchJob;
 
 /* Each channel on its own: a weighted sum of the window, or its maximum where `weights` is null. */
@@ -190,7 +196,8 @@ typedef struct {
 
     void (*gemm)(const GemmJob *job);
     void (*sparse)(const SparseJob *job);
-    /* The same matrix times one column. `input_stride` and `vectors` are not used. */
+    /* The same matrix times one column. Its rows are single, and `input_stride` and `vectors` are
+     * not used. */
     void (*sparse_column)(const SparseJob *job);
     void (*gather_patches)(const PatchJob *job);
     void (*window_pixels)(const WindowJob *job);
@@ -247,6 +254,12 @@ typedef struct {
     void (*blend_bytes)(const uint8_t *input, size_t stride, const int32_t *weights, size_t taps,
                         uint8_t *output, size_t count);
 } Kernels;
+
+/* A tile of blocks has as many sums as the dense one. */
+static inline size_t sparse_tile_vectors(const Kernels *kernels, size_t block_rows) {
+    size_t sums = kernels->gemm_rows * kernels->gemm_columns / kernels->lanes;
+    return block_rows > 1 ? MAX(sums / block_rows, 1) : kernels->sparse_vectors;
+}
 
 /* The builds that this CPU can run, from the most basic up; null past the last. */
 const Kernels *kernels_available(size_t index);

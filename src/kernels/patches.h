@@ -14,7 +14,7 @@ INLINE void gather_run(const PatchJob *shared, const PatchRun *run, float *to, c
                        const bool is_first) {
     const PatchJob job = *shared;
     const Window w = *job.window;
-    const size_t row = job.vectors * LANES, channel_rows = row * w.y.size * w.x.size;
+    const size_t row = job.row_stride, channel_rows = row * w.y.size * w.x.size;
     for (int dy = 0; dy < w.y.size * w.y.dilation; dy += w.y.dilation) {
         Mask rows = mask_and(run->lanes, vec_within(run->y + vec_splat((float)dy), w.y.input));
         for (int dx = 0; dx < w.x.size * w.x.dilation; dx += w.x.dilation, to += row) {
@@ -66,9 +66,31 @@ INLINE void gather_vectors(const PatchJob *job, const int stride) {
     }
 }
 
+INLINE void copy_tile(const PatchJob *job, const size_t vectors) {
+    const size_t plane_stride = job->plane_stride, row_stride = job->row_stride;
+    const float *from = job->input + job->first_pixel;
+    for (float *to = job->rows, *end = to + job->channels * row_stride; to < end;
+         to += row_stride, from += plane_stride) {
+        for (size_t at = 0; at < vectors * LANES; at += LANES)
+            vec_store(to + at, vec_load_once(from + at));
+        prefetch_tile(from + vectors * LANES, vectors);
+    }
+}
+
+static bool is_identity(const WindowAxis *axis) {
+    return axis->size == 1 && axis->stride == 1 && axis->input == axis->output;
+}
+
 static void gather_patches(const PatchJob *job) {
     int stride = job->window->x.stride;
-    if (stride == 1)
+    bool copies = is_identity(&job->window->x) && is_identity(&job->window->y);
+    if (copies && job->vectors == 3)
+        copy_tile(job, 3);
+    else if (copies && job->vectors == 4)
+        copy_tile(job, 4);
+    else if (copies)
+        copy_tile(job, job->vectors);
+    else if (stride == 1)
         gather_vectors(job, 1);
     else if (stride == 2)
         gather_vectors(job, 2);

@@ -3,118 +3,145 @@
 
 #include "kernels/vector.h"
 
-enum { SPARSE_VECTORS = 13, BLOCK_VECTORS = REGISTERS * 3 / 16, MOST_SPARSE_SUMS = 24 };
+/* A wider tile needs fewer loads for each product, but fewer of its input rows fit L1, so its sums
+ * are loaded and stored more often. Several rows at once make up the sums that hide the latency. */
+enum {
+    SPARSE_VECTORS = REGISTERS == 16 ? 4
+                     : LANES == 4    ? 7
+                                     : 5,
+    BLOCK_VECTORS = REGISTERS * 3 / 16,
+    MOST_SPARSE_SUMS = 24
+};
 
-INLINE void sparse_start(Vec *sums, const SparseJob *job, size_t row, size_t offset,
-                         const int vectors) {
-    if (!job->bias) {
+/* What is constant in one compiled copy of the loops. */
+typedef struct {
+    int rows, vectors;
+    bool has_stride;
+} SparseKind;
+
+INLINE void sparse_start(Vec *sums, const SparseJob *job, const size_t *rows, const SparseKind s) {
+    if (job->bias) {
         UNROLLED
-        for (int v = 0; v < vectors; v++)
-            sums[v] = vec_load(job->output + offset + (size_t)v * LANES);
-    } else if (job->residual) {
-        UNROLLED
-        for (int v = 0; v < vectors; v++)
-            sums[v] =
-                vec_splat(job->bias[row]) + vec_load(job->residual + offset + (size_t)v * LANES);
+        for (int i = 0; i < s.rows * s.vectors; i++)
+            sums[i] = vec_splat(job->bias[rows[i / s.vectors]]);
     } else {
         UNROLLED
-        for (int v = 0; v < vectors; v++)
-            sums[v] = vec_splat(job->bias[row]);
+        for (int i = 0; i < s.rows * s.vectors; i++)
+            sums[i] = vec_load(job->sums + rows[i / s.vectors] * job->sums_stride +
+                               (size_t)(i % s.vectors) * LANES);
     }
 }
 
-INLINE void sparse_tile(const SparseJob *shared, size_t first, const int rows, const int vectors) {
-    const SparseJob job = *shared; /* a copy that the stores cannot alias */
-    const uint16_t *column = job.columns;
-    const float *value = job.values, *input = job.input + first;
-    const bool clamps = job.clamp.low > -INFINITY || job.clamp.high < INFINITY;
-    for (const SparseRow *row = job.rows; row < job.rows + job.row_count; row++) {
-        size_t offset = row->index * job.output_stride + first;
+/* All loads come before any store, since a group may name a row twice. */
+INLINE void sparse_finish(Vec *sums, const SparseJob *job, const size_t *rows, const SparseKind s) {
+    size_t offsets[SPARSE_BLOCK_ROWS];
+    UNROLLED
+    for (int r = 0; r < s.rows; r++)
+        offsets[r] = rows[r] * job->output_stride;
+    if (job->residual) {
+        UNROLLED
+        for (int i = 0; i < s.rows * s.vectors; i++)
+            sums[i] +=
+                vec_load(job->residual + offsets[i / s.vectors] + (size_t)(i % s.vectors) * LANES);
+    }
+    vec_clamp_all(sums, s.rows * s.vectors, &job->clamp);
+    float *output = job->output;
+    UNROLLED
+    for (int i = 0; i < s.rows * s.vectors; i++)
+        vec_store(output + offsets[i / s.vectors] + (size_t)(i % s.vectors) * LANES, sums[i]);
+    if (!job->prefetches)
+        return;
+    UNROLLED
+    for (int r = 0; r < s.rows; r++) {
+        prefetch_tile(output + offsets[r] + (size_t)s.vectors * LANES, s.vectors);
+        if (job->residual)
+            prefetch_tile(job->residual + offsets[r] + (size_t)s.vectors * LANES, s.vectors);
+    }
+}
+
+INLINE void sparse_step(Vec *sums, const float *input, size_t stride, const uint16_t *offsets,
+                        const float *values, const SparseKind s) {
+    const float *pixels = nullptr;
+    UNROLLED
+    for (int r = 0; r < s.rows; r++) {
+        if (r == 0 || s.rows != SPARSE_BLOCK_ROWS) {
+            pixels = input + offsets[r] * stride;
+            READ_AFRESH(
+                pixels); /* on some CPUs, an indexed operand costs an operation of its own */
+        }
+        UNROLLED
+        for (int v = 0; v < s.vectors; v++)
+            sums[r * s.vectors + v] =
+                vec_fma(vec_splat(values[r]), vec_load(pixels + (size_t)v * LANES),
+                        sums[r * s.vectors + v]);
+    }
+}
+
+INLINE void group_rows(size_t *rows, const SparseGroup *group, const SparseKind s) {
+    UNROLLED
+    for (int r = 0; r < s.rows; r++)
+        rows[r] = s.rows == SPARSE_BLOCK_ROWS ? group->rows[0] + (size_t)r : group->rows[r];
+}
+
+/* A group is over too soon to repay the addresses that the compiler would work out ahead. */
+INLINE void sparse_tile(const SparseJob *job, const SparseKind s) {
+    const uint16_t *offset = job->offsets;
+    const float *value = job->values, *input = job->input;
+    for (const SparseGroup *group = job->groups, *last = group + job->group_count; group < last;
+         group++) {
+        size_t rows[SPARSE_BLOCK_ROWS];
         Vec sums[MOST_SPARSE_SUMS];
-        UNROLLED
-        for (int r = 0; r < rows; r++)
-            sparse_start(sums + (size_t)r * vectors, &job, (size_t)row->index + r,
-                         offset + r * job.output_stride, vectors);
-        for (const uint16_t *end = column + row->count; column < end; column++, value += rows) {
-            const float *pixels = input + *column * job.input_stride;
-            UNROLLED
-            for (int i = 0; i < rows * vectors; i++)
-                sums[i] = vec_fma(vec_splat(value[i / vectors]),
-                                  vec_load(pixels + (size_t)(i % vectors) * LANES), sums[i]);
-        }
-        if (clamps) {
-            UNROLLED
-            for (int i = 0; i < rows * vectors; i++)
-                sums[i] = vec_clamp(sums[i], job.clamp);
-        }
-        UNROLLED
-        for (int i = 0; i < rows * vectors; i++)
-            vec_store(job.output + offset + i / vectors * job.output_stride +
-                          (size_t)(i % vectors) * LANES,
-                      sums[i]);
+        READ_AFRESH(job);
+        group_rows(rows, group, s);
+        sparse_start(sums, job, rows, s);
+        const int columns = s.rows == SPARSE_BLOCK_ROWS ? 1 : s.rows;
+        for (const uint16_t *end = offset + (size_t)group->count * columns; offset < end;
+             offset += columns, value += s.rows)
+            sparse_step(sums, input, s.has_stride ? job->input_stride : 1, offset, value, s);
+        sparse_finish(sums, job, rows, s);
     }
 }
 
-static void sparse_single_rows(const SparseJob *job, size_t first, size_t vectors) {
-    switch (vectors) {
-    case 1: sparse_tile(job, first, 1, 1); break;
-    case 2: sparse_tile(job, first, 1, 2); break;
-    case 3: sparse_tile(job, first, 1, 3); break;
-    case 4: sparse_tile(job, first, 1, 4); break;
-    case 5: sparse_tile(job, first, 1, 5); break;
-    case 6: sparse_tile(job, first, 1, 6); break;
-    case 7: sparse_tile(job, first, 1, 7); break;
-    case 8: sparse_tile(job, first, 1, 8); break;
-    case 9: sparse_tile(job, first, 1, 9); break;
-    case 10: sparse_tile(job, first, 1, 10); break;
-    case 11: sparse_tile(job, first, 1, 11); break;
-    case 12: sparse_tile(job, first, 1, 12); break;
-    default: sparse_tile(job, first, 1, SPARSE_VECTORS);
+INLINE void sparse_rows(const SparseJob *job, const int rows, const int most) {
+    UNROLLED
+    for (int vectors = most; vectors > 0; vectors--) {
+        if (job->vectors == (size_t)vectors && job->input_stride)
+            sparse_tile(job, (SparseKind){rows, vectors, true});
+        else if (job->vectors == (size_t)vectors)
+            sparse_tile(job, (SparseKind){rows, vectors, false});
     }
-}
-
-static void sparse_blocks(const SparseJob *job, size_t first, size_t vectors) {
-    if (vectors == BLOCK_VECTORS)
-        sparse_tile(job, first, SPARSE_BLOCK_ROWS, BLOCK_VECTORS);
-    else if (BLOCK_VECTORS > 5 && vectors == 5)
-        sparse_tile(job, first, SPARSE_BLOCK_ROWS, 5);
-    else if (BLOCK_VECTORS > 4 && vectors == 4)
-        sparse_tile(job, first, SPARSE_BLOCK_ROWS, 4);
-    else if (BLOCK_VECTORS > 3 && vectors == 3)
-        sparse_tile(job, first, SPARSE_BLOCK_ROWS, 3);
-    else if (vectors == 2)
-        sparse_tile(job, first, SPARSE_BLOCK_ROWS, 2);
-    else
-        sparse_tile(job, first, SPARSE_BLOCK_ROWS, 1);
 }
 
 static void sparse(const SparseJob *job) {
-    bool blocks = job->block_rows > 1;
-    size_t tiles = divide_up(job->vectors, blocks ? BLOCK_VECTORS : SPARSE_VECTORS);
-    for (size_t t = 0; t < tiles; t++) {
-        Range share = even_share(job->vectors, tiles, t);
-        (blocks ? sparse_blocks : sparse_single_rows)(job, share.begin * LANES,
-                                                      share.end - share.begin);
-    }
+    if (job->block_rows > 1)
+        sparse_rows(job, SPARSE_BLOCK_ROWS, BLOCK_VECTORS);
+    else
+        sparse_rows(job, SPARSE_GROUP_ROWS, SPARSE_VECTORS);
 }
 
 static void sparse_column(const SparseJob *job) {
-    const uint16_t *column = job->columns;
+    enum { ROWS = SPARSE_GROUP_ROWS };
+    const uint16_t *offset = job->offsets;
     const float *value = job->values, *input = job->input;
-    for (const SparseRow *row = job->rows; row < job->rows + job->row_count; row++) {
-        size_t at = row->index * job->output_stride, k = 0;
-        float sums[4] = {job->bias ? job->bias[row->index] : job->output[at],
-                         job->bias && job->residual ? job->residual[at] : 0};
-        for (; k + 4 <= row->count; k += 4) {
-            UNROLLED
-            for (size_t i = 0; i < 4; i++)
-                sums[i] += value[k + i] * input[column[k + i]];
+    for (const SparseGroup *group = job->groups; group < job->groups + job->group_count; group++) {
+        float sums[2][ROWS] = {};
+        UNROLLED
+        for (int r = 0; r < ROWS; r++) {
+            size_t row = group->rows[r];
+            sums[0][r] = job->bias ? job->bias[row] : job->sums[row * job->sums_stride];
+            sums[1][r] = job->residual ? job->residual[row * job->output_stride] : 0;
         }
-        for (; k < row->count; k++)
-            sums[0] += value[k] * input[column[k]];
-        job->output[at] =
-            vec_clamp(vec_splat(sums[0] + sums[1] + sums[2] + sums[3]), job->clamp)[0];
-        column += row->count;
-        value += row->count;
+        for (size_t k = 0; k < group->count; k++, offset += ROWS, value += ROWS) {
+            UNROLLED
+            for (int r = 0; r < ROWS; r++) { /* the two take turns, which halves the latency */
+                float older = sums[0][r];
+                sums[0][r] = sums[1][r];
+                sums[1][r] = older + value[r] * input[offset[r]];
+            }
+        }
+        UNROLLED
+        for (int r = 0; r < ROWS; r++)
+            job->output[group->rows[r] * job->output_stride] =
+                vec_clamp(vec_splat(sums[0][r] + sums[1][r]), job->clamp)[0];
     }
 }

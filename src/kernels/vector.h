@@ -26,12 +26,20 @@ typedef uint32_t VecBits __attribute__((vector_size(sizeof(Vec))));
 INLINE Vec vec_load(const float *from) { return *(const UnalignedVec *)from; }
 INLINE void vec_store(float *to, Vec v) { *(UnalignedVec *)to = v; }
 
+/* For a pointer to what a loop reads. Else the compiler holds all of it in registers, and spills.
+ */
+#define READ_AFRESH(pointer) __asm__("" : "+r"(pointer))
+
+#ifdef REGISTER_CONSTRAINT
+#define KEEP_IN_REGISTER(v) __asm__("" : REGISTER_CONSTRAINT(v))
+#else
+#define KEEP_IN_REGISTER(v) (void)(v)
+#endif
+
 /* For a vector that is used several times. On x86 the compiler would load it anew for each use. */
 INLINE Vec vec_load_once(const float *from) {
     Vec v = vec_load(from);
-#ifdef REGISTER_CONSTRAINT
-    __asm__("" : REGISTER_CONSTRAINT(v));
-#endif
+    KEEP_IN_REGISTER(v);
     return v;
 }
 
@@ -55,11 +63,11 @@ INLINE void vec_store_partial(float *to, Vec v, size_t count) {
 
 /* At most `count` lanes; the others load as zero. */
 INLINE Vec vec_load_first(const float *from, size_t count) {
-    return count >= LANES ? vec_load(from) : vec_load_partial(from, count);
+    return __builtin_expect(count >= LANES, 1) ? vec_load(from) : vec_load_partial(from, count);
 }
 
 INLINE void vec_store_first(float *to, Vec v, size_t count) {
-    if (count >= LANES)
+    if (__builtin_expect(count >= LANES, 1))
         vec_store(to, v);
     else
         vec_store_partial(to, v, count);
@@ -93,6 +101,27 @@ INLINE Vec vec_load_strided(const float *from, int stride, Mask mask) {
 /* NaN stays NaN. */
 INLINE Vec vec_clamp(Vec v, Clamp clamp) {
     return vec_min(vec_splat(clamp.high), vec_max(vec_splat(clamp.low), v));
+}
+
+/* Minima and maxima compete with products for the CPU, so a tile skips those that do nothing. */
+INLINE void vec_clamp_all(Vec *v, const int count, const Clamp *clamp) {
+    if (clamp->low > -INFINITY) {
+        UNROLLED
+        for (int i = 0; i < count; i++)
+            v[i] = vec_max(vec_splat(clamp->low), v[i]);
+    }
+    if (clamp->high < INFINITY) {
+        UNROLLED
+        for (int i = 0; i < count; i++)
+            v[i] = vec_min(vec_splat(clamp->high), v[i]);
+    }
+}
+
+/* Planes are too many streams for the CPU's own prefetcher. A first line that the tile shares with
+ * the one before is taken to be there. */
+INLINE void prefetch_tile(const float *tile, const size_t vectors) {
+    for (size_t at = 0; at < vectors * sizeof(Vec); at += CACHE_LINE)
+        __builtin_prefetch((const char *)tile + vectors * sizeof(Vec) - 1 - at, 0, 2);
 }
 
 INLINE float vec_sum(Vec v) {

@@ -5,7 +5,7 @@
  * planes the line is a column and the lanes are neighbouring columns. */
 #pragma once
 
-#include "kernels/vector.h"
+#include "kernels/window_three.h"
 
 enum { SLIDE = 7, WIDE = 6, LARGEST_SLIDING_WINDOW = 7, PREFETCHED_WIDTH = 64 };
 
@@ -263,4 +263,8 @@ INLINE void window_any(const WindowJob *job, const bool is_planes) {
 }
 
 static void window_pixels(const WindowJob *job) { window_any(job, false); }
-static void window_planes(const WindowJob *job) { window_any(job, true); }
+
+static void window_planes(const WindowJob *job) {
+    if (!window_three(job))
+        window_any(job, true);
+}

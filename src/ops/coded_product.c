@@ -8,8 +8,12 @@ Census byte_weights_census(const ByteWeights *weights) {
     size_t depth = weights->channels * weights->positions, count = weights->outputs * depth;
     const uint8_t *bytes = weights->data, zero = weights->flip;
     Census census = {.is_taken = true};
-    for (size_t i = 0; i < count; i++)
+    uint8_t highest = 0; /* once the narrow ones start at 0 */
+    for (size_t i = 0; i < count; i++) {
         census.nonzeros += bytes[i] != zero;
+        highest = MAX(highest, (uint8_t)(bytes[i] + zero + LARGEST_NARROW_WEIGHT));
+    }
+    census.is_narrow = highest <= 2 * LARGEST_NARROW_WEIGHT;
     if (weights->outputs % SPARSE_BLOCK_ROWS || weights->output_stride != depth)
         return census;
     for (const uint8_t *row = bytes; row < bytes + count; row += SPARSE_BLOCK_ROWS * depth) {

@@ -17,7 +17,6 @@ typedef struct {
 typedef struct {
     SparseMatrix matrix;
     size_t vectors, tiles, band_blocks; /* vectors in a plane, divided into tiles */
-    bool gathers;
 } PlanesPlan;
 
 typedef struct {

@@ -4,44 +4,35 @@
 
 static size_t tile_vectors(const PlanesPlan *plan) { return divide_up(plan->vectors, plan->tiles); }
 
+/* A copy of the inputs fits L1 better, and takes less to address. */
+enum { USES_WORTH_A_COPY = 16 };
+
 static PlanesPlan plan_planes(const Layer *layer, size_t block_rows) {
     const Conv *conv = layer->state;
-    const Machine *machine = layer->machine;
-    size_t lanes = machine->kernels->lanes;
-    PlanesPlan plan = {.vectors = divide_up(conv->output.pixels, lanes),
-                       .gathers = !conv_is_pointwise(conv)};
-    plan.tiles = divide_up(plan.vectors, machine->kernels->sparse_vectors);
-    size_t tile_bytes = tile_vectors(&plan) * lanes * sizeof(float);
     Weights weights = conv_weights(layer, nullptr);
-    plan.matrix =
-        sparse_matrix_plan(&weights, conv->census, block_rows,
-                           MIN(machine->l1_bytes * 7 / 8 / tile_bytes, (size_t)MAX_SLICE_COLUMNS));
-    /* A tile's sums should stay in L2 from one slice to the next, and every thread needs work. */
-    size_t tasks = conv->output.batch * plan.tiles, bands = sparse_band_count(&plan.matrix);
-    size_t for_cache = divide_up(conv->output.channels * tile_bytes, machine->l2_bytes / 2);
-    size_t for_threads =
-        tasks % machine->threads && tasks < 8 * machine->threads ? machine->threads : 1;
-    plan.band_blocks = MIN(round_up(for_cache, for_threads), bands);
+    PlanesPlan plan = {sparse_matrix_plan(&weights, conv->census, block_rows),
+                       divide_up(conv->output.pixels, layer->machine->kernels->lanes)};
+    plan.matrix.reads_in_place =
+        conv_is_pointwise(conv) && plan.matrix.entries < USES_WORTH_A_COPY * plan.matrix.channels;
+    plan.tiles = divide_up(conv->output.pixels, plan.matrix.tile);
+    plan.band_blocks =
+        sparse_band_blocks(&plan.matrix, layer->machine, conv->output.batch * plan.tiles);
     return plan;
 }
 
 static double cost_of_blocks(const Layer *layer, size_t block_rows) {
     const Conv *conv = layer->state;
-    if (block_rows > 1 && conv->census.blocks == 0)
-        return INFINITY;
     PlanesPlan plan = plan_planes(layer, block_rows);
     const SparseMatrix *matrix = &plan.matrix;
-    double vectors = (double)(conv->output.batch * plan.vectors);
-    /* Single rows load a vector for each multiply-add, and one more for the weight. */
-    double width = (double)tile_vectors(&plan);
-    double per_entry =
-        block_rows > 1 ? 0.6 * SPARSE_BLOCK_ROWS : fmax(0.62 * (width + 1), 4) / width;
-    double sums = 2.5 * (double)(matrix->rows * sparse_slice_count(matrix));
-    double gathering = plan.gathers ? 2.5 * (double)(matrix->channels * matrix->positions) +
-                                          6 * (double)matrix->positions
-                                    : 1.5 * (double)matrix->channels;
+    if ((block_rows > 1 && conv->census.blocks == 0) || matrix->slice_channels == 0)
+        return INFINITY;
+    double gathering =
+        conv_is_pointwise(conv)
+            ? 2 * (double)matrix->channels
+            : 2.5 * (double)(matrix->channels * matrix->positions) + 6 * (double)matrix->positions;
+    double products = sparse_vector_cost(matrix, (double)plan.vectors / (double)plan.tiles);
     double bytes = (double)sparse_matrix_packing(matrix, nullptr).bytes;
-    return vectors * (per_entry * (double)matrix->entries + sums + gathering) +
+    return (double)(conv->output.batch * plan.vectors) * (products + gathering) +
            0.3 * bytes / MEMORY_BYTES_PER_CYCLE;
 }
 
@@ -53,7 +44,7 @@ static size_t best_block_rows(const Layer *layer) {
 static double cost_planes(const Layer *layer, Layout layout) {
     const Conv *conv = layer->state;
     if (layout != LAYOUT_PLANES || !layer->has_constant_weights || conv->groups > 1 ||
-        !window_fits_planes(layer) || window_positions(&conv->sliding.window) > MAX_SLICE_COLUMNS)
+        !window_fits_planes(layer))
         return INFINITY;
     return cost_of_blocks(layer, best_block_rows(layer));
 }
@@ -72,9 +63,7 @@ static void prepare_planes(Layer *layer) {
                            : matrix->block_rows > 1 ? "sparse blocks"
                                                     : "sparse";
     layer->packing = sparse_matrix_packing(matrix, pack_planes);
-    if (conv->planes.gathers)
-        layer->thread_floats = matrix->slice_channels * matrix->positions *
-                               tile_vectors(&conv->planes) * layer->machine->kernels->lanes;
+    layer->thread_floats = sparse_scratch_floats(matrix, conv->planes.band_blocks);
 }
 
 static void convolve_tile(const Run *run, size_t image, Range vectors, Range bands,
@@ -86,29 +75,37 @@ static void convolve_tile(const Run *run, size_t image, Range vectors, Range ban
     PatchJob patches = {.window = &conv->sliding.window,
                         .plane_stride = plane_stride(conv->input.pixels, LAYOUT_PLANES),
                         .first_pixel = vectors.begin * kernels->lanes,
-                        .vectors = vectors.end - vectors.begin,
-                        .rows = scratch};
-    size_t width = patches.vectors * kernels->lanes;
-    size_t corner = image * matrix->rows * output_stride + patches.first_pixel;
-    float *output = (float *)run->outputs[0] + corner;
-    const float *residual = run->residual ? run->residual + corner : nullptr;
+                        .vectors = range_size(vectors),
+                        .rows = scratch,
+                        .row_stride = matrix->tile};
     for (size_t slice = 0, channel = 0; channel < matrix->channels; slice++) {
         patches.input = (const float *)run->inputs[CONV_X] +
                         (image * matrix->channels + channel) * patches.plane_stride;
         patches.channels = MIN(matrix->slice_channels, matrix->channels - channel);
         channel += patches.channels;
-        if (conv->planes.gathers)
+        if (!matrix->reads_in_place)
             kernels->gather_patches(&patches);
-        for (size_t band = bands.begin; band < bands.end; band++) {
-            SparseJob job =
-                sparse_matrix_job(matrix, run, slice, band, output, residual, output_stride);
-            job.input = conv->planes.gathers ? scratch : patches.input + patches.first_pixel;
-            job.input_stride = conv->planes.gathers ? width : patches.plane_stride;
+        float *sums = scratch + sparse_input_floats(matrix);
+        for (size_t band = bands.begin; band < bands.end;
+             band++, sums += matrix->band_rows * matrix->tile) {
+            SparseJob job = sparse_matrix_job(matrix, run, slice, band, sums);
+            job.input = matrix->reads_in_place ? patches.input + patches.first_pixel : scratch;
+            job.input_stride = matrix->reads_in_place ? patches.plane_stride : 0;
             job.vectors = patches.vectors;
+            if (channel < matrix->channels) {
+                kernels->sparse(&job);
+                continue;
+            }
+            Range rows = sparse_band_rows(matrix, (Range){band, band + 1});
+            size_t corner =
+                (image * matrix->rows + rows.begin) * output_stride + patches.first_pixel;
+            job.output = (float *)run->outputs[0] + corner;
+            job.residual = run->residual ? run->residual + corner : nullptr;
+            job.output_stride = output_stride;
+            job.prefetches = vectors.end < conv->planes.vectors;
             kernels->sparse(&job);
-            if (channel == matrix->channels)
-                epilogue_activate(run->layer, job.output, job.row_count * job.block_rows, width,
-                                  output_stride);
+            epilogue_activate(run->layer, job.output, range_size(rows),
+                              patches.vectors * kernels->lanes, output_stride);
         }
     }
 }

@@ -6,11 +6,16 @@
 /* With fewer rows than this for each panel, the weights cannot arrive in time. */
 enum { FEWEST_BLOCK_TILES = 8 };
 
+/* Of the panels that go together. */
+static size_t panel_width(const Kernels *kernels, size_t rows) {
+    return kernels->gemm_columns * (rows == 1 ? ROW_PANELS : 1);
+}
+
 DenseProduct dense_product_plan(const Machine *machine, size_t rows, size_t depth, size_t columns,
                                 size_t groups) {
     const Kernels *kernels = machine->kernels;
     DenseProduct product = {rows, depth, groups, columns,
-                            .panels = divide_up(columns, kernels->gemm_columns)};
+                            .panels = divide_up(columns, panel_width(kernels, rows))};
     size_t half_l2 = machine->l2_bytes / 2 / sizeof(float);
     size_t fewest_rows = FEWEST_BLOCK_TILES * kernels->gemm_rows;
     /* Either the weights stay in L2 while the rows pass through, or the other way round. */
@@ -114,6 +119,8 @@ static void multiply_blocks(const Run *run, Range blocks, float *) {
     const DenseProduct *product = whole->product;
     size_t padded = round_up(product->columns, kernels->lanes);
     GemmJob job = *whole->job;
+    size_t width = panel_width(kernels, product->rows);
+    bool is_one_run = job.run_length == product->depth;
     job.clamp = epilogue_clamp(run->layer);
     job.prefetches = product->prefetches;
     for (size_t block = blocks.begin; block < blocks.end; block++) {
@@ -123,11 +130,13 @@ static void multiply_blocks(const Run *run, Range blocks, float *) {
         job.rows = block_rows(product, kernels->gemm_rows, outer / product->groups);
         job.input = whole->job->input + group * job.run_length;
         const float *bias = whole->packed + group * padded * (product->depth + 1);
-        size_t begin = panels.begin * kernels->gemm_columns;
-        size_t end = MIN(panels.end * kernels->gemm_columns, product->columns);
+        size_t begin = panels.begin * width;
+        size_t end = MIN(panels.end * width, product->columns);
         size_t corner = job.rows.begin * job.output_stride + group * product->columns;
         for (size_t column = begin; column < end; column += job.columns) {
-            job.columns = MIN(end - column, kernels->gemm_columns);
+            job.columns = is_one_run && end - column >= width
+                              ? width
+                              : MIN(end - column, kernels->gemm_columns);
             job.bias = bias + column;
             job.panel = bias + padded + column * product->depth;
             job.output = whole->job->output + corner + column;

@@ -111,7 +111,7 @@ static void prepare_product(Layer *layer) {
         state->sparse =
             state->uses_tiles ? state->tiles.matrix : sparse_column_plan(&weights, state->census);
         layer->thread_floats =
-            state->uses_tiles ? sparse_rows_scratch(layer->machine, &state->tiles) : 0;
+            state->uses_tiles ? sparse_scratch_floats(&state->sparse, state->tiles.band_blocks) : 0;
         layer->choice.kernel = state->uses_tiles ? "sparse rows" : "sparse fully connected";
         layer->packing = sparse_matrix_packing(&state->sparse, pack_sparse);
         return;

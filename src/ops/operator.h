@@ -36,6 +36,7 @@ typedef struct {
     size_t nonzeros;
     size_t blocks; /* of SPARSE_BLOCK_ROWS rows with a non-zero; 0 if the rows do not divide */
     bool is_taken;
+    bool is_narrow; /* of bytes: none is past LARGEST_NARROW_WEIGHT */
 } Census;
 
 /* The kernel that runs a layer, and why. */

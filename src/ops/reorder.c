@@ -43,8 +43,9 @@ static void transpose(const Layer *layer, const char *input, size_t input_stride
                       size_t columns, char *output, size_t output_stride) {
     const Kernels *kernels = layer->machine->kernels;
     if (layer->outputs->is_codes)
-        code_kernels_for(kernels)->transpose((const uint8_t *)input, input_stride, rows, columns,
-                                             (uint8_t *)output, output_stride);
+        code_kernels_for(kernels, false)
+            ->transpose((const uint8_t *)input, input_stride, rows, columns, (uint8_t *)output,
+                        output_stride);
     else
         kernels->transpose((const float *)input, input_stride / sizeof(float), rows, columns,
                            (float *)output, output_stride / sizeof(float));

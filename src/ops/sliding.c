@@ -205,7 +205,9 @@ static void slide_over_planes(const Run *run, Range planes, float *) {
     const Window *w = job.window;
     job.input_stride = plane_stride((size_t)w->y.input * w->x.input, LAYOUT_PLANES);
     job.output_stride = plane_stride((size_t)w->y.output * w->x.output, LAYOUT_PLANES);
-    size_t in_cache = MAX(run->layer->machine->l1_bytes / 2 / sizeof(float) / job.output_stride, 1);
+    size_t in_cache = MAX(run->layer->machine->l1_bytes / 2 / sizeof(float) /
+                              MAX(job.input_stride, job.output_stride),
+                          1);
     for (size_t plane = planes.begin; plane < planes.end; plane += job.channels) {
         size_t channel = plane % whole.channels;
         job.channels = MIN(MIN(planes.end - plane, whole.channels - channel), in_cache);

@@ -1,51 +1,27 @@
 #include "ops/sparse_rows.h"
 
-/* Wider tiles leave so few inputs in L1 that loading and storing the sums costs more than they. */
-enum { MOST_VECTORS = 8 };
-
 SparseRows sparse_rows_plan(const Weights *weights, Census census, size_t rows) {
-    const Machine *machine = weights->layer->machine;
-    size_t lanes = machine->kernels->lanes, vectors = divide_up(MAX(rows, 1), lanes);
-    /* The same for any number of rows, so that the packed weights serve them all. */
-    size_t slice = machine->l1_bytes * 7 / 8 / (MOST_VECTORS * lanes * sizeof(float));
-    SparseRows plan = {sparse_matrix_plan(weights, census, 1, slice), rows,
-                       divide_up(vectors, MOST_VECTORS)};
-    plan.tile_vectors = divide_up(vectors, plan.tiles);
-    size_t sums_bytes = weights->outputs * plan.tile_vectors * lanes * sizeof(float);
-    size_t for_threads = plan.tiles % machine->threads ? machine->threads : 1;
-    plan.band_blocks = CLAMP(round_up(divide_up(sums_bytes, machine->l2_bytes / 2), for_threads), 1,
-                             MAX(sparse_band_count(&plan.matrix), 1));
+    SparseRows plan = {sparse_matrix_plan(weights, census, 1), rows};
+    plan.tiles = divide_up(MAX(rows, 1), plan.matrix.tile);
+    plan.band_blocks = sparse_band_blocks(&plan.matrix, weights->layer->machine, plan.tiles);
     return plan;
 }
 
 double sparse_rows_cost(const Machine *machine, const SparseRows *plan) {
     const SparseMatrix *matrix = &plan->matrix;
-    double width = (double)plan->tile_vectors;
-    double sums = 2.5 * (double)(matrix->rows * sparse_slice_count(matrix));
     double turning = 6 * (double)(matrix->rows + matrix->channels * plan->band_blocks);
-    double vectors = (double)divide_up(plan->rows, machine->kernels->lanes);
-    return vectors *
-           (fmax(0.62 * (width + 1), 4) / width * (double)matrix->entries + sums + turning);
-}
-
-static size_t block_outputs(const SparseRows *plan) {
-    return divide_up(sparse_band_count(&plan->matrix), plan->band_blocks) * SPARSE_BAND_ROWS;
-}
-
-size_t sparse_rows_scratch(const Machine *machine, const SparseRows *plan) {
-    return (plan->matrix.slice_channels + block_outputs(plan)) * plan->tile_vectors *
-           machine->kernels->lanes;
+    double vectors = (double)divide_up(MAX(plan->rows, 1), machine->kernels->lanes);
+    return vectors * (sparse_vector_cost(matrix, vectors / (double)plan->tiles) + turning);
 }
 
 static void multiply_tile(const Run *run, Range rows, Range bands, float *inputs) {
     const Kernels *kernels = run->layer->machine->kernels;
     const SparseMatrix *matrix = &((const SparseRows *)run->job)->matrix;
-    size_t count = range_size(rows), width = round_up(count, kernels->lanes);
-    Range outputs = {bands.begin * SPARSE_BAND_ROWS,
-                     MIN(bands.end * SPARSE_BAND_ROWS, matrix->rows)};
+    size_t count = range_size(rows), width = matrix->tile;
+    Range outputs = sparse_band_rows(matrix, bands);
     size_t corner = rows.begin * matrix->rows + outputs.begin;
-    float *sums = inputs + matrix->slice_channels * width;
-    if (count < width) /* so that the spare lanes hold no slow denormals */
+    float *sums = inputs + sparse_input_floats(matrix);
+    if (count % kernels->lanes) /* so that the spare lanes hold no slow denormals */
         memset(inputs, 0, (matrix->slice_channels + range_size(outputs)) * width * sizeof(float));
     if (run->residual)
         kernels->transpose(run->residual + corner, matrix->rows, count, range_size(outputs), sums,
@@ -56,12 +32,11 @@ static void multiply_tile(const Run *run, Range rows, Range bands, float *inputs
                            matrix->channels, count,
                            MIN(matrix->slice_channels, matrix->channels - first), inputs, width);
         for (size_t band = bands.begin; band < bands.end; band++) {
-            SparseJob job = sparse_matrix_job(matrix, run, slice, band, sums, nullptr, 0);
-            job.output = sums + (band - bands.begin) * SPARSE_BAND_ROWS * width;
-            job.residual = run->residual ? job.output : nullptr;
+            SparseJob job = sparse_matrix_job(
+                matrix, run, slice, band, sums + (band - bands.begin) * matrix->band_rows * width);
+            job.residual = run->residual && slice == 0 ? job.output : nullptr;
             job.input = inputs;
-            job.input_stride = job.output_stride = width;
-            job.vectors = width / kernels->lanes;
+            job.vectors = divide_up(count, kernels->lanes);
             kernels->sparse(&job);
         }
     }

@@ -6,7 +6,7 @@
 
 typedef struct {
     SparseMatrix matrix;
-    size_t rows, tiles, tile_vectors, band_blocks;
+    size_t rows, tiles, band_blocks;
 } SparseRows;
 
 SparseRows sparse_rows_plan(const Weights *weights, Census census, size_t rows);
@@ -14,6 +14,4 @@ SparseRows sparse_rows_plan(const Weights *weights, Census census, size_t rows);
 /* In cycles. */
 double sparse_rows_cost(const Machine *machine, const SparseRows *plan);
 
-/* Floats for each thread. */
-size_t sparse_rows_scratch(const Machine *machine, const SparseRows *plan);
 void sparse_rows_run(const Run *run, const SparseRows *plan);

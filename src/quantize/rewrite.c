@@ -1,6 +1,6 @@
 #include "quantize/rewrite.h"
 
-enum { X, WEIGHTS, LARGEST_WEIGHT = 127 };
+enum { X, WEIGHTS };
 
 /* The most that a layer's steps differ by. ONNX Runtime turns a bias into an int32 of such steps,
  * which would overflow in a channel whose weights are nearly all zero. */
@@ -59,8 +59,8 @@ static int quantize_tensor(Graph *graph, int value, Coding coding, Error *error)
 }
 
 /* Weights are symmetric, so that a zero stays one. They are `outer` x `channels` x `inner`. */
-static bool round_weights(const Tensor *weights, size_t channels, size_t inner, float *steps,
-                          int8_t *bytes) {
+static bool round_weights(const Tensor *weights, size_t channels, size_t inner, int largest_byte,
+                          float *steps, int8_t *bytes) {
     const float *numbers = weights->data;
     size_t runs = shape_count(&weights->shape) / inner;
     bool are_finite = true;
@@ -73,14 +73,15 @@ static bool round_weights(const Tensor *weights, size_t channels, size_t inner, 
     for (size_t c = 0; c < channels; c++)
         largest = fmaxf(largest, steps[c]);
     for (size_t c = 0; c < channels; c++)
-        steps[c] = fmaxf(fmaxf(steps[c], largest / WIDEST_STEP_RATIO) / LARGEST_WEIGHT, 1e-12F);
+        steps[c] =
+            fmaxf(fmaxf(steps[c], largest / WIDEST_STEP_RATIO) / (float)largest_byte, 1e-12F);
     for (size_t run = 0; are_finite && run < runs; run++)
         for (size_t i = run * inner; i < (run + 1) * inner; i++)
             bytes[i] = (int8_t)lrintf(numbers[i] / steps[run % channels]);
     return are_finite;
 }
 
-static int quantize_weights(Graph *graph, int value, int axis, Error *error) {
+static int quantize_weights(Graph *graph, int value, int axis, int largest_byte, Error *error) {
     const Tensor weights = graph->values[value].tensor;
     size_t channels = axis == NONE ? 1 : (size_t)weights.shape.dims[axis];
     Shape each = {axis != NONE, {(int64_t)channels}};
@@ -94,7 +95,7 @@ static int quantize_weights(Graph *graph, int value, int axis, Error *error) {
         steps &&
         add_weight(&inputs[2], graph, value, "zero_point", (Tensor){CLEAVE_INT8, each}, error) &&
         (round_weights(&weights, channels, shape_span(&weights.shape, axis + 1, weights.shape.rank),
-                       steps, bytes) ||
+                       largest_byte, steps, bytes) ||
          INVALID(error, "the weights '%s' are not all finite", graph->values[value].name)) &&
         add_conversion(graph, false, inputs, value, axis, error);
     return ok ? inputs[0] : NONE;
@@ -106,7 +107,7 @@ static int output_axis(const Node *node) {
 
 /* `made` has what was made for each value so far, for each axis of a weight; 0 stands for nothing.
  */
-static bool rewire(Graph *graph, int n, const Selection *selection, const Coding *codings,
+static bool rewire(Graph *graph, int n, const Selection *selection, const Rounding *rounding,
                    int (*made)[2], Error *error) {
     IdList inputs = node_own_inputs(&graph->nodes[n]);
     bool is_layer = selection->is_layer[n];
@@ -119,11 +120,12 @@ static bool rewire(Graph *graph, int n, const Selection *selection, const Coding
             continue;
         int *result = &made[value][is_weights ? axis : 0];
         if (!*result)
-            *result =
-                is_weights
-                    ? quantize_weights(graph, value,
-                                       graph->opset < FIRST_OPSET_PER_CHANNEL ? NONE : axis, error)
-                    : quantize_tensor(graph, value, codings[selection->range_of[value]], error);
+            *result = is_weights
+                          ? quantize_weights(graph, value,
+                                             graph->opset < FIRST_OPSET_PER_CHANNEL ? NONE : axis,
+                                             rounding->largest_weight, error)
+                          : quantize_tensor(graph, value,
+                                            rounding->codings[selection->range_of[value]], error);
         if (*result == NONE)
             return false;
         inputs.ids[i] = *result;
@@ -132,12 +134,12 @@ static bool rewire(Graph *graph, int n, const Selection *selection, const Coding
 }
 
 bool rewrite_quantized(Graph *graph, const Part *whole, const Selection *selection,
-                       const Coding *codings, Error *error) {
+                       const Rounding *rounding, Error *error) {
     Pool pool = {};
     int (*made)[2] = pool_array(&pool, graph->value_count, sizeof *made, error);
     bool ok = made != nullptr;
     for (size_t i = 0; ok && i < whole->nodes.count; i++)
-        ok = rewire(graph, whole->nodes.ids[i], selection, codings, made, error);
+        ok = rewire(graph, whole->nodes.ids[i], selection, rounding, made, error);
     pool_free(&pool);
     return ok && graph_sort(graph, error);
 }

@@ -6,7 +6,11 @@
 
 enum { FIRST_OPSET_WITH_QDQ = 10, FIRST_OPSET_PER_CHANNEL = 13 };
 
-/* `codings` has an entry for each value, of which those that are measured are read. The graph is
- * sorted again, so the part and the selection no longer fit it. */
+typedef struct {
+    const Coding *codings; /* for each value, of which those that are measured are read */
+    int largest_weight;
+} Rounding;
+
+/* The graph is sorted again, so the part and the selection no longer fit it. */
 bool rewrite_quantized(Graph *graph, const Part *whole, const Selection *selection,
-                       const Coding *codings, Error *error);
+                       const Rounding *rounding, Error *error);

@@ -137,12 +137,12 @@ int main(void) {
     static const struct {
         const char *name;
         Check *check;
-    } CHECKS[] = {CHECK(bfloat_gemm),   CHECK(gemm),          CHECK(sparse),
-                  CHECK(sparse_column), CHECK(winograd),      CHECK(gather_patches),
-                  CHECK(window_pixels), CHECK(window_planes), CHECK(activate),
-                  CHECK(arithmetic),    CHECK(scale_shift),   CHECK(reductions),
-                  CHECK(transpose),     CHECK(blend_bytes),   CHECK(normalization),
-                  CHECK(columns),       CHECK(halves),        CHECK(bytes)};
+    } CHECKS[] = {
+        CHECK(bfloat_gemm),   CHECK(gemm),      CHECK(gemm_one_row),   CHECK(sparse),
+        CHECK(sparse_column), CHECK(winograd),  CHECK(gather_patches), CHECK(window_pixels),
+        CHECK(window_planes), CHECK(activate),  CHECK(arithmetic),     CHECK(scale_shift),
+        CHECK(reductions),    CHECK(transpose), CHECK(blend_bytes),    CHECK(normalization),
+        CHECK(columns),       CHECK(halves),    CHECK(bytes)};
     size_t failures = 0;
     const Kernels *kernels;
     for (size_t build = 0; (kernels = kernels_available(build)); build++) {

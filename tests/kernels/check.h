@@ -29,7 +29,8 @@ void expect(float actual, double expected);
 int window_source(const Window *window, int pixel, int position);
 
 typedef void Check(const Kernels *kernels);
-Check check_bfloat_gemm, check_gemm, check_sparse, check_sparse_column, check_winograd;
+Check check_bfloat_gemm, check_gemm, check_gemm_one_row, check_sparse, check_sparse_column,
+    check_winograd;
 Check check_gather_patches, check_window_pixels, check_window_planes;
 Check check_activate, check_arithmetic, check_scale_shift, check_reductions, check_transpose;
 Check check_blend_bytes, check_normalization, check_columns, check_halves, check_bytes;

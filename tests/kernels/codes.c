@@ -15,7 +15,14 @@ static void *random_bytes(size_t count, uint8_t least, uint8_t most) {
 }
 
 static uint8_t *random_codes(size_t count) { return random_bytes(count, 0, 255); }
-static int8_t *random_weights(size_t count) { return random_bytes(count, 128, 127); }
+
+static int8_t *random_weights(const CodeKernels *kernels, size_t count) {
+    int8_t *weights = random_bytes(count, 128, 127);
+    for (size_t i = 0; kernels->is_narrow && i < count; i++)
+        weights[i] = (int8_t)CLAMP(weights[i], -LARGEST_NARROW_WEIGHT, LARGEST_NARROW_WEIGHT);
+    return weights;
+}
+
 static Coding random_coding(void) {
     return (Coding){(float)random_int(1, 9) / 64, random_int(0, 255)};
 }
@@ -127,7 +134,7 @@ void check_code_gemm(const CodeKernels *kernels) {
     job.prefetches = random_int(0, 1);
     size_t depth = job.runs_down.count * job.runs_across.count * job.run_quads * QUAD;
     size_t outputs = job.rows.end * job.output_stride;
-    job.panel = random_weights(depth * width);
+    job.panel = random_weights(kernels, depth * width);
     Ending ending = random_ending(job.channels.end, outputs, depth, false);
     kernels->gemm(&job, &ending);
     for (size_t i = 0; i < outputs; i++) {
@@ -148,7 +155,7 @@ void check_code_sparse(const CodeKernels *kernels) {
         firsts[b + 1] = firsts[b] + (uint32_t)random_int(0, MOST_QUADS);
     for (size_t k = 0; k < COLUMNS; k++)
         offsets[k] = (uint32_t)random_int(0, 300);
-    SparseQuad *quads = (SparseQuad *)random_weights(firsts[BLOCKS] * sizeof *quads);
+    SparseQuad *quads = (SparseQuad *)random_weights(kernels, firsts[BLOCKS] * sizeof *quads);
     for (size_t i = 0; i < (size_t)firsts[BLOCKS] * QUAD; i++)
         quads[i / QUAD].columns[i % QUAD] %= COLUMNS;
     CodeSparseJob job = {
@@ -187,7 +194,7 @@ void check_code_windows(const CodeKernels *kernels) {
     Window w = low_window();
     size_t block = kernels->panel_columns, channels = random_size(1, block + kernels->lanes);
     size_t rows = round_up(w.y.size, QUAD), line = w.x.output * channels;
-    int8_t *weights = random_weights(round_up(channels, block) * rows * w.x.size);
+    int8_t *weights = random_weights(kernels, round_up(channels, block) * rows * w.x.size);
     for (size_t i = 0; i < round_up(channels, block) * rows * w.x.size; i++)
         if (i / QUAD / block / w.x.size % (rows / QUAD) * QUAD + i % QUAD >= (size_t)w.y.size)
             weights[i] = 0;

@@ -51,59 +51,98 @@ void check_gemm(const Kernels *kernels) {
     }
 }
 
-/* Rows in reverse order, of any density from none to all. */
-static void make_matrix(SparseJob *job, size_t depth) {
-    SparseRow *rows = zeroed(job->row_count, sizeof *rows);
-    uint16_t *columns = zeroed(job->row_count * depth, sizeof *columns);
-    size_t entries = 0;
-    int percent = random_int(0, 4) * 25;
-    for (size_t r = 0; r < job->row_count; r++) {
-        rows[r].index = (uint16_t)((job->row_count - 1 - r) * job->block_rows);
-        for (size_t k = 0; k < depth; k++)
-            if (random_int(0, 99) < percent)
-                columns[entries++] = (uint16_t)k, rows[r].count++;
+void check_gemm_one_row(const Kernels *kernels) {
+    size_t depth = random_size(0, 30), width = kernels->gemm_columns;
+    GemmJob job = {random_floats(depth),
+                   {0, 1},
+                   1,
+                   .runs_down.count = 1,
+                   .runs_across.count = 1,
+                   .run_length = depth,
+                   .columns = ROW_PANELS * width,
+                   .clamp = random_clamp()};
+    const float *panels = job.panel = random_floats(depth * job.columns);
+    job.bias = random_floats(job.columns);
+    job.residual = random_int(0, 1) ? random_floats(job.columns) : nullptr;
+    job.output = nan_floats(job.columns);
+    kernels->gemm(&job);
+    for (size_t c = 0; c < job.columns; c++) {
+        job.panel = panels + c / width * depth * width;
+        expect(job.output[c], clamped(row_product(&job, 0, c % width, width) + job.bias[c] +
+                                          (job.residual ? job.residual[c] : 0),
+                                      job.clamp));
     }
-    job->rows = rows;
-    job->columns = columns;
-    job->values = random_floats(entries * job->block_rows);
+}
+
+static size_t group_rows(const SparseJob *job) {
+    return job->block_rows > 1 ? job->block_rows : SPARSE_GROUP_ROWS;
+}
+
+/* Rows in reverse order, of any length from none on. */
+static void make_matrix(SparseJob *job, size_t input_floats) {
+    enum { LONGEST = 12 };
+    size_t rows = job->group_count * group_rows(job);
+    SparseGroup *groups = zeroed(job->group_count, sizeof *groups);
+    uint16_t *offsets = zeroed(rows * LONGEST, sizeof *offsets);
+    for (size_t g = 0; g < job->group_count; g++) {
+        groups[g].count = (uint16_t)random_int(0, LONGEST);
+        for (size_t r = 0; r < SPARSE_GROUP_ROWS; r++)
+            groups[g].rows[r] =
+                (uint16_t)(job->block_rows > 1 ? rows - (g + 1) * job->block_rows
+                                               : rows - 1 - g - r * job->group_count);
+    }
+    for (size_t i = 0; i < rows * LONGEST; i++)
+        offsets[i] = (uint16_t)random_size(0, input_floats);
+    job->groups = groups;
+    job->offsets = offsets;
+    job->values = random_floats(rows * LONGEST);
 }
 
 static void check_sparse_kernel(void (*kernel)(const SparseJob *), SparseJob job, size_t width) {
-    size_t depth = random_size(1, 40);
-    job.row_count = random_size(1, 6);
+    size_t input_floats = random_size(1, 400);
+    job.group_count = random_size(1, 6);
     job.output_stride = width + random_size(0, 3);
+    job.sums_stride = width + random_size(0, 3);
     job.clamp = random_clamp();
-    make_matrix(&job, depth);
-    size_t outputs = job.row_count * job.block_rows * job.output_stride;
-    job.input = random_floats(depth * job.input_stride);
-    job.bias = random_int(0, 2) ? random_floats(job.row_count * job.block_rows) : nullptr;
-    job.residual = random_int(0, 1) ? random_floats(outputs) : nullptr;
-    const float *before = job.bias ? nan_floats(outputs) : random_floats(outputs);
-    job.output = memcpy(nan_floats(outputs), before, outputs * sizeof(float));
+    job.prefetches = random_int(0, 1);
+    make_matrix(&job, input_floats);
+    size_t each = group_rows(&job), rows = job.group_count * each, first = 0;
+    job.input = random_floats(input_floats * MAX(job.input_stride, 1) + width);
+    job.bias = random_int(0, 2) ? random_floats(rows) : nullptr;
+    job.sums = random_floats(rows * job.sums_stride);
+    job.residual = random_int(0, 1) ? random_floats(rows * job.output_stride) : nullptr;
+    job.output = nan_floats(rows * job.output_stride);
     kernel(&job);
-    size_t first = 0;
-    for (const SparseRow *row = job.rows; row < job.rows + job.row_count; first += row++->count)
-        for (size_t i = 0; i < job.block_rows * job.output_stride; i++) {
-            size_t r = i / job.output_stride, x = i % job.output_stride,
-                   at = row->index * job.output_stride + i;
-            double sum = job.bias ? job.bias[row->index + r] + (job.residual ? job.residual[at] : 0)
-                                  : before[at];
-            for (size_t k = first; x < width && k < first + row->count; k++)
-                sum += (double)job.values[k * job.block_rows + r] *
-                       job.input[job.columns[k] * job.input_stride + x];
-            expect(job.output[at], x < width ? clamped(sum, job.clamp) : before[at]);
+    for (const SparseGroup *group = job.groups; group < job.groups + job.group_count;
+         first += group++->count)
+        for (size_t i = 0; i < each * job.output_stride; i++) {
+            size_t r = i / job.output_stride, x = i % job.output_stride;
+            size_t row = job.block_rows > 1 ? group->rows[0] + r : group->rows[r];
+            size_t at = row * job.output_stride + x;
+            if (x >= width) {
+                expect(job.output[at], NAN);
+                continue;
+            }
+            double sum = (job.bias ? job.bias[row] : job.sums[row * job.sums_stride + x]) +
+                         (job.residual ? job.residual[at] : 0);
+            for (size_t k = first; k < first + group->count; k++)
+                sum += (double)job.values[k * each + r] *
+                       job.input[job.offsets[job.block_rows > 1 ? k : k * each + r] *
+                                     MAX(job.input_stride, 1) +
+                                 x];
+            expect(job.output[at], clamped(sum, job.clamp));
         }
 }
 
 void check_sparse(const Kernels *kernels) {
     SparseJob job = {.block_rows = random_int(0, 1) ? 1 : SPARSE_BLOCK_ROWS};
-    job.vectors = random_size(1, kernels->sparse_vectors + 3);
-    job.input_stride = job.vectors * kernels->lanes + random_size(0, 5);
+    job.vectors = random_size(1, sparse_tile_vectors(kernels, job.block_rows));
+    job.input_stride = random_size(0, 2);
     check_sparse_kernel(kernels->sparse, job, job.vectors * kernels->lanes);
 }
 
 void check_sparse_column(const Kernels *kernels) {
-    check_sparse_kernel(kernels->sparse_column, (SparseJob){.block_rows = 1, .input_stride = 1}, 1);
+    check_sparse_kernel(kernels->sparse_column, (SparseJob){.block_rows = 1}, 1);
 }
 
 /* Row `i` of the matrix G, from the interpolation points 0, 1, -1, 2, -2 and infinity. */

@@ -16,6 +16,7 @@ void check_gather_patches(const Kernels *kernels) {
     job.input = random_planes(job.channels, (size_t)input_pixels(&w), job.plane_stride);
     size_t width = job.vectors * kernels->lanes, count = job.channels * positions(&w) * width;
     job.rows = nan_floats(count);
+    job.row_stride = width;
     kernels->gather_patches(&job);
     for (size_t i = 0; i < count; i++) {
         int pixel = (int)(job.first_pixel + i % width), row = (int)(i / width);

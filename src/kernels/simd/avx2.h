@@ -18,10 +18,41 @@ INLINE Mask mask_and(Mask a, Mask b) { return _mm256_and_ps(a, b); }
 INLINE unsigned mask_bits(Mask mask) { return (unsigned)_mm256_movemask_ps(mask); }
 INLINE Vec vec_select(Mask mask, Vec set, Vec clear) { return _mm256_blendv_ps(clear, set, mask); }
 INLINE Vec vec_keep(Mask mask, Vec v) { return _mm256_and_ps(mask, v); }
-INLINE Vec vec_min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
-INLINE Vec vec_max(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+
+/* In some loops, GCC turns these two intrinsics into a comparison and a blend. */
+INLINE Vec vec_min(Vec a, Vec b) {
+    Vec least;
+    __asm__("vminps %2, %1, %0" : "=v"(least) : "v"(a), "vm"(b));
+    return least;
+}
+
+INLINE Vec vec_max(Vec a, Vec b) {
+    Vec most;
+    __asm__("vmaxps %2, %1, %0" : "=v"(most) : "v"(a), "vm"(b));
+    return most;
+}
+
 INLINE Vec vec_evens_mixed(Vec a, Vec b) { return _mm256_shuffle_ps(a, b, 0x88); }
 INLINE Vec vec_odds_mixed(Vec a, Vec b) { return _mm256_shuffle_ps(a, b, 0xdd); }
 INLINE Vec vec_unmix(Vec v) {
     return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(v), 0xd8));
+}
+
+/* Left to the compiler, the sums of an unrolled tile wander among the registers, and spill. */
+#define GEMM_MULTIPLY_ADD vec_accumulate
+INLINE Vec vec_accumulate(Vec a, Vec b, Vec sum) {
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+
+#define HAS_PARTIAL_VECTORS
+INLINE __m256i lanes_below(size_t count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+INLINE Vec vec_load_partial(const float *from, size_t count) {
+    return _mm256_maskload_ps(from, lanes_below(count));
+}
+INLINE void vec_store_partial(float *to, Vec v, size_t count) {
+    _mm256_maskstore_ps(to, lanes_below(count), v);
 }

@@ -1,8 +1,25 @@
 /* Vectors of bytes for AVX2. generic_codes.h describes each function. The one instruction that
- * multiplies bytes saturates, so they are multiplied as 16-bit numbers. */
+ * multiplies bytes saturates unless the weights are narrow. Others go as 16-bit numbers. */
 #pragma once
 
-enum { DOT_ROWS = 4, DOT_INPUT_SHIFT = 0 };
+enum { DOT_INPUT_SHIFT = 0 };
+
+#ifdef HAS_NARROW_WEIGHTS
+enum { DOT_ROWS = 5 };
+#define DOT_CYCLES 1.0
+
+typedef __m256i DotCodes, DotWeights;
+
+INLINE DotWeights dot_weights(Bytes v) { return (__m256i)v; }
+INLINE DotCodes dot_codes(Bytes v) { return (__m256i)v; }
+
+INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
+    sums += (Ints)_mm256_madd_epi16(_mm256_maddubs_epi16(codes, weights), _mm256_set1_epi16(1));
+    KEEP_IN_REGISTER(sums);
+    return sums;
+}
+#else
+enum { DOT_ROWS = 4 };
 #define DOT_CYCLES 1.6
 
 typedef struct {
@@ -16,16 +33,17 @@ INLINE DotWeights dot_weights(Bytes v) {
 
 /* Without the empty statement, GCC masks a broadcast's source as a scalar, and broadcasts twice. */
 INLINE DotCodes dot_codes(Bytes v) {
-    __asm__("" : REGISTER_CONSTRAINT(v));
+    KEEP_IN_REGISTER(v);
     return (DotCodes){(__m256i)((VecBits)v & 0x00FF00FFU), _mm256_srli_epi16((__m256i)v, 8)};
 }
 
 /* The empty statement keeps the compiler from making every product first, and spilling them. */
 INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
     sums += (Ints)_mm256_madd_epi16(codes.even, weights.even);
-    __asm__("" : REGISTER_CONSTRAINT(sums));
+    KEEP_IN_REGISTER(sums);
     return sums + (Ints)_mm256_madd_epi16(codes.odd, weights.odd);
 }
+#endif
 
 INLINE Ints ints_nearest(Vec v) { return (Ints)_mm256_cvtps_epi32(v); }
 INLINE Bytes bytes_max(Bytes a, Bytes b) { return (Bytes)_mm256_max_epu8((__m256i)a, (__m256i)b); }
@@ -33,6 +51,28 @@ INLINE Bytes bytes_max(Bytes a, Bytes b) { return (Bytes)_mm256_max_epu8((__m256
 INLINE Bytes bytes_evens(Bytes v) {
     __m256i evens = (__m256i)((VecBits)v & 0x00FF00FFU);
     return (Bytes)_mm256_permute4x64_epi64(_mm256_packus_epi16(evens, evens), 0xd8);
+}
+
+/* Whole fours are loaded, so up to three bytes more. */
+#define HAS_PARTIAL_BYTES
+INLINE Bytes bytes_load_partial(const uint8_t *from, size_t count) {
+    return (Bytes)_mm256_maskload_epi32((const int *)from, lanes_below(divide_up(count, QUAD)));
+}
+
+INLINE void copy_both_ends(uint8_t *to, const uint8_t *from, size_t count, const size_t piece) {
+    memcpy(to, from, piece);
+    memcpy(to + count - piece, from + count - piece, piece);
+}
+
+INLINE void bytes_store_partial(uint8_t *to, Bytes v, size_t count) {
+    if (count >= 16)
+        copy_both_ends(to, (const uint8_t *)&v, count, 16);
+    else if (count >= 8)
+        copy_both_ends(to, (const uint8_t *)&v, count, 8);
+    else if (count >= 4)
+        copy_both_ends(to, (const uint8_t *)&v, count, 4);
+    else
+        memcpy(to, &v, count);
 }
 
 #define HAS_SHORT_LOAD

@@ -3,18 +3,27 @@
 
 enum { DOT_INPUT_SHIFT = 0 };
 
-#ifdef __AVX512VNNI__
+#if defined(__AVX512VNNI__) || defined(HAS_NARROW_WEIGHTS)
 enum { DOT_ROWS = 6 };
-#define DOT_CYCLES 0.5
 
 typedef __m512i DotCodes, DotWeights;
 
 INLINE DotWeights dot_weights(Bytes v) { return (__m512i)v; }
 INLINE DotCodes dot_codes(Bytes v) { return (__m512i)v; }
 
+#ifdef __AVX512VNNI__
+#define DOT_CYCLES 0.5
 INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
     return (Ints)_mm512_dpbusd_epi32((__m512i)sums, codes, weights);
 }
+#else
+#define DOT_CYCLES 1.4
+INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
+    sums += (Ints)_mm512_madd_epi16(_mm512_maddubs_epi16(codes, weights), _mm512_set1_epi16(1));
+    KEEP_IN_REGISTER(sums);
+    return sums;
+}
+#endif
 #else
 enum { DOT_ROWS = 4 };
 #define DOT_CYCLES 1.6
