@@ -1,5 +1,7 @@
 #include "engine/pack_cache.h"
 
+#include <stdlib.h>
+
 struct PackEntry {
     PackEntry *next;
     Packing packing;
@@ -30,6 +32,7 @@ typedef struct {
     const Layer *layer;
     PackEntry *entry;
     bool must_pack; /* it is the first step to want an entry that has no data */
+    Tensor *spent;  /* or null; a weight to free once it is packed */
 } Order;
 
 static void pack_order(const void *job, size_t task, size_t) {
@@ -41,6 +44,37 @@ static void pack_order(const void *job, size_t task, size_t) {
     for (size_t i = 0; i < MIN(layer->input_count, COUNT_OF(inputs)); i++)
         inputs[i] = layer->inputs[i] ? layer->inputs[i]->data : nullptr;
     layer->packing.pack(layer, inputs, order->entry->data);
+    if (order->spent) {
+        free(order->spent->data);
+        order->spent->data = nullptr;
+    }
+}
+
+/* A layer's weights are spent if only its node reads them, and packs them only once. */
+static bool find_spent(Order *orders, const Step *steps, size_t count, Spending spending,
+                       Pool *pool, Error *error) {
+    enum { WEIGHTS = 1 };
+    Graph *graph = spending.graph;
+    size_t *readers = POOL_NEW(pool, size_t, graph->value_count, error);
+    size_t *packings = POOL_NEW(pool, size_t, graph->node_count, error);
+    if (!readers || !packings)
+        return false;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        for (size_t i = 0; i < node->inputs.count; i++)
+            if (node->inputs.ids[i] != NONE)
+                readers[node->inputs.ids[i]]++;
+    for (size_t s = 0; s < count; s++)
+        if (orders[s].must_pack)
+            packings[steps[s].node]++;
+    for (size_t s = 0; s < count; s++) {
+        if (!orders[s].must_pack || packings[steps[s].node] > 1 ||
+            !input_is_in(orders[s].layer->op->packed_inputs, WEIGHTS))
+            continue;
+        int id = id_list_at(graph->nodes[steps[s].node].inputs, WEIGHTS);
+        if (id != NONE && graph->values[id].is_weight && readers[id] == 1 && !spending.is_kept[id])
+            orders[s].spent = &graph->values[id].tensor;
+    }
+    return true;
 }
 
 /* One block, in running order: it gets huge pages, and prefetching runs on into the next layer. */
@@ -70,12 +104,16 @@ static bool fill(PackCache *cache, Order *orders, Step *steps, size_t count, Err
     return block != nullptr;
 }
 
-bool pack_cache_fill(PackCache *cache, Step *steps, size_t count, Workers *workers, Error *error) {
+bool pack_cache_fill(PackCache *cache, Step *steps, size_t count, Spending spending,
+                     Workers *workers, Error *error) {
     Pool scratch = {};
     Order *orders = POOL_NEW(&scratch, Order, count, error);
     if (orders && !cache->first_of_node)
         cache->first_of_node = POOL_NEW(&cache->pool, PackEntry *, cache->node_count, error);
     bool ok = orders && cache->first_of_node && fill(cache, orders, steps, count, error);
+    /* The entries are claimed, so they are packed even without the memory to find what is spent. */
+    if (ok && spending.graph)
+        (void)find_spent(orders, steps, count, spending, &scratch, &(Error){});
     if (ok)
         workers_run(workers, pack_order, orders, count);
     pool_free(&scratch);

@@ -15,5 +15,12 @@ typedef struct {
 /* Frees all that it holds. It can be filled again. */
 void pack_cache_clear(PackCache *cache);
 
+/* Where nothing will be packed again, weights can be freed one by one, which lowers the peak. */
+typedef struct {
+    Graph *graph;        /* or null, to keep them all */
+    const bool *is_kept; /* for each value */
+} Spending;
+
 /* Sets `run.packed` of every step with constant weights, and packs those that are missing. */
-bool pack_cache_fill(PackCache *cache, Step *steps, size_t count, Workers *workers, Error *error);
+bool pack_cache_fill(PackCache *cache, Step *steps, size_t count, Spending spending,
+                     Workers *workers, Error *error);

@@ -128,7 +128,18 @@ static void **make_copies(Program *program, IdList ids, const Tensor *as, Error 
     return copies;
 }
 
-static bool load(Program *program, Model *model, Error *error) {
+bool program_is_final(const Program *program) {
+    const Analysis *analysis = &program->analysis;
+    for (size_t i = 0; i < analysis->part->inputs.count; i++) {
+        int id = analysis->part->inputs.ids[i];
+        if (!shape_is_known(&analysis->graph->values[id].tensor.shape) ||
+            analysis->tensors[id].data)
+            return false;
+    }
+    return analysis->left_outputs.count == 0;
+}
+
+static bool load(Program *program, Model *model, bool may_spend, Error *error) {
     Schedule *schedule = &program->schedule;
     char *arena = pool_aligned(&program->pool, schedule->arena_bytes, 1, error);
     const Analysis *analysis = &program->analysis;
@@ -142,19 +153,22 @@ static bool load(Program *program, Model *model, Error *error) {
     for (size_t s = 0; s < schedule->step_count; s++)
         if (!bind_step(program, &schedule->steps[s], arena, error))
             return false;
-    return pack_cache_fill(&model->packed, schedule->steps, schedule->step_count, program->workers,
-                           error);
+    bool spends = may_spend && model->weight_holders == 1 && !model->may_compile_again &&
+                  program_is_final(program);
+    Spending spending = {spends ? &model->graph : nullptr, model->is_read_in_place};
+    return pack_cache_fill(&model->packed, schedule->steps, schedule->step_count, spending,
+                           program->workers, error);
 }
 
 Program *program_compile(Model *model, const Part *part, const Tensor *values, Workers *workers,
-                         Error *error) {
+                         bool may_spend, Error *error) {
     Program *program = model_lock_weights(model, part, error)
                            ? plan(model, part, values, machine_describe(model->kernels, workers),
                                   model->censuses, error)
                            : nullptr;
     if (program)
         program->workers = workers;
-    bool ok = program && load(program, model, error);
+    bool ok = program && load(program, model, may_spend, error);
     model_unlock_weights(model);
     if (!ok) {
         program_free(program);

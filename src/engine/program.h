@@ -33,12 +33,16 @@ typedef struct {
 } Program;
 
 /* `values` has an entry for each of the graph's values, here and below. The part must outlive the
- * program. A program that is only planned can be looked at, but not run. */
+ * program. A program that is only planned can be looked at, but not run. With `may_spend`, a final
+ * program frees the weights that it has packed, if its caller alone holds them. */
 Program *program_plan(const Model *model, const Part *part, const Tensor *values, Machine machine,
                       Error *error);
 Program *program_compile(Model *model, const Part *part, const Tensor *values, Workers *workers,
-                         Error *error);
+                         bool may_spend, Error *error);
 void program_free(Program *program);
+
+/* Whether it is all that its part will ever need. */
+bool program_is_final(const Program *program);
 
 bool program_fits(const Program *program, const Tensor *values);
 

@@ -109,6 +109,8 @@ Runner *runner_create_within(const Runner *outer, IdList inputs, IdList outputs,
                : nullptr;
 }
 
+void runner_allow_spending(Runner *runner) { runner->may_spend_weights = runner->eager_count == 0; }
+
 const Part *runner_part(const Runner *runner) { return &runner->whole; }
 
 bool runner_has_program(const Runner *runner) { return runner->programs.items[0] != nullptr; }
@@ -147,16 +149,10 @@ bool runner_resize(Runner *runner, Buffer *buffer, size_t size, Error *error) {
 
 bool runner_is_final(const Runner *runner) {
     const Program *program = runner->programs.items[0];
-    for (size_t i = 0; program && i < runner->planned.inputs.count; i++) {
-        int id = runner->planned.inputs.ids[i];
-        if (!shape_is_known(&runner->model->graph.values[id].tensor.shape) ||
-            program->analysis.tensors[id].data)
-            return false;
-    }
     for (size_t e = 0; e < runner->eager_count; e++)
         if (runner->eager_nodes[e].op->is_dynamic)
             return false;
-    return program && !runner->next;
+    return program && program_is_final(program);
 }
 
 static bool hold_eager_weights(Runner *runner, Error *error) {
@@ -181,7 +177,8 @@ static Program *find_program(Runner *runner, const Tensor *values, Meter *meter,
         return program;
     double start = clock_seconds();
     program = make_room(runner, 0, error)
-                  ? program_compile(runner->model, &runner->planned, values, runner->workers, error)
+                  ? program_compile(runner->model, &runner->planned, values, runner->workers,
+                                    runner->may_spend_weights, error)
                   : nullptr;
     if (program)
         recent_add(&runner->programs, program, free_program);

@@ -11,6 +11,9 @@ typedef struct Runner Runner;
 Runner *runner_create(Model *model, Workers *workers, IdList inputs, IdList outputs, Error *error);
 void runner_free(Runner *runner);
 
+/* For a caller that will need the weights for nothing else (see program_compile). */
+void runner_allow_spending(Runner *runner);
+
 const Part *runner_part(const Runner *runner);
 
 bool runner_has_program(const Runner *runner);

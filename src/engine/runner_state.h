@@ -29,7 +29,7 @@ struct Runner {
     IdList early; /* the values that are there before the program runs */
     EagerNode *eager_nodes;
     size_t eager_count;
-    bool holds_eager_weights;
+    bool holds_eager_weights, may_spend_weights;
     Recent programs;
     Runner *next;
 };

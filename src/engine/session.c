@@ -62,6 +62,8 @@ static bool run(Session *session, IdList inputs, Error *error) {
     const Offload *offload = &session->offload;
     double start = clock_seconds();
     session->has_run = true;
+    if (session->holds_weights && !offload->run)
+        runner_allow_spending(session->network);
     session->has_outputs = offload->run ? offload->run(offload->state, inputs, &meter, error)
                                         : session_run_locally(session, inputs, &meter, error);
     session->latency_seconds = clock_seconds() - start - meter.setup_seconds;

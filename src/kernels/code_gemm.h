@@ -67,6 +67,9 @@ INLINE void code_gemm_tile(const CodeGemmJob *job, const Finish *finish, const F
                     sums[r][v] = dot_add(sums[r][v], codes, weights[v]);
             }
         } while ((k += QUAD) < end);
+        UNROLLED
+        for (int i = 0; i < rows * vectors; i++) /* else each sum is kept twice in that loop */
+            KEEP_IN_REGISTER(sums[i / vectors][i % vectors]);
         READ_AFRESH(job);
         if (++across == job->runs_across.count)
             across = 0, down++;

@@ -113,6 +113,31 @@ static Range block_rows(const DenseProduct *product, size_t tile_rows, size_t bl
     return (Range){tiles.begin * tile_rows, MIN(tiles.end * tile_rows, product->rows)};
 }
 
+/* A panel shares L2 with the rows and with the next one, so a deep one goes piece by piece. */
+static void multiply_panel(const Machine *machine, const DenseProduct *product,
+                           const GemmJob *job) {
+    enum { PIECES_IN_L2 = 5 };
+    const Kernels *kernels = machine->kernels;
+    void (*gemm)(const GemmJob *) = product->is_bfloat ? kernels->bfloat->gemm : kernels->gemm;
+    size_t width = round_up(job->columns, kernels->lanes), depth = product->depth;
+    size_t bytes = PIECES_IN_L2 * depth * width * sizeof(float);
+    if (bytes <= machine->l2_bytes || job->run_length < depth ||
+        product->rows <= kernels->gemm_rows) {
+        gemm(job);
+        return;
+    }
+    GemmJob piece = *job;
+    for (size_t i = 0, count = divide_up(bytes, machine->l2_bytes); i < count; i++) {
+        piece.run_length = range_size(even_share(depth, count, i));
+        piece.clamp = i + 1 < count ? NO_CLAMP : job->clamp;
+        gemm(&piece);
+        piece.input += piece.run_length;
+        piece.panel += piece.run_length * width;
+        piece.bias = nullptr;
+        piece.residual = job->output;
+    }
+}
+
 static void multiply_blocks(const Run *run, Range blocks, float *) {
     const Kernels *kernels = run->layer->machine->kernels;
     const Multiplication *whole = run->job;
@@ -141,7 +166,7 @@ static void multiply_blocks(const Run *run, Range blocks, float *) {
             job.panel = bias + padded + column * product->depth;
             job.output = whole->job->output + corner + column;
             job.residual = whole->job->residual ? whole->job->residual + corner + column : nullptr;
-            (product->is_bfloat ? kernels->bfloat->gemm : kernels->gemm)(&job);
+            multiply_panel(run->layer->machine, product, &job);
         }
         epilogue_activate(run->layer, whole->job->output + corner + begin,
                           job.rows.end - job.rows.begin, end - begin, job.output_stride);

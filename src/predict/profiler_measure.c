@@ -87,7 +87,7 @@ static bool measure_network(Trial *trial, Model *model, size_t network, Error *e
         return false;
     for (size_t i = 0; i < shape_count(&input->shape); i++)
         ((float *)input->data)[i] = (float)(i % 17) / 8 - 1;
-    Program *program = program_compile(model, &whole, values, trial->workers, error);
+    Program *program = program_compile(model, &whole, values, trial->workers, false, error);
     bool ok = program && measure_program(trial, program, values, network, error);
     program_free(program);
     return ok;

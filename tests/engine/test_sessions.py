@@ -120,3 +120,29 @@ def test_a_shape_past_the_limit_is_refused():
     y = b.op("Add", b.input("a", [10**5, 1]), b.input("b", [10**5]))
     with pytest.raises(CleaveError, match="past the limit"):
         Session(Model(b.save(y))).run({"a": np.zeros((10**5, 1), "f"), "b": np.zeros(10**5, "f")})
+
+
+@pytest.mark.parametrize("rows", [1, 7, 50])
+def test_a_product_deeper_than_the_cache(rows):
+    b = Builder()
+    x, skipped = b.input("x", [rows, 9001]), b.input("skipped", [rows, 300])
+    product = b.op("Gemm", x, b.weight(300, 9001), b.weight(300), transB=1)
+    path = b.save(b.op("Relu", b.op("Add", product, skipped)))
+    feed = {"x": b.noise(rows, 9001), "skipped": b.noise(rows, 300)}
+    assert_close(Session(Model(path)).run(feed), expected_outputs(path, feed))
+
+
+def test_weights_are_freed_early_only_if_nothing_needs_them():
+    b = Builder()
+    shared, shown = b.weight(16, 16, 3, 3), b.weight(16, 16, 1, 1)
+    x = b.op("Conv", b.conv(b.input("x", [1, 16, 40, 40]), 16, 16), shared)
+    x = b.op("Conv", b.op("Conv", x, shared, strides=[2, 2]), shown)
+    path, feed = b.save(x, b.op("Identity", shown)), {"x": b.noise(1, 16, 40, 40)}
+    expected = expected_outputs(path, feed)
+    assert_close(Session(Model(path), 2).run(feed), expected)
+    model = Model(path)
+    assert_close(Session(model, 1).run(feed), expected)
+    first, second = Session(model, 1), Session(model, 2)
+    del model
+    assert_close(first.run(feed), expected)
+    assert_close(second.run(feed), expected)

@@ -4,6 +4,12 @@
 
 enum { DOT_INPUT_SHIFT = 0 };
 
+/* In place. Left to itself, the compiler makes every product first, and spills the sums. */
+INLINE Ints ints_accumulate(Ints sums, __m256i more) {
+    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sums) : "x"(more));
+    return sums;
+}
+
 #ifdef HAS_NARROW_WEIGHTS
 enum { DOT_ROWS = 5 };
 #define DOT_CYCLES 1.0
@@ -14,9 +20,8 @@ INLINE DotWeights dot_weights(Bytes v) { return (__m256i)v; }
 INLINE DotCodes dot_codes(Bytes v) { return (__m256i)v; }
 
 INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
-    sums += (Ints)_mm256_madd_epi16(_mm256_maddubs_epi16(codes, weights), _mm256_set1_epi16(1));
-    KEEP_IN_REGISTER(sums);
-    return sums;
+    return ints_accumulate(
+        sums, _mm256_madd_epi16(_mm256_maddubs_epi16(codes, weights), _mm256_set1_epi16(1)));
 }
 #else
 enum { DOT_ROWS = 4 };
@@ -37,11 +42,9 @@ INLINE DotCodes dot_codes(Bytes v) {
     return (DotCodes){(__m256i)((VecBits)v & 0x00FF00FFU), _mm256_srli_epi16((__m256i)v, 8)};
 }
 
-/* The empty statement keeps the compiler from making every product first, and spilling them. */
 INLINE Ints dot_add(Ints sums, DotCodes codes, DotWeights weights) {
-    sums += (Ints)_mm256_madd_epi16(codes.even, weights.even);
-    KEEP_IN_REGISTER(sums);
-    return sums + (Ints)_mm256_madd_epi16(codes.odd, weights.odd);
+    sums = ints_accumulate(sums, _mm256_madd_epi16(codes.even, weights.even));
+    return ints_accumulate(sums, _mm256_madd_epi16(codes.odd, weights.odd));
 }
 #endif
 
