@@ -1,9 +1,11 @@
 """Prints Cleave's latency in int8 and bf16 beside that of the peers that read such ONNX files.
 
-For int8, each model is quantised from the same photos by `cleave quantize`, and by ONNX Runtime's
-quantiser with weights of 8 bits and of 7, which it advises for a CPU without VNNI. Every engine
-runs every file and gets its best time. An engine is timed on a file only if its output stays about
-as near the float model's as that of the file's own nodes, run one by one in float.
+For int8, each model is quantised from the same photos by `cleave quantize --narrow-weights`, and
+by ONNX Runtime's quantiser with weights of 8 bits and of 7, which it advises for a CPU without
+VNNI. Every engine runs every file and gets its best time.
+
+An engine is timed on a file only if its output stays about as near the float model's as that of
+the file's own nodes, run one by one in float.
 """
 
 import argparse
@@ -58,7 +60,7 @@ def quantised_files(path: Path, photos: list[Array]) -> list[Path]:
                 reduce_range=bits == 7,
                 activation_type=quantization.QuantType.QUInt8,
             )
-    command_json("quantize", path, "--data", examples, "--output", ours)
+    command_json("quantize", path, "--data", examples, "--narrow-weights", "--output", ours)
     return [*theirs.values(), ours]
 
 

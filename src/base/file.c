@@ -125,8 +125,11 @@ static bool open_with_mode(AtomicFile *file, const char *path, mode_t mode, Erro
     file->stream = nullptr;
     /* Renaming would replace a pipe or a device, /dev/null too. */
     struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+    bool exists = stat(path, &status) == 0;
+    if (exists && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return INVALID(error, "cannot write %s: it is not a regular file", path);
+    if (exists) /* so that a private file stays private */
+        mode &= status.st_mode | S_IRUSR | S_IWUSR;
     unsigned long long unique;
     if (getentropy(&unique, sizeof unique) != 0)
         return FAIL_ERRNO(error, "cannot name a temporary file");

@@ -89,7 +89,7 @@ static bool run(Options *options, Error *error) {
                                  option_text(options, FLAG_OUTPUT),
                                  {excluded.items, excluded.count},
                                  {&profile, .is_here = true},
-                                 option_text(options, FLAG_WIDE_WEIGHTS)};
+                                 option_text(options, FLAG_NARROW_WEIGHTS)};
     if (!settings.output_path || !option_text(options, FLAG_DATA))
         return USAGE(error, "quantize needs --data DIR and --output FILE");
     int threads = 0;
@@ -104,7 +104,7 @@ static bool run(Options *options, Error *error) {
     return ok;
 }
 
-static const Flag LISTED[] = {FLAG_EXCLUDE, FLAG_WIDE_WEIGHTS, FLAG_HELP};
+static const Flag LISTED[] = {FLAG_EXCLUDE, FLAG_NARROW_WEIGHTS, FLAG_HELP};
 
 const Command command_quantize = {
     "quantize",

@@ -36,12 +36,14 @@ static unsigned glyph_of(unsigned char c) {
 }
 
 void findings_caption(const Box *box, const char *text, const Image *image) {
-    size_t dot = line_width(image), top = (size_t)box->top, left = (size_t)box->left;
+    size_t dot = line_width(image), height = (GLYPH_HEIGHT + 2) * dot;
+    size_t width = (strlen(text) * (GLYPH_WIDTH + 1) + 1) * dot;
+    size_t top = MIN((size_t)box->top, image->height - MIN(height, image->height));
+    size_t left = MIN((size_t)box->left, image->width - MIN(width, image->width));
     uint8_t colour[3], ink[3];
     colour_of(colour, box->class_index);
     memset(ink, 3 * colour[0] + 6 * colour[1] + colour[2] > 1100 ? 0 : UINT8_MAX, sizeof ink);
-    fill(image, (Range){top, top + (GLYPH_HEIGHT + 2) * dot},
-         (Range){left, left + (strlen(text) * (GLYPH_WIDTH + 1) + 1) * dot}, colour);
+    fill(image, (Range){top, top + height}, (Range){left, left + width}, colour);
     for (; *text; text++, left += (GLYPH_WIDTH + 1) * dot)
         for (size_t i = 0; i < (size_t)GLYPH_WIDTH * GLYPH_HEIGHT; i++) {
             size_t y = top + (GLYPH_HEIGHT - i / GLYPH_WIDTH) * dot,

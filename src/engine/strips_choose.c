@@ -136,10 +136,12 @@ static void refine(Chooser *chooser, size_t s) {
         return;
     Striping *before = &chooser->stripings[writer];
     if (reads_same_rows(step->layer)) {
-        own->count =
-            own->count && before->count > own->count && before->count <= most_strips(step->layer)
-                ? before->count
-                : own->count;
+        /* Strips are joined where the tensor is small, so a layer that widens it goes its own way.
+         */
+        if (own->count && before->count > own->count && before->count <= most_strips(step->layer) &&
+            shape_count(&step->layer->outputs->shape) <=
+                2 * shape_count(&step->layer->inputs[0]->shape))
+            own->count = before->count;
     } else if (widens_for_one_reader(chooser, writer) &&
                (first_writer(chooser, &chooser->schedule->steps[writer]) == NONE ||
                 chooser->stripings[first_writer(chooser, &chooser->schedule->steps[writer])]

@@ -64,7 +64,7 @@ static GemmJob job_for_patches(const Conv *conv, const float *image) {
                      .row_stride = w->x.stride * channels,
                      .runs_down = {(size_t)w->y.size, w->y.dilation * line},
                      .runs_across = {is_solid ? 1 : (size_t)w->x.size, w->x.dilation * channels},
-                     .run_length = is_solid ? w->x.size * channels : channels / conv->groups,
+                     .run_length = is_solid ? w->x.size * channels : channels / conv->direct.groups,
                      .output_stride = conv->output.channels};
 }
 

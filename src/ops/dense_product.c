@@ -14,8 +14,12 @@ static size_t panel_width(const Kernels *kernels, size_t rows) {
 DenseProduct dense_product_plan(const Machine *machine, size_t rows, size_t depth, size_t columns,
                                 size_t groups) {
     const Kernels *kernels = machine->kernels;
-    DenseProduct product = {rows, depth, groups, columns,
-                            .panels = divide_up(columns, panel_width(kernels, rows))};
+    DenseProduct product = {rows,
+                            depth,
+                            groups,
+                            columns,
+                            .panels = divide_up(columns, panel_width(kernels, rows)),
+                            .joined = 1};
     size_t half_l2 = machine->l2_bytes / 2 / sizeof(float);
     size_t fewest_rows = FEWEST_BLOCK_TILES * kernels->gemm_rows;
     /* Either the weights stay in L2 while the rows pass through, or the other way round. */
@@ -32,9 +36,15 @@ DenseProduct dense_product_plan_for(const Weights *weights, size_t rows, size_t 
     const Layer *layer = weights->layer;
     bool is_bfloat = layer->machine->kernels->bfloat && layer->has_constant_weights &&
                      weights->channels % 2 == 0;
+    /* Groups that are narrower than a vector share one. */
+    size_t columns = weights->outputs / groups;
+    size_t joined = CLAMP(layer->machine->kernels->lanes / MAX(columns, 1), 1, groups);
+    while (groups % joined)
+        joined--;
     DenseProduct product =
-        dense_product_plan(layer->machine, rows, weights_depth(weights) >> is_bfloat,
-                           weights->outputs / groups, groups);
+        dense_product_plan(layer->machine, rows, joined * weights_depth(weights) >> is_bfloat,
+                           joined * columns, groups / joined);
+    product.joined = joined;
     product.is_bfloat = is_bfloat;
     return product;
 }
@@ -54,21 +64,22 @@ size_t dense_product_packed_floats(const Machine *machine, const DenseProduct *p
            (product->depth + 1);
 }
 
-static float *pack_panel(const Weights *weights, size_t first, size_t count, size_t width,
-                         bool is_bfloat, float *panel) {
+static float *pack_panel(const DenseProduct *product, const Weights *weights, size_t first,
+                         size_t count, size_t width, float *panel) {
     enum { CHANNELS_AT_ONCE = 16 }; /* so that both sides stay in L1 */
-    size_t floats = (weights_depth(weights) >> is_bfloat) * width;
-    if (count < width)
+    size_t floats = product->depth * width, run = product->joined * weights->channels;
+    if (count < width || product->joined > 1)
         memset(panel, 0, floats * sizeof(float));
     for (size_t begin = 0; begin < weights->channels; begin += CHANNELS_AT_ONCE) {
         size_t end = MIN(begin + CHANNELS_AT_ONCE, weights->channels);
         for (size_t column = 0; column < count; column++) {
             const float *row = weights_at(weights, first + column, 0);
             float scale = weights_scale(weights, first + column);
+            size_t skipped = column / (product->columns / product->joined) * weights->channels;
             for (size_t p = 0; p < weights->positions; p++)
-                for (size_t c = begin, k = p * weights->channels + c; c < end; c++, k++) {
+                for (size_t c = begin, k = p * run + skipped + c; c < end; c++, k++) {
                     float weight = scale * row[c * weights->channel_stride + p];
-                    if (is_bfloat)
+                    if (product->is_bfloat)
                         ((uint16_t *)(panel + k / 2 * width + column))[k % 2] =
                             bfloat_of_float(weight);
                     else
@@ -85,8 +96,8 @@ void dense_product_pack(const DenseProduct *product, const Weights *weights, flo
     for (size_t group = 0; group < product->groups; group++) {
         for (size_t column = 0; column < round_up(columns, kernels->lanes); column++)
             *packed++ = column < columns ? weights_bias(weights, group * columns + column) : 0;
-        if (!product->is_bfloat && weights->positions == 1 && weights->factor == 1 &&
-            !weights->layer->epilogue.scale) {
+        if (!product->is_bfloat && product->joined == 1 && weights->positions == 1 &&
+            weights->factor == 1 && !weights->layer->epilogue.scale) {
             Matrix matrix = {weights_at(weights, group * columns, 0), weights->channel_stride,
                              weights->output_stride};
             panels_pack(kernels, matrix, product->depth, columns, packed);
@@ -95,8 +106,8 @@ void dense_product_pack(const DenseProduct *product, const Weights *weights, flo
         }
         for (size_t column = 0; column < columns; column += kernels->gemm_columns) {
             size_t count = MIN(columns - column, kernels->gemm_columns);
-            packed = pack_panel(weights, group * columns + column, count,
-                                round_up(count, kernels->lanes), product->is_bfloat, packed);
+            packed = pack_panel(product, weights, group * columns + column, count,
+                                round_up(count, kernels->lanes), packed);
         }
     }
 }

@@ -9,6 +9,7 @@ typedef struct {
     size_t rows, depth, groups;
     size_t columns; /* of one group */
     size_t row_blocks, panels, panel_blocks;
+    size_t joined; /* of the weights' groups in each of these, with zeros between them */
     bool prefetches;
     bool is_bfloat; /* the depth then counts pairs of bfloat16 numbers, as the job does */
 } DenseProduct;

@@ -64,6 +64,7 @@ json_t *profile_machine_json(const Profile *profile) {
 }
 
 bool profile_read_machine(Profile *profile, json_t *json, Error *error) {
+    enum { MOST_TILE_SIDE = 64 };
     const char *isa;
     int sizes[7];
     bool ok = json_unpack(json, "{ss, s[iiii], si, si, si, sF}", "isa", &isa, "tiles", &sizes[0],
@@ -72,7 +73,7 @@ bool profile_read_machine(Profile *profile, json_t *json, Error *error) {
               profile->hertz >= 1 && profile->hertz < 1e12;
     for (size_t i = 0; ok && i < COUNT_OF(sizes); i++)
         ok = i < 5 ? sizes[i] >= 1 && sizes[i] <= 4096 : sizes[i] >= 4096;
-    if (!ok)
+    if (!ok || sizes[0] > MOST_TILE_SIDE || sizes[3] > MOST_TILE_SIDE)
         return INVALID(error, "it does not describe a machine");
     snprintf(profile->isa, sizeof profile->isa, "%s", isa);
     text_make_printable(profile->isa);

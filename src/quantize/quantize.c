@@ -73,7 +73,7 @@ static bool make_quantized(Quantizer *q, Error *error) {
         return false;
     q->report->layer_count = selection.layers.count;
     q->report->is_per_channel = graph->opset >= FIRST_OPSET_PER_CHANNEL;
-    Rounding rounding = {codings, q->settings->has_wide_weights ? INT8_MAX : LARGEST_NARROW_WEIGHT};
+    Rounding rounding = {codings, q->settings->has_narrow_weights};
     if (!rewrite_quantized(graph, &whole, &selection, &rounding, error))
         return false;
     q->subject.sparse = model_adopt(graph, error);

@@ -9,7 +9,7 @@ typedef struct {
     const char *input_path, *output_path;
     NamePatterns excluded;
     Target target;
-    bool has_wide_weights;
+    bool has_narrow_weights;
 } QuantizeSettings;
 
 typedef struct {

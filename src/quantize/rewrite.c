@@ -105,6 +105,13 @@ static int output_axis(const Node *node) {
     return !text_equal(node->type, "Conv") && !node_int(node, "transB", 0);
 }
 
+/* A depthwise layer has few weights for each output, and loses the most from coarse ones. */
+static int largest_weight(const Graph *graph, const Node *node, const Rounding *rounding) {
+    bool is_depthwise = node_int(node, "group", 1) > 1 &&
+                        graph->values[node->inputs.ids[WEIGHTS]].tensor.shape.dims[1] == 1;
+    return rounding->has_narrow_weights && !is_depthwise ? LARGEST_NARROW_WEIGHT : INT8_MAX;
+}
+
 /* `made` has what was made for each value so far, for each axis of a weight; 0 stands for nothing.
  */
 static bool rewire(Graph *graph, int n, const Selection *selection, const Rounding *rounding,
@@ -121,9 +128,9 @@ static bool rewire(Graph *graph, int n, const Selection *selection, const Roundi
         int *result = &made[value][is_weights ? axis : 0];
         if (!*result)
             *result = is_weights
-                          ? quantize_weights(graph, value,
-                                             graph->opset < FIRST_OPSET_PER_CHANNEL ? NONE : axis,
-                                             rounding->largest_weight, error)
+                          ? quantize_weights(
+                                graph, value, graph->opset < FIRST_OPSET_PER_CHANNEL ? NONE : axis,
+                                largest_weight(graph, &graph->nodes[n], rounding), error)
                           : quantize_tensor(graph, value,
                                             rounding->codings[selection->range_of[value]], error);
         if (*result == NONE)

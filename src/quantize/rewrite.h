@@ -8,7 +8,7 @@ enum { FIRST_OPSET_WITH_QDQ = 10, FIRST_OPSET_PER_CHANNEL = 13 };
 
 typedef struct {
     const Coding *codings; /* for each value, of which those that are measured are read */
-    int largest_weight;
+    bool has_narrow_weights;
 } Rounding;
 
 /* The graph is sorted again, so the part and the selection no longer fit it. */

@@ -195,11 +195,17 @@ def test_each_frame_is_answered_before_the_next_is_sent(kind):
         ([], 0, "has no frames"),
         ([None, b"\xff\xd8\xff\xe0\x00"], 1, "ends inside a frame"),
         ([None, b"\xff\xd8\xff\xd9", None], 2, "1 of 3 frames failed"),
+        ([None, slice(-20), None, None], 3, "1 of 4 frames failed"),
+        ([None, slice(2, None), None, None], 3, "1 of 4 frames failed"),
+        ([None, slice(30), None, None], 2, "1 of 3 frames failed"),
+        ([None, slice(2, None)], 1, "1 of 2 frames failed"),
         ([bytes(range(256))], 0, "raw ones need their size"),
     ],
 )
 def test_a_broken_stream(parts, results, message):
-    stream = b"".join(part or frame(0, "JPEG") for part in parts)
+    Image.open(DEMO_IMAGE).save(file := io.BytesIO(), "JPEG")
+    whole = file.getvalue()
+    stream = b"".join(whole[part] if isinstance(part, slice) else part or whole for part in parts)
     done = subprocess.run(stream_command(), input=stream, capture_output=True, check=False)
     assert (done.returncode, len(done.stdout.splitlines())) == (1, results)
     assert message in done.stderr.decode()
@@ -213,7 +219,9 @@ def test_the_recipe_and_labels_travel_with_the_model():
     onnx.save(original, path)
     assert "nothing to save" in refusal("annotate", path, "--output", path, status=2)
     Path("labels.txt").write_bytes(b"\xef\xbb\xbfant\r\nbee\r\ncat\r\n")
+    Path(path).chmod(0o600)
     cleave("annotate", path, "--recipe", "yolox", "--labels", "labels.txt", "--output", path)
+    assert Path(path).stat().st_mode & 0o777 == 0o600
     cleave("annotate", path, "--threshold", "0.8", "--output", "strict.onnx")
     assert [box["label"] for box in cleave_json("run", "strict.onnx", "wide.png")[0]["boxes"]] == [
         "bee"

@@ -67,6 +67,16 @@ def test_the_result_is_plain_onnx_that_runs_in_bytes_and_keeps_its_zeros(opset):
     assert not any(layer["kernel"] == "int8 table" for layer in layers)
 
 
+def test_narrow_weights_are_right_even_where_products_can_saturate():
+    inputs = make_files(20)
+    cleave_json("quantize", *ARGUMENTS, "--narrow-weights")
+    weights = [w for w in weights_of("small.onnx").values() if w.ndim > 1]
+    assert {np.abs(w).max() for w in weights if w.shape[1] > 1} == {64}
+    (literal,) = unoptimised("small.onnx", inputs)
+    assert relative_error(expected_outputs("small.onnx", inputs)[0], literal) < 0.02
+    assert relative_error(Session(Model("small.onnx"), 2).run(inputs)[0], literal) < 0.01
+
+
 def test_other_readers_do_not_get_the_range_of_a_pool_or_a_join():
     b = Builder()
     x = b.input("x", SHAPE)

@@ -146,3 +146,14 @@ def test_weights_are_freed_early_only_if_nothing_needs_them():
     del model
     assert_close(first.run(feed), expected)
     assert_close(second.run(feed), expected)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize(("groups", "inputs", "outputs"), [(32, 4, 4), (9, 1, 2), (7, 20, 3)])
+def test_groups_narrower_than_a_vector(groups, inputs, outputs, size):
+    b = Builder()
+    shape = [2, groups * inputs, 9, 10]
+    weights, bias = b.weight(groups * outputs, inputs, size, size), b.weight(groups * outputs)
+    path = b.save(b.op("Conv", b.input("x", shape), weights, bias, group=groups, pads=[1] * 4))
+    feed = {"x": b.noise(*shape)}
+    assert_close(Session(Model(path)).run(feed), expected_outputs(path, feed))
