@@ -94,7 +94,8 @@ INLINE void gemm_tile(const GemmJob *job, GemmPlace *place, const int rows, cons
     const float *panel = job->panel;
     const char *prefetch = place->prefetch;
     const size_t prefetch_step = place->prefetch_step;
-    const bool is_usual = STEPS_AT_ONCE > 1 && vectors == GEMM_VECTORS && rows >= GEMM_ROWS - 1;
+    const bool is_usual =
+        STEPS_AT_ONCE > 1 && rows >= (vectors == GEMM_VECTORS ? GEMM_ROWS : NARROW_ROWS) - 1;
     for (size_t down = 0, across = 0; down < job->runs_down.count;) {
         const size_t begin = down * job->runs_down.stride + across * job->runs_across.stride;
         const size_t end = begin + job->run_length;
