@@ -4,7 +4,13 @@ JOBS := $(shell nproc)
 PYTHON := .venv/bin/python
 C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
 STRICT := -DCLEAVE_TESTS=ON -DCLEAVE_WERROR=ON
-HEADLINE := mobilenet_v2 resnet18 resnet50 mobilenet_v2_pruned resnet50_pruned
+CLASSIFIERS := mobilenet_v2 mobilenet_v3_large efficientnet_b0 resnet18 resnet50 vgg16
+PRUNED := mobilenet_v2 mobilenet_v3_large efficientnet_lite0 resnet50 resnet50_blocks
+SUITE := $(CLASSIFIERS:%=build/models/%.onnx) \
+	$(patsubst %,build/corpus/%.onnx,$(if $(DATA),yolox_nano deeplabv3_257) vit_b16 minilm_l6)
+# DeepSparse needs Python 3.11 or earlier, and the converter for LiteRT 3.12 or later.
+PYTHON_deepsparse := python3.11
+PYTHON_onnx2tf := python3.12
 
 # $(call build,FOLDER,OPTIONS)
 build = cmake -S . -B $(1) $(2) --log-level=WARNING && MAKEFLAGS=--no-print-directory nice cmake --build $(1) --parallel $(JOBS)
@@ -28,6 +34,11 @@ demo: packages
 .venv/%.installed: %/requirements.txt | test-packages
 	test -x $(PYTHON) || python3 -m venv .venv
 	$(PYTHON) -m pip install --quiet --requirement $<
+	@touch $@
+
+.venv/%/installed: bench/%-requirements.txt
+	$(PYTHON_$*) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	@touch $@
 
 # The tests often wait, so all run side by side, but for those that depend on who is faster.
@@ -117,10 +128,15 @@ bench-prune: .venv/bench.installed all
 	$(PYTHON) bench/training_agreement.py
 	$(PYTHON) bench/training.py
 
-bench: .venv/bench.installed
-	@$(MAKE) all
-	$(PYTHON) bench/models.py build/models $(filter-out %_pruned,$(HEADLINE))
-	$(PYTHON) bench/speed.py $(HEADLINE:%=build/models/%.onnx)
+# A peer whose environment cannot be made is left out. DATA holds models and photos, and is optional.
+bench: .venv/bench.installed all
+	-@$(MAKE) --keep-going .venv/deepsparse/installed .venv/onnx2tf/installed
+	$(PYTHON) bench/models.py build/models $(sort $(CLASSIFIERS) $(PRUNED))
+	$(PYTHON) bench/transformer_models.py build/corpus
+	$(if $(DATA),$(PYTHON) bench/corpus.py $(DATA) build/corpus)
+	$(PYTHON) bench/peers.py --chart build/speed.svg --dense $(SUITE) \
+		--sparse $(PRUNED:%=build/models/%_pruned.onnx)
+	$(PYTHON) bench/start_up.py $(SUITE)
 	@echo
 	$(PYTHON) bench/split.py build/models/mobilenet_v2.onnx build/models/resnet50.onnx
 

@@ -1,5 +1,6 @@
 """Turns an ONNX file into each peer's own format, once, with the peer's own converter."""
 
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -93,7 +94,7 @@ def converted(path: Path, inputs: Arrays, engine: str, setting: str) -> Path:
         result = CONVERTERS[key](source, inputs)
         for other in folder.iterdir():  # converters leave several copies of the weights
             if other != result and other.name not in ("log.txt", "model.ncnn.bin"):
-                subprocess.run(["rm", "-r", other], check=True)
+                (shutil.rmtree if other.is_dir() else Path.unlink)(other)
         record.write_text(result.name)
     result = folder / record.read_text()
     if not result.exists():

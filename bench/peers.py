@@ -1,7 +1,6 @@
 """Prints Cleave's latency in float32 beside every peer's, in median milliseconds.
 
-dense   each FILE
-sparse  each NAME_pruned.onnx, and NAME.onnx beside it; for NAME_blocks_pruned.onnx also NAME.onnx
+A file of --sparse is NAME_pruned.onnx or NAME_blocks_pruned.onnx, with NAME.onnx beside it.
 """
 
 import argparse
@@ -82,14 +81,12 @@ def sparse_case(paths: list[Path], peers: list[str], threads: int, rounds: int) 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dense", type=Path, nargs="+", default=[], metavar="FILE")
     parser.add_argument("--sparse", type=Path, nargs="+", default=[], metavar="FILE")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--chart", type=Path, help="an SVG file for the lead over the best peer")
     arguments = parser.parse_args()
     leads: dict[int, dict[str, float]] = {threads: {} for threads in arguments.threads}

@@ -20,7 +20,7 @@ from PIL import Image
 
 from binding import BUILD, Array, command_json
 from race import Entry, best_of, print_head, print_row, race, start
-from reference import open_reference
+from reference import open_reference, seeded_picture
 
 FOLDER = BUILD / "quantised"
 CALIBRATION_PHOTOS, SIDE = 16, 224
@@ -91,13 +91,15 @@ def compare(path: Path, photos: list[Array], arguments: argparse.Namespace) -> d
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("precision", choices=list(PEERS))
-    parser.add_argument("photos", type=Path, help="a folder of JPEG files")
     parser.add_argument("models", type=Path, nargs="+", help="classifiers of 224x224 images")
+    parser.add_argument("--photos", type=Path, help="JPEG files, in the place of seeded pictures")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    photos = [photo_tensor(p) for p in sorted(arguments.photos.glob("*.jpg"))[:CALIBRATION_PHOTOS]]
+    photos = list(map(seeded_picture, range(CALIBRATION_PHOTOS)))
+    if arguments.photos:
+        photos = list(map(photo_tensor, sorted(arguments.photos.glob("*.jpg"))[: len(photos)]))
     peers = PEERS[arguments.precision]
     labels = ["Cleave", *peers, "Cleave fp32", "ONNX Runtime fp32"]
     print_head([f"threads: {arguments.threads}", *labels, "over the best", f"over {labels[-1]}"])

@@ -53,7 +53,7 @@ def race(
                 if fault := check(entry, contestant.run(inputs)):
                     raise EngineError(f"{entry.engine} on {entry.path.name} {fault}")
                 runners.append((entry, contestant))
-            except EngineError as error:
+            except (EngineError, FileNotFoundError) as error:
                 if entry.engine == "Cleave":
                     raise
                 print(f"Not timed: {error}", file=sys.stderr)
