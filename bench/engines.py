@@ -124,7 +124,8 @@ def ncnn_engine() -> Opener:
             arrays = [
                 a[0].astype(np.int32) if a.dtype == np.int64 else a[0] for a in inputs.values()
             ]
-            mats, results = [ncnn.Mat(array).clone() for array in arrays], []
+            mats = [ncnn.Mat(array).clone() for array in arrays]
+            results: list[Any] = []
 
             def run() -> None:
                 with net.create_extractor() as extractor:
