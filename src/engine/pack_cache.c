@@ -111,11 +111,11 @@ bool pack_cache_fill(PackCache *cache, Step *steps, size_t count, Spending spend
     if (orders && !cache->first_of_node)
         cache->first_of_node = POOL_NEW(&cache->pool, PackEntry *, cache->node_count, error);
     bool ok = orders && cache->first_of_node && fill(cache, orders, steps, count, error);
-    /* The entries are claimed, so they are packed even without the memory to find what is spent. */
-    if (ok && spending.graph)
-        (void)find_spent(orders, steps, count, spending, &scratch, &(Error){});
-    if (ok)
+    if (ok) {
+        /* The entries are claimed, so they are packed even if this fails. */
+        ok = !spending.graph || find_spent(orders, steps, count, spending, &scratch, error);
         workers_run(workers, pack_order, orders, count);
+    }
     pool_free(&scratch);
     return ok;
 }
