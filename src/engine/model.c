@@ -202,8 +202,12 @@ static void return_free_memory(void) {
 static void end_weight_hold(Model *model, bool may_compile_again) {
     pthread_mutex_lock(&model->lock);
     model->may_compile_again |= may_compile_again;
-    bool should_trim =
-        --model->weight_holders == 0 && loaded_bytes(&model->graph) >= BYTES_WORTH_RETURNING;
+    /* Some weights may have been freed already, as they were packed. */
+    size_t bytes = 0;
+    for (size_t v = 0; v < model->graph.value_count; v++)
+        if (model->graph.values[v].is_weight)
+            bytes = add_sizes(bytes, tensor_bytes(&model->graph.values[v].tensor));
+    bool should_trim = --model->weight_holders == 0 && bytes >= BYTES_WORTH_RETURNING;
     if (model->weight_holders == 0 && model->may_compile_again && !model->has_stashed) {
         stash_fill(&model->stash, &model->graph, model->is_read_in_place);
         model->has_stashed = true;

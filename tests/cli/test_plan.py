@@ -158,3 +158,9 @@ def test_no_output_replaces_an_input():
     assert "overwrite" in refusal("profile", "--output", "a.json", "--csv", "a.json", status=2)
     assert "folder" in refusal("profile", "--output", ".", status=2)
     assert Path("in.png").read_bytes() == DEMO_IMAGE.read_bytes()
+
+
+def test_a_profile_with_an_impossible_tile_is_refused():
+    path = Path(machine("odd.json", 2e9))
+    path.write_text(path.read_text().replace("[4, 6, 16, 13]", "[16, 6, 16, 4096]"))
+    assert "does not describe a machine" in refusal("plan", DEMO_MODEL, "--profile", path)

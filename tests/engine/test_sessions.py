@@ -1,4 +1,5 @@
 import ctypes
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -6,8 +7,9 @@ import numpy as np
 import onnx
 import pytest
 
-from binding import CleaveError, Model, Session, library
+from binding import COMMAND, CleaveError, Model, Session, library
 from helpers import Builder, assert_close, cleave_json, expected_outputs
+from serving_helpers import IS_SANITIZED
 
 
 def open_sized_model():
@@ -157,3 +159,18 @@ def test_groups_narrower_than_a_vector(groups, inputs, outputs, size):
     path = b.save(b.op("Conv", b.input("x", shape), weights, bias, group=groups, pads=[1] * 4))
     feed = {"x": b.noise(*shape)}
     assert_close(Session(Model(path)).run(feed), expected_outputs(path, feed))
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="the sanitizer holds freed memory back")
+def test_a_process_gives_back_the_memory_of_pruned_weights():
+    b = Builder()
+    x = b.conv(b.input("x", [1, 3, 8, 8]), 3, 160)
+    for _ in range(300):
+        x = b.op("Tanh", b.conv(x, 160, 160, sparsity=0.97))
+    path = b.save(x)
+    command = [COMMAND, "run", path, "-", "--resize", "8", "--crop", "8", "--json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as run:
+        run.stdin.write(b"P6 8 8 255\n" + bytes(192))
+        assert run.stdout.readline()
+        held = Path(f"/proc/{run.pid}/status").read_text().split("RssAnon:")[1].split()[0]
+    assert 1024 * int(held) < 0.6 * Path(path).stat().st_size
