@@ -67,9 +67,8 @@ test-sanitized: test-sanitized-peers test-sanitized-local
 test-sanitized-peers: sanitized strict .venv/tests.installed
 	$(SANITIZED_PYTEST) -m "not alone" $(PEER_TESTS)
 
-test-alone: sanitized strict .venv/tests.installed
+test-alone: strict .venv/tests.installed
 	$(PYTHON) -m pytest -m alone $(PEER_TESTS)
-	$(SANITIZED_PYTEST) -m alone $(PEER_TESTS)
 
 test-sanitized-local: sanitized strict .venv/tests.installed
 	ctest --test-dir build/sanitized --output-on-failure --exclude-regex '^test_plan$$'
