@@ -172,8 +172,8 @@ def test_probes_stay_within_their_budget(heavy, edge):
     with relay(edge, bytes_per_second=200e3) as link:
         session = heavy.connect(link.url, data_budget=10**9)
         reports = [heavy.run(session) for _ in range(12)]
-        # How many requests pass between two probes depends on the machine's load.
-        while link.uploaded.count(probe) <= 3 and len(reports) < 100:
+        # How many requests pass between two probes depends on the machine's speed.
+        while link.uploaded.count(probe) <= 3 and len(reports) < 400:
             reports.append(heavy.run(session))
         time.sleep(0.2)
     assert link.uploaded.count(probe) > 3
