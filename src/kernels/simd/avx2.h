@@ -8,7 +8,7 @@ enum { LANES = 8, REGISTERS = 16 };
 typedef float Vec __attribute__((vector_size(32)));
 typedef __m256 Mask;
 
-#define REGISTER_CONSTRAINT "+v"
+#include "kernels/simd/x86.h"
 
 INLINE Vec vec_splat(float x) { return _mm256_set1_ps(x); }
 INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
@@ -18,20 +18,6 @@ INLINE Mask mask_and(Mask a, Mask b) { return _mm256_and_ps(a, b); }
 INLINE unsigned mask_bits(Mask mask) { return (unsigned)_mm256_movemask_ps(mask); }
 INLINE Vec vec_select(Mask mask, Vec set, Vec clear) { return _mm256_blendv_ps(clear, set, mask); }
 INLINE Vec vec_keep(Mask mask, Vec v) { return _mm256_and_ps(mask, v); }
-
-/* In some loops, GCC turns these two intrinsics into a comparison and a blend. */
-INLINE Vec vec_min(Vec a, Vec b) {
-    Vec least;
-    __asm__("vminps %2, %1, %0" : "=v"(least) : "v"(a), "vm"(b));
-    return least;
-}
-
-INLINE Vec vec_max(Vec a, Vec b) {
-    Vec most;
-    __asm__("vmaxps %2, %1, %0" : "=v"(most) : "v"(a), "vm"(b));
-    return most;
-}
-
 INLINE Vec vec_evens_mixed(Vec a, Vec b) { return _mm256_shuffle_ps(a, b, 0x88); }
 INLINE Vec vec_odds_mixed(Vec a, Vec b) { return _mm256_shuffle_ps(a, b, 0xdd); }
 INLINE Vec vec_unmix(Vec v) {

@@ -8,7 +8,7 @@ enum { LANES = 16, REGISTERS = 32 };
 typedef float Vec __attribute__((vector_size(64)));
 typedef __mmask16 Mask;
 
-#define REGISTER_CONSTRAINT "+v"
+#include "kernels/simd/x86.h"
 
 INLINE Vec vec_splat(float x) { return _mm512_set1_ps(x); }
 INLINE Vec vec_fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
@@ -20,20 +20,6 @@ INLINE Vec vec_select(Mask mask, Vec set, Vec clear) {
     return _mm512_mask_blend_ps(mask, clear, set);
 }
 INLINE Vec vec_keep(Mask mask, Vec v) { return _mm512_maskz_mov_ps(mask, v); }
-
-/* In some loops, GCC turns these two intrinsics into a comparison and a blend. */
-INLINE Vec vec_min(Vec a, Vec b) {
-    Vec least;
-    __asm__("vminps %2, %1, %0" : "=v"(least) : "v"(a), "vm"(b));
-    return least;
-}
-
-INLINE Vec vec_max(Vec a, Vec b) {
-    Vec most;
-    __asm__("vmaxps %2, %1, %0" : "=v"(most) : "v"(a), "vm"(b));
-    return most;
-}
-
 INLINE Vec vec_evens_mixed(Vec a, Vec b) {
     __m512i evens = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
     return _mm512_permutex2var_ps(a, evens, b);
