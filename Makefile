@@ -52,7 +52,7 @@ strict: test-packages
 sanitized: test-packages
 	@$(call build,build/sanitized,$(STRICT) -DCLEAVE_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=gcc)
 
-# All but the planner's brute force runs sanitized. These depend on optimised code.
+# The planner's brute force runs only here. The others depend on optimised code.
 test-release: strict .venv/tests.installed
 	ctest --test-dir build --verbose
 	$(PYTHON) -m pytest tests/engine tests/ops/test_random_graphs.py tests/train
